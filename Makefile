@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := torch==2.13.0
+SOURCES := audit cli core dashboard decoder jammer streamer
+
+.PHONY: install demo test lint types format
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/neurojam demo $(ARGS)
+
+test: lint types
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
+
+# mypy finds a package by its path, so the folders are linked under their installed name.
+types: install
+	mkdir -p build/types/neurojam
+	for folder in $(SOURCES); do ln -sfn ../../../$$folder build/types/neurojam/$$folder; done
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p neurojam
+
+format: install
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .

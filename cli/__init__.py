@@ -1,0 +1,5 @@
+"""The ``neurojam`` command."""
+
+from .app import main
+
+__all__ = ["main"]

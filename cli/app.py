@@ -1,0 +1,35 @@
+"""The command table and the exit codes.
+
+Each command imports its heavy libraries when it runs, so that ``--help`` is quick.
+"""
+
+import sys
+import traceback
+
+import typer
+
+from ..core import InputError
+from .output import err
+
+BAD_INPUT = 2
+OUR_FAULT = 4
+
+app = typer.Typer(
+    help="Test what a small, fixed perturbation does to a brain-computer interface.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="neurojam")
+    except InputError as error:
+        err.print(f"Error: {error}", style="red")
+        sys.exit(BAD_INPUT)
+    except Exception:
+        traceback.print_exc()
+        err.print("This is a fault in neurojam. Please report it with the lines above.")
+        sys.exit(OUR_FAULT)

@@ -1,0 +1,41 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ..core import InputError
+
+DecoderFile = Annotated[Path, typer.Argument(metavar="DECODER", help="A file made by `train`.")]
+Recordings = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="RECORDING...", help="EEG files, or simulated:mi, simulated:p300, simulated:ern."
+    ),
+]
+Events = Annotated[
+    str | None,
+    typer.Option(help="The cues to decode, as LABEL=class or LABEL, with commas between."),
+]
+Paradigm = Annotated[
+    Literal["mi", "p300", "ern"],
+    typer.Option(case_sensitive=False, help="Motor imagery, P300 or error-related negativity."),
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Makes the result repeatable.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def parse_events(text: str | None) -> dict[str, str] | None:
+    """``T1=fists,T2`` as the class of each label: ``{"T1": "fists", "T2": "T2"}``."""
+    if text is None:
+        return None
+    classes: dict[str, str] = {}
+    for item in filter(str.strip, text.split(",")):
+        label, equals, name = (part.strip() for part in item.partition("="))
+        if not label or (equals and not name):
+            raise InputError(f"Cannot read {item!r} in --events. Write LABEL=class or LABEL.")
+        if classes.setdefault(label, name or label) != (name or label):
+            raise InputError(f"--events gives {label!r} two classes. Keep one.")
+    return classes

@@ -1,0 +1,89 @@
+"""The container of every stored object: one safetensors file with versioned JSON metadata."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from .errors import InputError
+
+MAX_FILE_BYTES = 256 * 2**20
+MAX_HEADER_BYTES = 8 * 2**20
+
+
+def write_atomically(path: str | Path, content: bytes) -> None:
+    """Replace ``path`` in one step, so that a crash leaves the old file or the new one."""
+    path = Path(path)
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+
+
+def read_file(path: str | Path, kind: str) -> bytes:
+    """The bytes of a stored ``kind`` of object."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for a {kind}.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the {kind} {path}: {error.strerror}. Check the path."
+        ) from error
+
+
+def pack(
+    kind: str, version: int, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]
+) -> bytes:
+    """A file's bytes. Equal contents give equal bytes, so their hash can name the object."""
+    header = json.dumps({"kind": kind, "version": version, **metadata}, allow_nan=False)
+    contiguous = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
+    return safetensors.numpy.save(contiguous, {"neurojam": header})
+
+
+@contextmanager
+def unpack(
+    content: bytes, kind: str, version: int, *, source: str
+) -> Iterator[tuple[dict[str, np.ndarray], dict[str, Any]]]:
+    """Yield a file's tensors and metadata. Whatever is wrong with them is an ``InputError``."""
+    if not content:
+        raise InputError(f"{source} is empty. Make or copy the {kind} again.")
+    try:
+        size = int.from_bytes(content[:8], "little")
+        if size > MAX_HEADER_BYTES:
+            raise ValueError("no header")
+        tensors = safetensors.numpy.load(content)
+        metadata = json.loads(json.loads(content[8 : 8 + size])["__metadata__"]["neurojam"])
+        found_kind, found_version = metadata.pop("kind"), int(metadata.pop("version"))
+    except Exception as error:  # The parsers raise many types, and all mean the same.
+        raise InputError(
+            f"{source} is not a neurojam {kind} file, or it is cut off. Make or copy it again."
+        ) from error
+    if found_kind != kind:
+        raise InputError(f"{source} holds a {found_kind}, but a {kind} is needed here.")
+    if found_version > version:
+        raise InputError(
+            f"{source} has {kind} format {found_version}, and this release reads up to {version}. "
+            "Upgrade neurojam."
+        )
+    try:
+        yield tensors, metadata
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{source} is a damaged {kind} ({error}). Make it again.") from error

@@ -1,0 +1,10 @@
+"""How long computations report to whoever shows their progress."""
+
+from collections.abc import Callable
+
+Progress = Callable[[float, str], None]
+"""Called with the share done, from 0 to 1, and a short note. Raising from it cancels the work."""
+
+
+def silent(done: float, note: str) -> None:
+    """Report to nobody."""

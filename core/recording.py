@@ -1,0 +1,111 @@
+"""Continuous EEG: a whole recording, and the chunks in which it travels."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .channels import match_channels
+
+
+class Event(NamedTuple):
+    """A marker at ``sample``, counted from 0 at the start of the source recording."""
+
+    sample: int
+    label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Consecutive samples of one recording.
+
+    A chunk continues the one before it when it has the same ``segment`` and starts where that
+    one stopped. Anything else is a seam (a loop, a new recording, a gap), where state restarts.
+    """
+
+    data: NDArray[np.float32]  # (n_channels, n_times), microvolts
+    start: int  # position of the first sample in its source recording
+    events: tuple[Event, ...] = ()  # those from `start` up to `stop`, in order
+    segment: int = 0  # changes with each loop and each new recording
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.data.shape[1]
+
+
+class SeamDetector:
+    """Tells a stateful stage when to restart."""
+
+    def __init__(self) -> None:
+        self._expected: tuple[int, int] | None = None
+
+    def is_seam(self, chunk: Chunk) -> bool:
+        """Whether ``chunk`` does not continue the last one seen. The first never does."""
+        seam = self._expected != (chunk.segment, chunk.start)
+        self._expected = (chunk.segment, chunk.stop)
+        return seam
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """The EEG channels and events of a recording, or of a stretch of one."""
+
+    name: str
+    data: NDArray[np.float32]  # (n_channels, n_times), microvolts
+    sfreq: float  # Hz
+    ch_names: tuple[str, ...]
+    events: tuple[Event, ...]  # in order, at their positions in the source recording
+    simulated: bool = False
+    start: int = 0  # position of the first sample in the source recording; above 0 after a crop
+
+    @property
+    def n_times(self) -> int:
+        return self.data.shape[1]
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.n_times
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the samples, rate, channels and events. The name plays no part."""
+        digest = hashlib.sha256(np.ascontiguousarray(self.data).data)
+        events = [(int(sample), str(label)) for sample, label in self.events]
+        digest.update(repr((float(self.sfreq), self.ch_names, events, int(self.start))).encode())
+        return digest.hexdigest()
+
+    def event_counts(self) -> dict[str, int]:
+        return dict(sorted(Counter(event.label for event in self.events).items()))
+
+    def crop(self, start: int, stop: int) -> "Recording":
+        """The stretch between two positions in the source recording. Events keep theirs."""
+        start, stop = max(start, self.start), min(stop, self.stop)
+        return replace(
+            self,
+            data=self.data[:, start - self.start : stop - self.start],
+            events=tuple(event for event in self.events if start <= event.sample < stop),
+            start=start,
+        )
+
+    def pick(self, ch_names: Sequence[str], *, needed_by: str = "the selection") -> "Recording":
+        """Only these channels, matched by name, in this order and with this spelling."""
+        if tuple(ch_names) == self.ch_names:
+            return self
+        rows = match_channels(ch_names, self.ch_names, needed_by=needed_by, source=self.name)
+        return replace(self, data=self.data[rows], ch_names=tuple(ch_names))
+
+    def chunks(self, n_times: int, *, segment: int = 0) -> Iterator[Chunk]:
+        """Every sample and event once, in chunks of at most ``n_times`` samples."""
+        first = 0
+        for offset in range(0, self.n_times, n_times):
+            data, start = self.data[:, offset : offset + n_times], self.start + offset
+            last = first
+            while last < len(self.events) and self.events[last].sample < start + data.shape[1]:
+                last += 1
+            yield Chunk(data, start, self.events[first:last], segment)
+            first = last

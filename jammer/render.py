@@ -1,0 +1,99 @@
+"""Adding a template to a stream. Offline evaluation and the relay service both use this."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core import Chunk, InputError, Template
+from ..core.recording import SeamDetector
+
+
+@lru_cache(maxsize=16)
+def _draw(seed: int, index: int, n_rows: int, n_offsets: int) -> tuple[int, int]:
+    rng = np.random.default_rng([seed, index % 2**63])
+    return int(rng.integers(n_rows)), int(rng.integers(n_offsets))
+
+
+def mini_place(template: Template, index: int) -> tuple[int, int]:
+    """The first channel and first sample of a mini template within block number ``index``."""
+    n_rows, n_times = template.pattern.shape
+    spare_rows = len(template.ch_names) - n_rows
+    return _draw(template.seed, index, spare_rows + 1, template.block - n_times + 1)
+
+
+class Renderer:
+    """Adds a template to the chunks of one stream. The chunk sizes change nothing.
+
+    ``gain`` scales the template, from 0 to 1. ``phase`` advances a `free` or `mini` one by that
+    many samples. Channels that the template does not name pass unchanged.
+    """
+
+    def __init__(
+        self,
+        template: Template,
+        ch_names: tuple[str, ...],
+        sfreq: float,
+        *,
+        gain: float = 1.0,
+        phase: int = 0,
+        source: str = "the stream",
+    ) -> None:
+        if template.inject != "stream":
+            raise InputError(
+                "This template is for preprocessed epochs and cannot be added to a stream. "
+                "Craft one with --inject stream."
+            )
+        if not 0 <= gain <= 1:
+            raise InputError(f"The gain must be from 0 to 1, not {gain:g}.")
+        rows = template.fit(ch_names, sfreq, source=source)
+        self.template = template
+        self._rows = slice(None) if np.array_equal(rows, np.arange(len(ch_names))) else rows
+        self._phase = phase
+        self._scale_uv = gain * template.spread_uv.astype(np.float64)[:, None]
+        self._budget_uv = template.xi * self._scale_uv
+        self._seams = SeamDetector()
+        self._cues: list[int] = []
+
+    def push(self, chunk: Chunk) -> Chunk:
+        """The chunk with the template added. The input is left as it was."""
+        clean = chunk.data[self._rows]
+        jammed = (clean + self._render(chunk) * self._scale_uv).astype(np.float32)
+        # Rounding to float32 must not carry a sample past the budget.
+        over = np.abs(np.subtract(jammed, clean, dtype=np.float64)) > self._budget_uv
+        np.nextafter(jammed, clean, out=jammed, where=over)
+        if isinstance(self._rows, slice):
+            return replace(chunk, data=jammed)
+        data = chunk.data.copy()
+        data[self._rows] = jammed
+        return replace(chunk, data=data)
+
+    def _render(self, chunk: Chunk) -> NDArray[np.floating]:
+        """The perturbation over a chunk, shape (n_template_channels, n_times), in spreads."""
+        template = self.template
+        start, stop = chunk.start + self._phase, chunk.stop + self._phase
+        if template.timing == "free":
+            return template.pattern[:, np.arange(start, stop) % template.pattern.shape[1]]
+
+        added = np.zeros((len(template.ch_names), stop - start))
+        if template.timing == "mini":
+            for index in range(start // template.block, (stop - 1) // template.block + 1):
+                row, offset = mini_place(template, index)
+                self._paste(added, row, index * template.block + offset - start)
+            return added
+
+        if self._seams.is_seam(chunk):
+            self._cues = []
+        self._cues += [sample for sample, label in chunk.events if label in template.cue_labels]
+        for cue in self._cues:
+            self._paste(added, 0, cue - chunk.start)
+        self._cues = [cue for cue in self._cues if cue + template.pattern.shape[1] > chunk.stop]
+        return np.clip(added, -template.xi, template.xi)
+
+    def _paste(self, added: NDArray[np.float64], row: int, offset: int) -> None:
+        """Add the part of one copy that falls inside ``added``."""
+        pattern = self.template.pattern
+        first, last = max(offset, 0), min(offset + pattern.shape[1], added.shape[1])
+        if first < last:
+            added[row : row + len(pattern), first:last] += pattern[:, first - offset : last - offset]
