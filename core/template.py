@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -111,6 +111,12 @@ class Template:
         rows = match_channels(self.ch_names, ch_names, needed_by="the template", source=source)
         match_rate(self.sfreq, sfreq, needed_by="the template", source=source)
         return rows
+
+    def shifted(self, phase: int) -> "Template":
+        """The same `free` template, advanced by ``phase`` samples."""
+        if self.timing != "free":
+            raise InputError(f"Only a free template has a phase, and this one is {self.timing}.")
+        return replace(self, pattern=np.roll(self.pattern, -phase % self.pattern.shape[1], axis=1))
 
     def to_bytes(self) -> bytes:
         values = {item.name: getattr(self, item.name) for item in fields(self)}

@@ -26,8 +26,7 @@ def mini_place(template: Template, index: int) -> tuple[int, int]:
 class Renderer:
     """Adds a template to the chunks of one stream. The chunk sizes change nothing.
 
-    ``gain`` scales the template, from 0 to 1. ``phase`` advances a `free` or `mini` one by that
-    many samples. Channels that the template does not name pass unchanged.
+    ``gain`` scales the template, from 0 to 1. Channels that it does not name pass unchanged.
     """
 
     def __init__(
@@ -37,7 +36,6 @@ class Renderer:
         sfreq: float,
         *,
         gain: float = 1.0,
-        phase: int = 0,
         source: str = "the stream",
     ) -> None:
         if template.inject != "stream":
@@ -50,7 +48,6 @@ class Renderer:
         rows = template.fit(ch_names, sfreq, source=source)
         self.template = template
         self._rows = slice(None) if np.array_equal(rows, np.arange(len(ch_names))) else rows
-        self._phase = phase
         self._scale_uv = gain * template.spread_uv.astype(np.float64)[:, None]
         self._budget_uv = template.xi * self._scale_uv
         self._seams = SeamDetector()
@@ -71,8 +68,7 @@ class Renderer:
 
     def _render(self, chunk: Chunk) -> NDArray[np.floating]:
         """The perturbation over a chunk, shape (n_template_channels, n_times), in spreads."""
-        template = self.template
-        start, stop = chunk.start + self._phase, chunk.stop + self._phase
+        template, start, stop = self.template, chunk.start, chunk.stop
         if template.timing == "free":
             return template.pattern[:, np.arange(start, stop) % template.pattern.shape[1]]
 
