@@ -1,0 +1,5 @@
+"""Recordings in: files, the simulated subject and the replay service."""
+
+from .readers import read_recording
+
+__all__ = ["read_recording"]
