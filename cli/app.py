@@ -9,6 +9,7 @@ import traceback
 import typer
 
 from ..core import InputError
+from .inspect import inspect
 from .output import err
 
 BAD_INPUT = 2
@@ -21,6 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(inspect)
 
 
 def main() -> None:
