@@ -1,0 +1,40 @@
+import pytest
+import torch
+
+from neurojam.core import InputError
+from neurojam.decoder.models import MODELS
+
+every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+
+
+@pytest.mark.parametrize(("name", "n"), [("eegnet", 1972), ("shallow", 40644), ("deep", 155879)])
+def test_parameter_count_is_that_of_the_papers_layers(name, n):
+    assert sum(p.numel() for p in MODELS[name](22, 256, 4).parameters()) == n
+
+
+@every_model
+def test_the_shortest_window_works_and_a_shorter_one_names_it(model):
+    n_times = model.min_times
+    assert model(3, n_times, 2)(torch.randn(4, 3, n_times)).shape == (4, 2)
+    with pytest.raises(InputError, match=f"at least {n_times} samples.*have {n_times - 1}"):
+        model(3, n_times - 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "limits"),
+    [
+        ("eegnet", {"spatial": 1, "dense": 0.25}),
+        ("shallow", {"temporal": 2, "spatial": 2, "dense": 0.5}),
+        ("deep", {"temporal": 2, "dense": 0.5} | {f"convs.{i}": 2 for i in range(4)}),
+    ],
+)
+def test_max_norm_scales_back_only_the_filters_over_their_limit(name, limits):
+    network = MODELS[name](4, 100, 3)
+    weights = network.state_dict()
+    for layer in limits:
+        weights[f"{layer}.weight"].fill_(5)[0].fill_(1e-3)
+    network.constrain()
+    for layer, limit in limits.items():
+        filters = weights[f"{layer}.weight"].flatten(1)
+        assert (filters[0] == 1e-3).all()
+        assert filters[1:].norm(dim=1).tolist() == pytest.approx([limit] * len(filters[1:]), 1e-4)
