@@ -1,0 +1,109 @@
+"""Starting a whole bench: the embedded broker and the four services, each in its own process."""
+
+import secrets
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from .bench import LOOPBACK, Bench, free_port
+from .messages import SERVICES, Service, Status
+from .mqtt import Link
+from .processes import Supervisor
+
+START_S = 120.0
+
+
+class Pipeline:
+    """A bench that ``launch`` has started."""
+
+    def __init__(self, bench: Bench, port: int, supervisor: Supervisor) -> None:
+        self.bench = bench
+        self.url = f"http://{LOOPBACK}:{port}"
+        self.supervisor = supervisor
+        self.statuses: dict[Service, Status] = {}  # the last from each
+
+    def wait(self, until: Callable[[], bool] = lambda: False, *, timeout: float = 0) -> None:
+        """Block until something is true, by default for ever. Raises if a process ends.
+
+        A service that ends over bad input raises its ``InputError`` here.
+        """
+        deadline = time.monotonic() + timeout
+        while not until():
+            self.supervisor.check(may_finish=["streamer"])
+            if timeout and time.monotonic() > deadline:
+                states = "; ".join(
+                    f"{name}: {status.state} {status.detail}".strip()
+                    for name, status in self.statuses.copy().items()
+                )
+                raise TimeoutError(f"The services were not ready in {timeout:g} s ({states}).")
+            time.sleep(0.02)
+
+    def _note(self, status: Status) -> None:
+        self.statuses[status.service] = status
+
+    def _ready(self) -> bool:
+        states = [status.state for status in self.statuses.copy().values()]
+        return sum(state in ("running", "paused", "finished") for state in states) == len(SERVICES)
+
+
+@contextmanager
+def launch(
+    decoder: Path,
+    sources: Sequence[str],
+    *,
+    home: Path,
+    serve_options: Sequence[str] = (),
+    port: int = 0,
+    start: int = 0,
+    speed: float = 1.0,
+    loop: bool = False,
+    hold: bool = False,
+    device: str = "auto",
+) -> Iterator[Pipeline]:
+    """Run a bench with a run id of its own. The block is entered when every service is ready.
+
+    ``sources`` are replayed in turn, the first from position ``start``. With ``hold`` the streamer
+    stays ``paused`` before its first sample until the jammer has confirmed a swap, any swap.
+    ``port`` is the dashboard's, and 0 picks a free one. The dashboard is started as::
+
+        neurojam serve --broker=HOST:PORT --run=ID --port=N --home=DIR [OPTIONS] -- DECODER
+
+    It must send ``WantedDecoder``, serve that file and every template at ``FILE_ROUTE``, and
+    report ``running`` through its ``Link``. Leaving the block ends every process, and so do
+    Ctrl-C, SIGTERM (as ``SystemExit``) and even SIGKILL.
+    """
+    port = broker_port = free_port(port)
+    while broker_port == port:
+        broker_port = free_port()
+    bench = Bench(f"{LOOPBACK}:{broker_port}", secrets.token_hex(4))
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, previous)
+        supervisor = stack.enter_context(Supervisor())
+        pipeline = Pipeline(bench, port, supervisor)
+        supervisor.start("broker", ["broker", f"--port={broker_port}"])
+        pipeline.wait(lambda: _listens(broker_port), timeout=START_S)
+        stack.enter_context(Link(bench, None, {Status: pipeline._note}))
+
+        shared = [f"--broker={bench.broker}", f"--run={bench.run}"]
+        fetching = [*shared, f"--dashboard={pipeline.url}"]
+        serving = [*shared, f"--port={port}", f"--home={home}", *serve_options]
+        replaying = [*shared, f"--start={start}", f"--speed={speed}"]
+        replaying += ["--loop"] * loop + ["--hold"] * hold
+        supervisor.start("decoder", ["decode", *fetching, f"--device={device}"])
+        supervisor.start("dashboard", ["serve", *serving, "--", str(decoder)])
+        supervisor.start("streamer", ["stream", *replaying, "--", *sources])
+        supervisor.start("jammer", ["jam", *fetching])
+        pipeline.wait(lambda: pipeline._ready() and _listens(port), timeout=START_S)
+        yield pipeline
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
