@@ -69,6 +69,10 @@ def _reading(path: Path) -> Iterator[None]:
             ) from error
         except Exception as error:  # Each reader fails in its own way on a damaged file.
             reason = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+            if reason.startswith("Unsupported file type"):
+                raise InputError(
+                    f"{path} is not in a format that MNE reads. Export it as {_FORMATS}."
+                ) from error
             raise InputError(
                 f"{path} is cut off, damaged or not a recording ({reason or 'no valid header'}). "
                 f"Copy it again, or export it as {_FORMATS}."

@@ -1,6 +1,7 @@
 """A file's events, from its annotations and its trigger channels."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,14 +18,7 @@ _SUM_CHANNELS = ("STI101", "STI 014")
 
 def read_events(raw: "BaseRaw", *, biosemi: bool) -> tuple[Event, ...]:
     """Every event once, in order, with samples counted from the first one in the file."""
-    notes = raw.annotations
-    samples = np.rint((notes.onset - raw.first_time) * raw.info["sfreq"]).astype(np.int64)
-    annotated = [
-        Event(int(sample), str(label))
-        for sample, label in zip(samples, notes.description, strict=True)
-        if 0 <= sample < raw.n_times
-    ]
-
+    annotated = _annotations(raw)
     kinds = raw.get_channel_types()
     names = [name for name, kind in zip(raw.ch_names, kinds, strict=True) if kind == "stim"]
     names = [name for name in _SUM_CHANNELS if name in names][:1] or names
@@ -35,6 +29,24 @@ def read_events(raw: "BaseRaw", *, biosemi: bool) -> tuple[Event, ...]:
             triggers[f"{name}/{code}" if len(names) > 1 else str(code)] = onsets
     events = [*annotated, *_not_annotated(triggers, annotated)]
     return tuple(sorted(dict.fromkeys(events), key=lambda event: event.sample))
+
+
+def _annotations(raw: "BaseRaw") -> list[Event]:
+    import mne
+
+    notes = raw.annotations
+    pairs = list(zip(notes.onset, notes.description, strict=True))
+    if isinstance(raw, mne.io.Raw):
+        # FIF rounds onsets, and MNE then drops one on the first sample as lying before the data.
+        with suppress(OSError):  # The file has no annotations.
+            stored = mne.read_annotations(raw.filenames[0])
+            early = stored.onset < raw.first_time
+            pairs += zip(stored.onset[early], stored.description[early], strict=True)
+    events = [
+        Event(round((onset - raw.first_time) * raw.info["sfreq"]), str(label))
+        for onset, label in pairs
+    ]
+    return [event for event in events if 0 <= event.sample < raw.n_times]
 
 
 def _without_status(codes: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -56,15 +68,18 @@ def _not_annotated(
 ) -> list[Event]:
     """The triggers that no annotation repeats, give or take a sample.
 
-    An annotation repeats a trigger when it has the same label, or when every trigger with that
-    code has an annotation. One that merely falls on a trigger, such as a comment, does not.
+    Annotations repeat a trigger when they have its label, or fall on all triggers in the file, or
+    on each of several with its code. A comment that falls on a single trigger does not.
     """
     near = {Event(sample + shift, label) for sample, label in annotated for shift in (-1, 0, 1)}
-    near_samples = {event.sample for event in near}
+    samples = [event.sample for event in near]
+    covered = {label: np.isin(onsets, samples).all() for label, onsets in triggers.items()}
+    if all(covered.values()):
+        return []
     return [
         Event(sample, label)
         for label, onsets in triggers.items()
-        if not near_samples.issuperset(onsets.tolist())
+        if not (covered[label] and len(onsets) > 1)
         for sample in onsets.tolist()
         if (sample, label) not in near
     ]
