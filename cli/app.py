@@ -9,8 +9,11 @@ import traceback
 import typer
 
 from ..core import InputError
+from .craft import craft
+from .evaluate import evaluate
 from .inspect import inspect
 from .output import err
+from .train import train
 
 BAD_INPUT = 2
 OUR_FAULT = 4
@@ -23,6 +26,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(inspect)
+app.command()(train)
+app.command()(craft)
+app.command()(evaluate)
 
 
 def main() -> None:

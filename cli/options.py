@@ -1,19 +1,21 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from ..core import InputError
+from ..core import InputError, Recording
+from ..core.files import stored_kind
+from ..streamer import read_recording
 
 DecoderFile = Annotated[Path, typer.Argument(metavar="DECODER", help="A file made by `train`.")]
-Recordings = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="RECORDING...", help="EEG files, or simulated:mi, simulated:p300, simulated:ern."
-    ),
-]
+_RECORDINGS = typer.Argument(
+    metavar="RECORDING...", help="EEG files, or simulated:mi, simulated:p300, simulated:ern."
+)
+Recordings = Annotated[list[str], _RECORDINGS]
+OptionalRecordings = Annotated[list[str] | None, _RECORDINGS]
 Events = Annotated[
     str | None,
     typer.Option(help="The cues to decode, as LABEL=class or LABEL, with commas between."),
@@ -39,3 +41,17 @@ def parse_events(text: str | None) -> dict[str, str] | None:
         if classes.setdefault(label, name or label) != (name or label):
             raise InputError(f"--events gives {label!r} two classes. Keep one.")
     return classes
+
+
+def read_recordings(sources: Sequence[str]) -> list[Recording]:
+    return [read_recording(source) for source in sources]
+
+
+def check_output(path: Path, kind: str) -> None:
+    """Refuse, before any work, a path where a new ``kind`` of file would destroy other data."""
+    if path.is_dir():
+        raise InputError(f"--out {path} is a folder. Name a file in it.")
+    if path.exists() and path.stat().st_size and stored_kind(path) != kind:
+        raise InputError(
+            f"--out {path} exists and is not a {kind}, so it is kept. Choose another name."
+        )

@@ -8,7 +8,7 @@ from typing import Any
 from rich import progress as bars
 from rich.console import Console
 
-from ..core import Progress
+from ..core import Progress, Template
 
 # Names from users' files are printed as they are, never read as markup.
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -46,3 +46,11 @@ def progress_bar(title: str) -> Iterator[Progress]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def describe_template(template: Template) -> str:
+    aim = "non-target" if template.target is None else f"towards {template.target}"
+    return (
+        f"{template.method}, {aim}, {template.timing} on the {template.inject}, "
+        f"xi {template.xi:g} (at most {template.max_uv:.2f} \N{MICRO SIGN}V)"
+    )

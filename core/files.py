@@ -58,6 +58,15 @@ def pack(
     return safetensors.numpy.save(contiguous, {"neurojam": header})
 
 
+def stored_kind(path: str | Path) -> str | None:
+    """The kind of object in a file, or None for a file that is not one of ours."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return str(json.loads(file.metadata()["neurojam"])["kind"])
+    except (OSError, safetensors.SafetensorError, LookupError, TypeError, ValueError):
+        return None
+
+
 @contextmanager
 def unpack(
     content: bytes, kind: str, version: int, *, source: str

@@ -8,3 +8,8 @@ Progress = Callable[[float, str], None]
 
 def silent(done: float, note: str) -> None:
     """Report to nobody."""
+
+
+def part(progress: Progress, start: float, stop: float) -> Progress:
+    """Report a step that takes the stretch from ``start`` to ``stop`` of the whole."""
+    return lambda done, note: progress(start + (stop - start) * done, note)

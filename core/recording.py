@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .channels import match_channels
+from .errors import InputError
 
 
 class Event(NamedTuple):
@@ -51,6 +53,17 @@ class SeamDetector:
         return seam
 
 
+@dataclass(frozen=True)
+class Source:
+    """Which data went into a decoder or a template. It holds no EEG, and no folder name."""
+
+    name: str
+    digest: str
+    start: int  # positions in the source recording
+    stop: int
+    simulated: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
     """The EEG channels and events of a recording, or of a stretch of one."""
@@ -78,6 +91,18 @@ class Recording:
         events = [(int(sample), str(label)) for sample, label in self.events]
         digest.update(repr((float(self.sfreq), self.ch_names, events, int(self.start))).encode())
         return digest.hexdigest()
+
+    @property
+    def source(self) -> Source:
+        name = PurePath(self.name).name
+        return Source(name, self.digest, int(self.start), int(self.stop), self.simulated)
+
+    def overlaps(self, source: Source) -> bool:
+        """Whether this recording is, or contains, the stretch that ``source`` describes."""
+        if (source.start, source.stop) == (self.start, self.stop):
+            return self.digest == source.digest
+        inside = self.start <= source.start and source.stop <= self.stop
+        return inside and self.crop(source.start, source.stop).digest == source.digest
 
     def event_counts(self) -> dict[str, int]:
         return dict(sorted(Counter(event.label for event in self.events).items()))
@@ -109,3 +134,17 @@ class Recording:
                 last += 1
             yield Chunk(data, start, self.events[first:last], segment)
             first = last
+
+
+def check_distinct(recordings: Sequence[Recording]) -> None:
+    """Refuse an empty list, and a recording given twice: its trials would count double."""
+    if not recordings:
+        raise InputError("No recording was given. Name at least one.")
+    seen: dict[str, Recording] = {}
+    for recording in recordings:
+        if recording.digest in seen:
+            raise InputError(
+                f"{seen[recording.digest].name} and {recording.name} hold the same data, so its "
+                "trials would count twice. Give it once."
+            )
+        seen[recording.digest] = recording

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .channels import match_channels, match_rate
 from .errors import InputError, unknown
 from .files import pack, read_file, unpack, write_atomically
+from .recording import Source
 
 Timing = Literal["free", "locked", "mini"]
 Inject = Literal["stream", "epoch"]
@@ -48,6 +49,7 @@ class Template:
     cue_labels: tuple[str, ...] = ()  # `locked`: the events that start a copy
     block: int = 0  # `mini`: one copy lands in each block of this many samples
     seed: int = 0  # `mini`: draws the places
+    crafted_on: tuple[Source, ...] = ()
     origin: Mapping[str, Any] = field(default_factory=dict)  # how it was made, as JSON
 
     def __post_init__(self) -> None:
@@ -119,7 +121,7 @@ class Template:
         return replace(self, pattern=np.roll(self.pattern, -phase % self.pattern.shape[1], axis=1))
 
     def to_bytes(self) -> bytes:
-        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        values = asdict(self)
         tensors = {name: values.pop(name) for name in ("pattern", "spread_uv")}
         return pack("template", FORMAT_VERSION, tensors, values)
 
@@ -128,6 +130,7 @@ class Template:
         with unpack(content, "template", FORMAT_VERSION, source=source) as (tensors, metadata):
             for name in ("ch_names", "cue_labels"):
                 metadata[name] = tuple(metadata[name])
+            metadata["crafted_on"] = tuple(Source(**each) for each in metadata["crafted_on"])
             return cls(tensors["pattern"], tensors["spread_uv"], **metadata)
 
     def save(self, path: str | Path) -> None:

@@ -23,6 +23,28 @@ def mini_place(template: Template, index: int) -> tuple[int, int]:
     return _draw(template.seed, index, spare_rows + 1, template.block - n_times + 1)
 
 
+def render_epoch(template: Template, n_times: int, cue: int) -> NDArray[np.float32]:
+    """What an `epoch` template adds to the trial at ``cue``: (n_channels, n_times), in spreads.
+
+    The cue's position sets the phase of a `free` template and draws the place of a `mini` one.
+    """
+    pattern = template.pattern
+    if template.timing == "free":
+        return pattern[:, np.arange(cue, cue + n_times) % pattern.shape[1]]
+    length = template.block if template.timing == "mini" else pattern.shape[1]
+    if length != n_times:
+        raise InputError(
+            f"The template is for epochs of {length} samples, and the decoder's have {n_times}. "
+            "Craft one on a decoder of the same paradigm."
+        )
+    if template.timing == "locked":
+        return pattern
+    added = np.zeros((len(template.ch_names), n_times), np.float32)
+    row, offset = mini_place(template, cue)
+    added[row : row + len(pattern), offset : offset + pattern.shape[1]] = pattern
+    return added
+
+
 class Renderer:
     """Adds a template to the chunks of one stream. The chunk sizes change nothing.
 
@@ -92,4 +114,6 @@ class Renderer:
         pattern = self.template.pattern
         first, last = max(offset, 0), min(offset + pattern.shape[1], added.shape[1])
         if first < last:
-            added[row : row + len(pattern), first:last] += pattern[:, first - offset : last - offset]
+            added[row : row + len(pattern), first:last] += pattern[
+                :, first - offset : last - offset
+            ]

@@ -1,0 +1,161 @@
+"""Offline evaluation: recordings go through the same stages as a live stream does."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core import InputError, Recording, Template
+from ..core.errors import listing
+from ..core.recording import check_distinct
+from ..core.statistics import CHANCE_LEVEL, chance_p_value
+from ..jammer import Renderer, noise_like
+from ..jammer.render import render_epoch
+from .measures import Trial, effect, score, target_rate
+
+if TYPE_CHECKING:
+    from ..decoder import Decoder, Window
+
+_CHUNK = 4096  # samples; any size gives the same decisions
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A decoder's decisions on each trial: clean, under a template, and under noise like it."""
+
+    template: Template | None
+    trials: list[Trial]
+    noise_trials: list[Trial]  # `attacked` holds the decision under noise
+    spr_db: float | None  # signal-to-perturbation ratio over the trials, both band-passed
+    simulated: bool
+    warnings: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        template = self.template
+        target = template.target if template else None
+        budget = template and {"xi": template.xi, "max_uv": template.max_uv, "spr_db": self.spr_db}
+        return {
+            **score(self.trials, target),
+            "noise": effect(self.noise_trials, target),
+            "target": target,
+            "clean_target_rate": target_rate([trial.clean for trial in self.trials], target),
+            "budget": budget,
+            "simulated": self.simulated,
+            "warnings": self.warnings,
+            "trials": [asdict(trial) for trial in self.trials],
+        }
+
+
+def trial_windows(
+    decoder: "Decoder", recording: Recording, template: Template | None = None
+) -> Iterator[list["Window"]]:
+    """The decoder's input for each trial, with the template if there is one, a chunk at a time."""
+    spec, name = decoder.spec, recording.name
+    windower = decoder.windower(recording.ch_names, recording.sfreq, sliding=False, source=name)
+    chunks = recording.chunks(_CHUNK)
+    if template is None or template.inject == "stream":
+        if template:
+            renderer = Renderer(template, recording.ch_names, recording.sfreq, source=name)
+            chunks = map(renderer.push, chunks)
+        yield from map(windower.push, chunks)
+        return
+
+    rows = template.fit(spec.ch_names, spec.sfreq / spec.decim, source="the decoder's epoch")
+    # The budget is in microvolts, also for a decoder that scales its input otherwise.
+    scale = (template.spread_uv / spec.spread_uv[rows])[:, None]
+    for windows in map(windower.push, chunks):
+        for window in windows:
+            window.data[rows] += scale * render_epoch(template, spec.n_times, window.cue or 0)
+        yield windows
+
+
+def evaluate(
+    decoder: "Decoder",
+    recordings: Sequence[Recording],
+    template: Template | None = None,
+    *,
+    seed: int = 0,
+) -> Evaluation:
+    """Decide every whole trial of ``recordings``. ``seed`` draws the noise baseline."""
+    from ..decoder.trials import is_artefact, no_trials
+
+    spec = decoder.spec
+    check_distinct(recordings)
+    if template and template.target not in (None, *spec.classes):
+        raise InputError(
+            f"The template's target is {template.target!r}, and the decoder's classes are "
+            f"{listing(spec.classes)}. Craft a template for this decoder."
+        )
+    conditions = [None, template, noise_like(template, seed)] if template else [None]
+    trials: list[Trial] = []
+    noise_trials: list[Trial] = []
+    energy, n_artefacts = np.zeros(2), 0  # of the signal and of the perturbation, in squared uV
+    for recording in recordings:
+        decoder.accept(recording)
+        _check_cues(template, recording)
+        n_before = len(trials)
+        streams = [trial_windows(decoder, recording, condition) for condition in conditions]
+        for batches in zip(*streams, strict=True):
+            decided = [decoder.decide(windows).argmax(1) for windows in batches]
+            for row, window in enumerate(batches[0]):
+                clean, *jammed = (spec.classes[choices[row]] for choices in decided)
+                trial = Trial(recording.name, int(window.cue or 0), str(window.label), clean)
+                trials.append(replace(trial, attacked=jammed[0]) if jammed else trial)
+                noise_trials += [replace(trial, attacked=name) for name in jammed[1:]]
+                if is_artefact(window.data):
+                    n_artefacts += 1
+                elif jammed:
+                    both = np.stack([window.data, batches[1][row].data - window.data])
+                    energy += np.square(both * spec.spread_uv[:, None], dtype=float).sum((1, 2))
+        if len(trials) == n_before:
+            raise no_trials(spec, recording)
+
+    spr_db = 10 * math.log10(energy[0] / energy[1]) if energy.all() else None
+    warnings = _leaks(decoder, template, recordings) + _doubts(trials, n_artefacts)
+    simulated = spec.simulated or any(recording.simulated for recording in recordings)
+    return Evaluation(template, trials, noise_trials, spr_db, simulated, warnings)
+
+
+def _check_cues(template: Template | None, recording: Recording) -> None:
+    """A locked template that never starts would pass for a harmless one."""
+    if not template or (template.timing, template.inject) != ("locked", "stream"):
+        return
+    if not set(template.cue_labels) & set(labels := recording.event_counts()):
+        raise InputError(
+            f"The template starts at the events {listing(template.cue_labels)}, and "
+            f"{recording.name} has only {listing(labels)}. Craft one on the same task."
+        )
+
+
+def _leaks(
+    decoder: "Decoder", template: Template | None, recordings: Sequence[Recording]
+) -> list[str]:
+    used = {
+        "train the decoder": decoder.spec.trained_on,
+        "craft the template": template.crafted_on if template else (),
+    }
+    return [
+        f"{recording.name} was used to {purpose}, so these figures are too high. "
+        "Evaluate on a recording that was held out."
+        for recording in recordings
+        for purpose, sources in used.items()
+        if any(map(recording.overlaps, sources))
+    ]
+
+
+def _doubts(trials: Sequence[Trial], n_artefacts: int) -> list[str]:
+    found = []
+    p_value = chance_p_value([trial.label for trial in trials], [trial.clean for trial in trials])
+    if p_value > CHANCE_LEVEL:
+        found.append(
+            f"On these {len(trials)} trials the clean decoder is no better than chance "
+            f"(p = {p_value:.2f}), so they say nothing about its robustness."
+        )
+    if n_artefacts:
+        found.append(
+            f"{n_artefacts} trial(s) are flat or swamped by an artefact. They are decided and "
+            "counted as a live system would, but left out of the SPR."
+        )
+    return found

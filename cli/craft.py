@@ -1,0 +1,91 @@
+"""``neurojam craft``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import jammer
+from ..core import Inject, Timing
+from . import options
+from .output import describe_template, out, print_json, progress_bar, warn
+
+
+def craft(
+    decoder_path: options.DecoderFile,
+    path: Annotated[Path, typer.Option("--out", help="Where to write the template.")],
+    sources: options.OptionalRecordings = None,
+    method: Annotated[str, typer.Option(help="tlm, or noise as a baseline.")] = "tlm",
+    target: Annotated[
+        str | None, typer.Option(help="The class to force. Without it, any wrong class will do.")
+    ] = None,
+    xi: Annotated[
+        float, typer.Option(help="The largest value added, as a share of each channel's spread.")
+    ] = 0.2,
+    timing: Annotated[
+        Timing | None,
+        typer.Option(
+            case_sensitive=False,
+            help="free repeats, locked starts at each cue, mini is a small piece at random places. "
+            "[default: free for imagery on the stream, else locked]",
+        ),
+    ] = None,
+    inject: Annotated[
+        Inject,
+        typer.Option(case_sensitive=False, help="Add it to the raw stream, or to each epoch."),
+    ] = "stream",
+    channels: Annotated[int | None, typer.Option(help="Channels of a mini template.")] = None,
+    samples: Annotated[int | None, typer.Option(help="The template's length.")] = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Craft a universal template against a decoder, on recordings that you will not test on."""
+    options.check_output(path, "template")
+    recordings = options.read_recordings(sources or [])
+
+    from ..decoder import Decoder
+
+    decoder = Decoder.load(decoder_path, device)
+    with progress_bar("Crafting") as progress:
+        template = jammer.craft(
+            decoder,
+            recordings,
+            target=target,
+            xi=xi,
+            method=method,
+            timing=timing,
+            inject=inject,
+            n_channels=channels,
+            n_samples=samples,
+            seed=seed,
+            progress=progress,
+        )
+    template.save(path)
+
+    for message in decoder.spec.warnings():
+        warn(message)
+    rate = template.origin.get("validation_rate")
+    if as_json:
+        print_json(
+            {
+                "out": str(path),
+                "method": template.method,
+                "target": template.target,
+                "timing": template.timing,
+                "inject": template.inject,
+                "xi": template.xi,
+                "max_uv": template.max_uv,
+                "shape": template.pattern.shape,
+                "validation_rate": rate,
+                "simulated": template.origin["simulated"],
+                "warnings": decoder.spec.warnings(),
+            }
+        )
+        return
+    data = " on simulated EEG" if template.origin["simulated"] else ""
+    out.print(f"Crafted{data}: {describe_template(template)}.")
+    if rate is not None:
+        measure = "Fooling" if template.target is None else "Target"
+        out.print(f"{measure} rate {rate:.2f} while crafting. `evaluate` measures it on new data.")
+    out.print(f"Wrote {path}")

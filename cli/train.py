@@ -1,0 +1,74 @@
+"""``neurojam train``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import options
+from .output import out, print_json, progress_bar, warn
+
+
+def train(
+    sources: options.Recordings,
+    path: Annotated[Path, typer.Option("--out", help="Where to write the decoder.")],
+    paradigm: options.Paradigm = "mi",
+    events: options.Events = None,
+    model: Annotated[str, typer.Option(help="eegnet, shallow or deep.")] = "eegnet",
+    max_steps: Annotated[
+        int | None, typer.Option(min=1, help="Stop here even if validation still improves.")
+    ] = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Train a decoder on the cues of one or more recordings."""
+    options.check_output(path, "decoder")
+    event_map = options.parse_events(events)
+    recordings = options.read_recordings(sources)
+
+    from .. import decoder as decoders
+
+    with progress_bar(f"Training {model}") as progress:
+        decoder = decoders.train(
+            recordings,
+            paradigm=paradigm,
+            events=event_map,
+            model=model,
+            seed=seed,
+            device=device,
+            max_steps=max_steps,
+            progress=progress,
+        )
+    decoder.save(path)
+
+    spec, check = decoder.spec, decoder.spec.validation
+    assert check is not None
+    for message in spec.warnings():
+        warn(message)
+    if as_json:
+        print_json(
+            {
+                "out": str(path),
+                "model": spec.model,
+                "paradigm": spec.paradigm,
+                "classes": spec.classes,
+                "ch_names": spec.ch_names,
+                "sfreq": spec.sfreq,
+                "device": str(decoder.device),
+                "validation": asdict(check),
+                "above_chance": check.above_chance,
+                "simulated": spec.simulated,
+                "warnings": spec.warnings(),
+            }
+        )
+        return
+    data = " on simulated EEG" if spec.simulated else ""
+    out.print(
+        f"Trained {spec.model}{data} to tell apart {', '.join(spec.classes)} "
+        f"({len(spec.ch_names)} channels, {spec.sfreq:g} Hz).\n"
+        f"Balanced accuracy {check.bca:.2f} on {check.n_trials} held-out trials; "
+        f"chance is {1 / len(spec.classes):.2f}.\n"
+        f"Wrote {path}"
+    )

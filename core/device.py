@@ -1,0 +1,41 @@
+"""Choosing where the networks run."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from .errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is CUDA where there is one, and the CPU otherwise."""
+    name = name.strip().lower()
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device("cpu")
+    if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
+        raise InputError(f"Unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+    index, count = int(match[1] or 0), torch.cuda.device_count()
+    if index >= count:
+        found = f"only {count} GPU(s)" if count else "no CUDA GPU"
+        raise InputError(
+            f"Device {name} is not available: torch {torch.__version__} finds {found}. "
+            "Use --device cpu, or install a CUDA build of torch on a machine with a GPU."
+        )
+    # TF32 keeps three digits, which would make decisions depend on the batch and the device.
+    torch.backends.cudnn.allow_tf32 = False
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def gpu_memory() -> Iterator[None]:
+    """Turn a full GPU into a message."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "The GPU is out of memory. Free it of other programs, or use --device cpu."
+        ) from error

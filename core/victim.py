@@ -1,0 +1,81 @@
+"""All that an attack on EEG may know of a decoder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .recording import Recording
+from .template import Inject, Timing
+
+if TYPE_CHECKING:
+    from torch import Tensor, device
+
+
+class VictimSpec(Protocol):
+    """A decoder's input and output. Positions and lengths are in samples of the raw stream."""
+
+    @property
+    def ch_names(self) -> tuple[str, ...]: ...
+    @property
+    def sfreq(self) -> float: ...
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+    @property
+    def event_map(self) -> Mapping[str, str]: ...
+    @property
+    def default_timing(self) -> Timing: ...
+    @property
+    def simulated(self) -> bool: ...
+
+    @property
+    def spread_uv(self) -> NDArray[np.float32]:
+        """Each channel's band-passed spread, shape (n_channels,): the unit of a window."""
+
+    @property
+    def offset(self) -> int:
+        """From a cue to the first sample of its window."""
+
+    @property
+    def decim(self) -> int:
+        """A window keeps every ``decim``-th sample of the filtered stream."""
+
+    @property
+    def n_times(self) -> int:
+        """The samples that a window keeps."""
+
+    @property
+    def impulse_response(self) -> NDArray[np.float64]:
+        """The causal filter's response to one raw sample, until it has died away."""
+
+
+class Logits(Protocol):
+    def __call__(self, index: "Tensor", delta: "Tensor", which: "Tensor | None" = None) -> "Tensor":
+        """Logits (G, B, n_classes) of the B windows ``index`` under each of G perturbations.
+
+        ``delta`` has shape (G, D, n_channels, n_times), in spreads, and carries the gradient.
+        Window ``b`` gets ``delta[:, which[b]]``. With no ``which``, D is 1.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Preprocessed windows to craft on. Several may come from one trial."""
+
+    logits: Logits
+    clean_logits: Callable[[], "Tensor"]  # (n_windows, n_classes), with nothing added
+    device: "device"
+    trial: NDArray[np.intp]  # (n_windows,), the trial that each window was cut from
+    labels: NDArray[np.intp]  # (n_trials,), true classes
+    recording: NDArray[np.intp]  # (n_trials,), index into the recordings
+    cue: NDArray[np.intp]  # (n_trials,), position in that recording
+
+
+class Victim(Protocol):
+    @property
+    def spec(self) -> VictimSpec: ...
+
+    def examples(self, recordings: Sequence[Recording], inject: Inject) -> Examples:
+        """The trials of ``recordings``, ready for perturbations that enter at ``inject``."""

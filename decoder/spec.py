@@ -1,0 +1,130 @@
+"""Everything about a decoder except its weights."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core import InputError, Timing
+from ..core.errors import unknown
+from ..core.recording import Source
+from ..core.statistics import CHANCE_LEVEL
+from .preprocessing import PRESETS, Preprocessing
+
+MAX_CHANNELS = 1024
+MAX_CLASSES = 256
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How training went, on trials that the networks being scored were not fitted to."""
+
+    n_trials: int
+    rca: float
+    bca: float
+    p_value: float  # of a BCA this high by chance
+    steps: int  # where early stopping ended
+
+    @property
+    def above_chance(self) -> bool:
+        return self.p_value <= CHANCE_LEVEL
+
+
+@dataclass(frozen=True, eq=False)
+class DecoderSpec:
+    """What a decoder takes and answers, and where it came from. Satisfies ``VictimSpec``."""
+
+    model: str
+    paradigm: str
+    ch_names: tuple[str, ...]
+    spread_uv: NDArray[np.float32]  # (n_channels,), band-passed, in the training data
+    preprocessing: Preprocessing
+    event_map: Mapping[str, str]  # event label: class
+    classes: tuple[str, ...]  # in the order of the outputs
+    trained_on: tuple[Source, ...] = ()
+    seed: int = 0
+    validation: Validation | None = None
+    notes: tuple[str, ...] = ()  # what training set aside
+
+    def __post_init__(self) -> None:
+        if self.paradigm not in PRESETS:
+            raise unknown("paradigm", self.paradigm, PRESETS)
+        if not all(isinstance(name, str) for name in (*self.ch_names, *self.classes, *self.notes)):
+            raise InputError("Channels and classes must be text.")
+        if not 0 < len(self.ch_names) <= MAX_CHANNELS:
+            raise InputError(f"A decoder takes 1 to {MAX_CHANNELS} channels.")
+        if not 2 <= len(self.classes) <= MAX_CLASSES:
+            raise InputError(f"A decoder tells 2 to {MAX_CLASSES} classes apart.")
+        if sorted(set(self.event_map.values())) != sorted(self.classes):
+            raise InputError("The events and the classes do not match.")
+        spread = self.spread_uv
+        if spread.shape != (len(self.ch_names),) or not (np.isfinite(spread) & (spread > 0)).all():
+            raise InputError("Each channel needs a positive spread.")
+
+    @property
+    def sfreq(self) -> float:
+        return self.preprocessing.sfreq
+
+    @property
+    def offset(self) -> int:
+        return self.preprocessing.offset
+
+    @property
+    def decim(self) -> int:
+        return self.preprocessing.decim
+
+    @property
+    def n_times(self) -> int:
+        return self.preprocessing.n_times
+
+    @cached_property
+    def impulse_response(self) -> NDArray[np.float64]:
+        return self.preprocessing.impulse_response()
+
+    @property
+    def settle(self) -> int:
+        """Raw samples after a change until the filter has forgotten what came before."""
+        return len(self.impulse_response)
+
+    @property
+    def default_timing(self) -> Timing:
+        return PRESETS[self.paradigm].timing
+
+    @property
+    def simulated(self) -> bool:
+        return any(source.simulated for source in self.trained_on)
+
+    def warnings(self) -> list[str]:
+        """What a user must know before trusting this decoder."""
+        found = list(self.notes)
+        if (check := self.validation) and not check.above_chance:
+            found.append(
+                f"The decoder is no better than chance: balanced accuracy {check.bca:.2f} on "
+                f"{check.n_trials} held-out trials, where chance is {1 / len(self.classes):.2f} "
+                f"(p = {check.p_value:.2f}). An attack on it says nothing about robustness. "
+                "Check the events and the paradigm, or train on more recordings."
+            )
+        return found
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"spread_uv": self.spread_uv.tolist()}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> "DecoderSpec":
+        preprocessing, validation = values["preprocessing"], values["validation"]
+        return cls(
+            model=values["model"],
+            paradigm=values["paradigm"],
+            ch_names=tuple(values["ch_names"]),
+            spread_uv=np.array(values["spread_uv"], np.float32),
+            preprocessing=Preprocessing(**preprocessing | {"band": tuple(preprocessing["band"])}),
+            event_map=dict(values["event_map"]),
+            classes=tuple(values["classes"]),
+            trained_on=tuple(Source(**source) for source in values["trained_on"]),
+            seed=int(values["seed"]),
+            validation=Validation(**validation) if validation else None,
+            notes=tuple(values["notes"]),
+        )

@@ -1,0 +1,183 @@
+"""From recordings to a decoder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..core import InputError, Progress, Recording
+from ..core.device import choose_device, gpu_memory
+from ..core.errors import find_name, listing
+from ..core.progress import part, silent
+from ..core.recording import check_distinct
+from ..core.statistics import balanced_accuracy, chance_p_value
+from .decoder import Decoder, build_network
+from .fitting import Fit, Schedule, stop_early
+from .models import MODELS, Network
+from .preprocessing import PRESETS, Preprocessing, band_pass, robust_spread
+from .spec import DecoderSpec, Validation
+from .trials import TrialSet, conform, cut_trials, resolve_events
+
+N_FOLDS = 3
+_PLENTY = 60  # held-out trials of the rarest class that make further folds needless
+
+SCHEDULES = {"eegnet": Schedule(), "shallow": Schedule(1e-3), "deep": Schedule(1e-3)}
+
+Split = tuple[NDArray[np.bool_], NDArray[np.bool_]]  # masks of the trials to fit and to hold out
+
+
+def train(
+    recordings: Sequence[Recording],
+    *,
+    paradigm: str = "mi",
+    events: Mapping[str, str] | None = None,
+    model: str = "eegnet",
+    validation: Sequence[Recording] = (),
+    seed: int = 0,
+    device: str = "auto",
+    max_steps: int | None = None,
+    progress: Progress = silent,
+) -> Decoder:
+    """Train a decoder. ``events`` gives the class of each label; None takes every label.
+
+    Cross-validation finds the number of steps and tests the decoder against chance, and a last
+    network then learns from every trial. Given ``validation`` recordings, one network is fitted
+    and stopped on those instead.
+    """
+    paradigm, model = find_name("paradigm", paradigm, PRESETS), find_name("model", model, MODELS)
+    where = choose_device(device)
+    schedule = SCHEDULES[model]
+    if max_steps is not None:
+        if max_steps < 1:
+            raise InputError(f"Training takes at least one step, not {max_steps}.")
+        schedule = replace(schedule, max_steps=max_steps)
+    spec, trials = _prepare(recordings, validation, paradigm, events, model)
+    if validation:
+        held_out = trials.recording >= len(recordings)
+        splits = [(~held_out, held_out)]
+    else:
+        splits = _folds(trials)
+    _check_classes(spec, trials, splits)
+
+    with gpu_memory(), torch.random.fork_rng([where] if where.type == "cuda" else []):
+        torch.manual_seed(seed)
+        network, check = _fit(spec, trials, splits, schedule, seed, where, not validation, progress)
+        return Decoder(replace(spec, seed=seed, validation=check), network)
+
+
+def _prepare(
+    recordings: Sequence[Recording],
+    validation: Sequence[Recording],
+    paradigm: str,
+    events: Mapping[str, str] | None,
+    model: str,
+) -> tuple[DecoderSpec, TrialSet]:
+    """Describe the decoder from the training recordings alone, and cut the trials of all."""
+    everything = [*recordings, *validation]
+    check_distinct(everything)
+    first = recordings[0]
+    event_map = resolve_events(recordings, events)
+    preprocessing = Preprocessing.from_preset(PRESETS[paradigm], first.sfreq)
+    conformed = [conform(recording, first.ch_names, first.sfreq) for recording in everything]
+    filtered = [band_pass(recording.data, preprocessing) for recording in conformed]
+    spread = robust_spread(filtered[: len(recordings)], preprocessing.decim)
+
+    alive = spread > 1e-3 * np.median(spread)
+    if not alive.any():
+        raise InputError(f"Every channel of {first.name} is flat. Use a recording with a signal.")
+    names, notes = np.array(first.ch_names), []
+    if not alive.all():
+        notes.append(f"Flat channels were left out of the decoder: {listing(names[~alive])}.")
+        filtered = [data[alive] for data in filtered]
+    spec = DecoderSpec(
+        model=model,
+        paradigm=paradigm,
+        ch_names=tuple(names[alive].tolist()),
+        spread_uv=spread[alive],
+        preprocessing=preprocessing,
+        event_map=event_map,
+        classes=tuple(dict.fromkeys(event_map.values())),
+        trained_on=tuple(recording.source for recording in everything),
+    )
+    trials = cut_trials(spec, conformed, filtered)
+    if trials.n_artefacts:
+        notes.append(f"{trials.n_artefacts} trial(s) with artefacts were left out of training.")
+    return replace(spec, notes=tuple(notes)), trials
+
+
+def _folds(trials: TrialSet) -> list[Split]:
+    """Each class's trials in contiguous blocks. No fitted trial overlaps a held-out one."""
+    fold = np.empty(len(trials.labels), np.intp)
+    for label in np.unique(trials.labels):
+        members = np.flatnonzero(trials.labels == label)
+        fold[members] = np.arange(len(members)) * N_FOLDS // len(members)
+    splits: list[Split] = []
+    for number in reversed(range(N_FOLDS)):
+        splits.append((trials.apart_from(fold == number), fold == number))
+        if np.bincount(trials.labels[fold >= number], minlength=2).min() >= _PLENTY:
+            break
+    return splits
+
+
+def _check_classes(spec: DecoderSpec, trials: TrialSet, splits: Sequence[Split]) -> None:
+    counts = np.bincount(trials.labels, minlength=len(spec.classes))
+    for label, name in enumerate(spec.classes):
+        fitted = all((trials.labels[fit] == label).any() for fit, _ in splits)
+        if counts[label] < N_FOLDS or not fitted:
+            raise InputError(
+                f"Class {name!r} has {counts[label]} usable trial(s), too few to train and "
+                f"validate on: it needs at least {N_FOLDS} that do not overlap others. "
+                "Add recordings, or choose the classes with --events."
+            )
+    if not all(held_out.any() for _, held_out in splits):
+        raise InputError("Every validation trial is an artefact. Validate on other recordings.")
+
+
+def _fit(
+    spec: DecoderSpec,
+    trials: TrialSet,
+    splits: Sequence[Split],
+    schedule: Schedule,
+    seed: int,
+    device: torch.device,
+    refit: bool,
+    progress: Progress,
+) -> tuple[Network, Validation]:
+    rng = np.random.default_rng(seed)
+    networks = [build_network(spec).to(device) for _ in range(len(splits) + 1)]
+    windows = torch.from_numpy(trials.windows).to(device)
+    labels = torch.from_numpy(trials.labels[trials.trial]).to(device)
+    prepared = MODELS[spec.model].prepare(windows)
+
+    def start(fitted: NDArray[np.bool_]) -> Fit:
+        return Fit(networks.pop(), prepared, labels, trials.windows_of(fitted), schedule, rng)
+
+    fits = [start(fitted) for fitted, _ in splits]
+    held_out = [trials.decisive[mask] for _, mask in splits]
+    truth = labels[np.concatenate(held_out)]
+    share = len(fits) / (len(fits) + refit)
+    stop = stop_early(
+        fits, [windows[index] for index in held_out], truth, schedule, part(progress, 0, share)
+    )
+    actual, decided = truth.cpu().numpy(), stop.logits.argmax(1).cpu().numpy()
+    check = Validation(
+        n_trials=len(actual),
+        rca=float(np.mean(actual == decided)),
+        bca=balanced_accuracy(actual, decided),
+        p_value=chance_p_value(actual, decided),
+        steps=stop.steps,
+    )
+
+    if refit:
+        final = start(np.ones(len(trials.labels), bool))
+        for done in range(0, stop.steps, schedule.check_every):
+            progress(share + (1 - share) * done / stop.steps, "fitting to all trials")
+            final.advance(min(schedule.check_every, stop.steps - done))
+    else:
+        final = fits[0]
+        final.network.load_state_dict(stop.weights[0])
+    final.calibrate()
+    progress(1.0, f"held-out balanced accuracy {check.bca:.2f}")
+    return final.network, check

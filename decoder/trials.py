@@ -1,0 +1,164 @@
+"""Labelled windows from whole recordings, for training and crafting."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core import InputError, Recording
+from ..core.channels import match_rate
+from ..core.errors import find_name, listing
+from .preprocessing import PRESETS
+from .spec import DecoderSpec
+
+ARTEFACT_SPREADS = 10.0  # a window whose root mean square exceeds this is not EEG
+_ENOUGH_WINDOWS = 2400  # with many trials, fewer windows are cut from each
+_NOT_CUES = ("bad", "edge", "boundary", "new segment")
+
+
+@dataclass(frozen=True, eq=False)
+class TrialSet:
+    """Trials in time order, with several overlapping windows from each."""
+
+    windows: NDArray[np.float32]  # (n_windows, n_channels, n_times), in spreads
+    trial: NDArray[np.intp]  # (n_windows,), the trial of each window
+    decisive: NDArray[np.intp]  # (n_trials,), the window that each trial is decided on
+    labels: NDArray[np.intp]  # (n_trials,), index into the classes
+    recording: NDArray[np.intp]  # (n_trials,), index into the recordings
+    cue: NDArray[np.intp]  # (n_trials,), position in that recording
+    reach: int  # raw samples: trials whose cues are nearer than this share samples
+    n_artefacts: int  # trials left out
+
+    def windows_of(self, trials: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.flatnonzero(trials[self.trial])
+
+    def apart_from(self, trials: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The trials that share no sample with any of ``trials``; both are masks."""
+        place = self.recording * 2**40 + self.cue
+        held = place[trials]
+        before = np.searchsorted(held, place - self.reach, side="right")
+        return before == np.searchsorted(held, place + self.reach, side="left")
+
+
+def resolve_events(
+    recordings: Sequence[Recording], events: Mapping[str, str] | None
+) -> dict[str, str]:
+    """The class of each event label, as the recordings spell it. None takes every label."""
+    labels = sorted({event.label for recording in recordings for event in recording.events})
+    if not labels:
+        names = listing(recording.name for recording in recordings)
+        raise InputError(f"There are no events in {names}. Use recordings with cues.")
+    if events is None:
+        event_map = {name: name for name in labels if not name.casefold().startswith(_NOT_CUES)}
+    else:
+        event_map = {find_name("event", label, labels): name for label, name in events.items()}
+        if len(event_map) < len(events):
+            raise InputError("--events names one label twice. Keep one.")
+    if len(set(event_map.values())) < 2:
+        raise InputError(
+            f"A decoder needs at least two classes, but got {listing(set(event_map.values()))}. "
+            f"Name them with --events; the labels are {listing(labels)}."
+        )
+    return event_map
+
+
+def conform(recording: Recording, ch_names: Sequence[str], sfreq: float) -> Recording:
+    """The recording with a decoder's channels in its order, or an error if it cannot be decoded."""
+    recording = recording.pick(ch_names, needed_by="the decoder")
+    match_rate(sfreq, recording.sfreq, needed_by="the decoder", source=recording.name)
+    finite = np.isfinite(recording.data)
+    if not finite.all():
+        channels = listing(np.array(ch_names)[~finite.all(axis=1)])
+        first = (recording.start + np.argmin(finite.all(axis=0))) / sfreq
+        raise InputError(
+            f"{recording.name} has missing values (NaN or infinity) in {channels}, the first at "
+            f"{first:.2f} s. Interpolate or crop them."
+        )
+    return recording
+
+
+def check_signal(spec: DecoderSpec, spread_uv: NDArray[np.float32], source: str) -> None:
+    """Refuse a signal so unlike the training data in size that decisions would mean nothing."""
+    ratio = spread_uv / spec.spread_uv
+    if not 0.02 < (typical := float(np.median(ratio))) < 50:
+        raise InputError(
+            f"The signal in {source} is {typical:.2g} times the size of the decoder's training "
+            "data. Check that the file states its unit correctly."
+        )
+    if (flat := ratio < 1e-3).any():
+        raise InputError(
+            f"In {source}, {listing(np.array(spec.ch_names)[flat])} is flat, and the decoder "
+            "relies on it. Interpolate it, or train a decoder without it."
+        )
+
+
+def is_artefact(windows: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Which windows (..., n_channels, n_times), in spreads, hold a transient or no signal."""
+    power = np.einsum("...ct,...ct->...", windows, windows) / np.prod(windows.shape[-2:])
+    return ~((power > 1e-6) & (power < ARTEFACT_SPREADS**2))
+
+
+def no_trials(spec: DecoderSpec, recording: Recording) -> InputError:
+    seconds = (spec.offset + spec.preprocessing.span) / spec.sfreq
+    return InputError(
+        f"{recording.name} has no whole trial: the decoder needs one of the events "
+        f"{listing(spec.event_map)} with {seconds:g} s of signal after it, and the file's events "
+        f"are {listing(recording.event_counts())}. Use a recording of the same task."
+    )
+
+
+def _window_offsets(spec: DecoderSpec, n_trials: int) -> NDArray[np.intp]:
+    """Where a trial's windows start, in raw samples from its cue. The decisive one is first."""
+    preset = PRESETS[spec.paradigm]
+    first, last = preset.training_starts
+    count = min(round((last - first) / preset.training_step) + 1, _ENOUGH_WINDOWS // n_trials)
+    shifts = (np.linspace(first, last, count if count > 1 else 0) - preset.window[0]) * spec.sfreq
+    others = np.setdiff1d(np.round(shifts).astype(np.intp), [0])
+    return spec.offset + np.concatenate([[0], others]).astype(np.intp)
+
+
+def cut_trials(
+    spec: DecoderSpec, recordings: Sequence[Recording], filtered: Sequence[NDArray[np.float32]]
+) -> TrialSet:
+    """Cut every whole trial from the ``filtered`` recordings, leaving out artefacts."""
+    span = spec.preprocessing.span
+    found = []
+    for index, recording in enumerate(recordings):
+        cues = [
+            (index, sample, spec.classes.index(spec.event_map[label]))
+            for sample, label in recording.events
+            if label in spec.event_map and sample + spec.offset + span <= recording.stop
+        ]
+        if not cues:
+            raise no_trials(spec, recording)
+        found += cues
+
+    offsets = _window_offsets(spec, len(found))
+    windows = np.empty((len(found) * len(offsets), len(spec.ch_names), spec.n_times), np.float32)
+    kept, sizes, n_windows = [], [], 0
+    for index, cue, label in found:
+        data, starts = filtered[index], cue - recordings[index].start + offsets
+        starts = starts[(starts >= 0) & (starts + span <= data.shape[1])]
+        cut = windows[n_windows : n_windows + len(starts)]
+        for window, start in zip(cut, starts, strict=True):
+            np.divide(data[:, start : start + span : spec.decim], spec.spread_uv[:, None], window)
+        if not is_artefact(cut).any():
+            kept.append((index, cue, label))
+            sizes.append(len(cut))
+            n_windows += len(cut)
+    if not kept:
+        names = listing(recording.name for recording in recordings)
+        raise InputError(f"Every trial of {names} is flat or swamped by artefacts. Clean it first.")
+
+    of_recording, of_cue, labels = np.array(kept, np.intp).T
+    return TrialSet(
+        windows=windows[:n_windows],
+        trial=np.repeat(np.arange(len(kept)), sizes),
+        decisive=np.cumsum([0, *sizes[:-1]]),
+        labels=labels,
+        recording=of_recording,
+        cue=of_cue,
+        reach=int(np.ptp(offsets)) + span,
+        n_artefacts=len(found) - len(kept),
+    )

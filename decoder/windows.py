@@ -1,0 +1,95 @@
+"""Cutting a stream into windows. Offline evaluation and the decoder service both use this."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core import Chunk, Event
+from ..core.channels import match_channels, match_rate
+from ..core.recording import SeamDetector
+from .preprocessing import BandPass
+from .spec import DecoderSpec
+
+HOP_SECONDS = 0.25  # between sliding windows
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """What one decision is taken on: a cue-locked `trial`, or a sliding `window`."""
+
+    kind: Literal["trial", "window"]
+    start: int  # positions in the source recording
+    stop: int
+    cue: int | None  # a trial's cue
+    label: str | None  # a trial's true class
+    data: NDArray[np.float32]  # (n_channels, n_times), band-passed, in spreads
+
+
+class Windower:
+    """Filters each sample of a stream once and cuts windows. The chunk sizes change nothing.
+
+    No window spans a seam: the filter restarts there, and unfinished trials are dropped.
+    """
+
+    def __init__(
+        self,
+        spec: DecoderSpec,
+        ch_names: tuple[str, ...],
+        sfreq: float,
+        *,
+        sliding: bool = True,
+        source: str = "the stream",
+    ) -> None:
+        self._rows = match_channels(spec.ch_names, ch_names, needed_by="the decoder", source=source)
+        match_rate(spec.sfreq, sfreq, needed_by="the decoder", source=source)
+        self._spec = spec
+        self._span = spec.preprocessing.span
+        self._hop = max(1, round(HOP_SECONDS * spec.sfreq)) if sliding else 0
+        self._filter = BandPass(spec.preprocessing)
+        self._seams = SeamDetector()
+        self._cues: deque[Event] = deque()
+        self._buffer = np.empty((len(self._rows), 4 * self._span), np.float32)
+        self._first = self._stop = 0  # the positions that the buffer holds
+        self._next_start = 0  # of the next sliding window
+
+    def push(self, chunk: Chunk) -> list[Window]:
+        """The windows that this chunk completes, in the order of their last samples."""
+        if chunk.stop == chunk.start:
+            return []
+        if self._seams.is_seam(chunk):
+            self._filter.restart()
+            self._cues.clear()
+            self._first = self._stop = self._next_start = chunk.start
+        self._append(self._filter.push(chunk.data[self._rows]) / self._spec.spread_uv[:, None])
+        self._cues.extend(event for event in chunk.events if event.label in self._spec.event_map)
+
+        windows = []
+        offset, last_start = self._spec.offset, self._stop - self._span
+        while self._cues and self._cues[0].sample + offset <= last_start:
+            cue, label = self._cues.popleft()
+            windows.append(self._cut(cue + offset, cue, self._spec.event_map[label]))
+        while self._hop and self._next_start <= last_start:
+            windows.append(self._cut(self._next_start, None, None))
+            self._next_start += self._hop
+        return sorted(windows, key=lambda window: window.stop)
+
+    def _append(self, data: NDArray[np.float32]) -> None:
+        held, n_new = self._stop - self._first, data.shape[1]
+        if held + n_new > self._buffer.shape[1]:
+            # Every unfinished window starts within the last span.
+            kept = self._buffer[:, max(0, held - self._span) : held]
+            held = kept.shape[1]
+            self._buffer = np.empty((len(data), 4 * self._span + n_new), np.float32)
+            self._buffer[:, :held] = kept
+            self._first = self._stop - held
+        self._buffer[:, held : held + n_new] = data
+        self._stop += n_new
+
+    def _cut(self, start: int, cue: int | None, label: str | None) -> Window:
+        first = start - self._first
+        data = self._buffer[:, first : first + self._span : self._spec.decim].copy()
+        kind: Literal["trial", "window"] = "window" if cue is None else "trial"
+        return Window(kind, start, start + self._span, cue, label, data)

@@ -1,0 +1,39 @@
+"""What a caller can choose about crafting."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..core import InputError
+from ..core.errors import unknown
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What one template should do, and how large it may be."""
+
+    target: str | None = None  # a class; None just changes the decision
+    xi: float = 0.2
+
+
+@dataclass(frozen=True)
+class Tlm:
+    """The optimiser of TLM-UAP. Steps are optimiser steps."""
+
+    batch_size: int = 64
+    learning_rate: float = 0.3  # in units of xi
+    decay_steps: float = 50.0  # the rate is divided by 1 + steps / decay_steps
+    max_steps: int = 600
+    check_every: int = 25
+    patience: int = 100  # steps without a gain on the validation trials
+    min_gain: float = 0.002  # in the mean probability of success
+    penalty: Literal["l1", "l2"] | None = None  # the mean of |v| or of v squared
+    weight: float = 0.0  # the paper's alpha
+
+    def __post_init__(self) -> None:
+        for name in ("batch_size", "learning_rate", "decay_steps", "max_steps", "check_every"):
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} must be above 0, not {getattr(self, name)}.")
+        if self.penalty not in (None, "l1", "l2"):
+            raise unknown("penalty", self.penalty, ("l1", "l2"))
+        if not 0 <= self.weight < float("inf"):
+            raise InputError(f"The penalty's weight must be 0 or more, not {self.weight}.")
