@@ -45,7 +45,7 @@ class Fit:
         schedule: Schedule,
         rng: np.random.Generator,
     ) -> None:
-        """``prepared`` comes from ``Network.prepare``; ``index`` picks its windows to learn from."""
+        """``prepared`` is from ``Network.prepare``; ``index`` picks the windows to learn from."""
         self.network = network.train()
         self._trainer = network.bind(prepared)
         self._labels = labels

@@ -4,8 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+
+from neurojam.core import Event, Recording
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -40,3 +43,33 @@ def chromium():
 @pytest.fixture(scope="session")
 def mosquitto():
     return _program("mosquitto")
+
+
+@pytest.fixture(scope="session")
+def toy_recording():
+    """Makes a simulated recording that is easy to learn: each class has its own loud channel."""
+
+    def make(seed=0, *, n_trials=24, sfreq=128.0, n_channels=4, every=4.5, strength=8.0):
+        rng = np.random.default_rng(seed)
+        cues = np.round((1 + every * np.arange(n_trials)) * sfreq).astype(int)
+        data = 10 * rng.standard_normal((n_channels, cues[-1] + round(5 * sfreq)))
+        labels = rng.permutation(np.arange(n_trials) % 2)
+        time = np.arange(round(4 * sfreq)) / sfreq
+        for cue, label in zip(cues, labels, strict=True):
+            rhythm = strength * np.sin(2 * np.pi * 12 * time + rng.uniform(0, 7))
+            data[label, cue : cue + len(time)] += rhythm
+        events = tuple(
+            Event(int(cue), "ab"[label]) for cue, label in zip(cues, labels, strict=True)
+        )
+        names = tuple(f"C{row + 1}" for row in range(n_channels))
+        return Recording(f"toy{seed}", data.astype(np.float32), sfreq, names, events, True)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def toy_decoder(toy_recording):
+    """An EEGNet trained on ``toy_recording(0)``."""
+    from neurojam.decoder import train
+
+    return train([toy_recording(0)], max_steps=60, device="cpu")

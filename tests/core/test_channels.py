@@ -1,0 +1,29 @@
+import pytest
+
+from neurojam.core import InputError
+from neurojam.core.channels import match_channels, match_rate
+
+SIDES = {"needed_by": "the decoder", "source": "run.edf"}
+
+
+def test_order_case_and_decoration_do_not_matter():
+    offered = ["EEG CZ-Ref", "ECG", "fc5", "C3.."]
+    assert match_channels(["Fc5.", "C3", "Cz"], offered, **SIDES).tolist() == [2, 3, 0]
+
+
+def test_missing_channels_are_named():
+    with pytest.raises(InputError, match=r"needs C4, which run\.edf lacks"):
+        match_channels(["C3", "C4"], ["C3", "Cz"], **SIDES)
+
+
+def test_an_ambiguous_name_is_not_guessed():
+    with pytest.raises(InputError, match="could be any of"):
+        match_channels(["C3"], ["c3", "C3."], **SIDES)
+    with pytest.raises(InputError, match="same channel"):
+        match_channels(["c3", "C3."], ["C3"], **SIDES)
+
+
+def test_rates_match_up_to_rounding():
+    match_rate(250, 250.0001, **SIDES)
+    with pytest.raises(InputError, match=r"250 Hz, but run\.edf has 256 Hz"):
+        match_rate(250, 256, **SIDES)

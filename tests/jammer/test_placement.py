@@ -1,0 +1,69 @@
+"""Crafting must see exactly the perturbation that the renderer and the filter produce."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from neurojam.core import Event
+from neurojam.decoder import DecoderSpec, Windower
+from neurojam.decoder.preprocessing import PRESETS, Preprocessing
+from neurojam.jammer import Renderer, noise_like
+from neurojam.jammer.crafting import blank_template
+from neurojam.jammer.placement import CueLocked, Repeating, Scattered
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(params=[("mi", 160.0), ("p300", 250.0)])
+def bench(request, toy_recording):
+    """A silent recording with irregular, overlapping cues, and a decoder's description."""
+    paradigm, sfreq = request.param
+    recording = toy_recording(n_trials=12, sfreq=sfreq)
+    cues = 2000 + np.cumsum(np.random.default_rng(0).integers(30, 90, 12))
+    events = tuple(Event(int(cue), "ab"[cue % 2]) for cue in cues)
+    recording = replace(recording, data=np.zeros_like(recording.data), events=events)
+    preprocessing = Preprocessing.from_preset(PRESETS[paradigm], sfreq)
+    spread, classes = np.array([3, 4, 5, 6], np.float32), {"a": "a", "b": "b"}
+    spec = DecoderSpec(
+        "eegnet", paradigm, recording.ch_names, spread, preprocessing, classes, ("a", "b")
+    )
+    return spec, recording
+
+
+def streamed(spec, recording, template, sliding=False):
+    (chunk,) = recording.chunks(10**6)
+    jammed = Renderer(template, spec.ch_names, spec.sfreq).push(chunk)
+    return Windower(spec, spec.ch_names, spec.sfreq, sliding=sliding).push(jammed)
+
+
+def test_free(bench):
+    spec, recording = bench
+    template = noise_like(blank_template(spec, "free", "stream", n_samples=75))
+    placement = Repeating(template, spec, CPU)
+    for window in streamed(spec, recording, template):
+        delta = placement.at(torch.from_numpy(template.pattern)[None], window.start % 75)
+        np.testing.assert_allclose(delta[0], window.data, atol=0.01)
+
+
+def test_locked_with_overlapping_copies(bench):
+    spec, recording = bench
+    template = noise_like(blank_template(spec, "locked", "stream"))
+    cues = np.array([event.sample for event in recording.events])
+    examples = SimpleNamespace(device=CPU, cue=cues, recording=np.zeros_like(cues))
+    placement = CueLocked(template, spec, examples, [recording])
+    delta, which = placement(torch.from_numpy(template.pattern)[None], np.arange(12), None)
+    expected = [window.data for window in streamed(spec, recording, template)]
+    np.testing.assert_allclose(delta[0, which], expected, atol=0.01)
+
+
+def test_mini_has_the_power_that_it_has_on_the_stream(bench):
+    spec, recording = bench
+    template = noise_like(blank_template(spec, "mini", "stream"))
+    placement, rng = Scattered(template, spec, CPU), np.random.default_rng(0)
+    patterns = torch.from_numpy(template.pattern)[None]
+    drawn = torch.cat([placement(patterns, None, rng)[0] for _ in range(300)])
+    expected = np.mean([w.data**2 for w in streamed(spec, recording, template, sliding=True)])
+    assert float(drawn.square().mean()) == pytest.approx(expected, rel=0.12)
