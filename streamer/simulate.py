@@ -17,7 +17,7 @@ MARGIN_S = 5.0  # before the first cue and after the last
 BACKGROUND_UV = 12.0
 SENSOR_NOISE_UV = 1.0
 
-Signal = NDArray[np.float64]
+Signal = NDArray[np.floating]
 
 _MOTOR_CAP = (
     *("Fz", "FC3", "FC1", "FCz", "FC2", "FC4"),

@@ -43,7 +43,7 @@ class Head:
         """The scalp pattern of a blink, shape (n_channels,), as a share of its size at Fpz."""
         return np.exp(-2.2 * np.linalg.norm(self._electrodes - direction("Fpz"), axis=1))
 
-    def background(self) -> NDArray[np.float64]:
+    def background(self) -> NDArray[np.floating]:
         """Mixes independent unit signals as scattered sources would, (n_channels, n_channels).
 
         The channels come out with a variance of 1 on average.

@@ -1,0 +1,90 @@
+"""``neurojam demo``: from recordings, or from nothing, to a live page."""
+
+import os
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import typer
+
+from ..core.bench import free_port
+from .options import Device, Events, Seed, parse_events
+from .output import err, out, warn
+from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, Port
+
+
+def demo(
+    recordings: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[RECORDING]...",
+            help="EEG files of one person. The last is held out and replayed; of a single one, "
+            "its last third. With none, a simulated subject.",
+        ),
+    ] = None,
+    events: Events = None,
+    paradigm: Annotated[
+        Literal["mi", "p300", "ern"] | None,
+        typer.Option(case_sensitive=False, help="By default mi, or a simulated source's own."),
+    ] = None,
+    model: Annotated[str, typer.Option(help="The network, as for `train`.")] = "eegnet",
+    port: Port = DEFAULT_PORT,
+    speed: Annotated[float, typer.Option(help="How many times faster than real time.")] = 1.0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open the page.")] = False,
+    home: Home = DEFAULT_HOME,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Train a decoder, craft templates, and attack a replay of held-out EEG on a live page."""
+    from ..core.pipeline import launch
+    from ..streamer import read_recording
+    from ..streamer.replay import check_speed
+    from .demo_kit import Settings, hold_out, prepare
+
+    free_port(port)
+    check_speed(speed)
+    classes, home = parse_events(events), home.expanduser().absolute()
+    sources = recordings or [f"simulated:{paradigm or 'mi'}"]
+    training, held_out = hold_out([read_recording(source) for source in sources])
+    own_paradigm = held_out.name.split(":")[1].lower() if held_out.simulated else "mi"
+
+    if held_out.simulated:
+        err.print("The EEG is simulated. Name recordings to use real EEG.")
+    settings = Settings(paradigm or own_paradigm, classes, model, seed, device)
+    kit = prepare(training, held_out, settings, home)
+    err.print(
+        f"{'Reusing' if kit.reused else 'Kept'} the decoder and templates in {kit.decoder.parent}"
+    )
+    for message in kit.warnings:
+        warn(message)
+
+    options = [f"--template={path}" for path in kit.templates]
+    options += [f"--note={message}" for message in kit.warnings]
+    span = f"{held_out.start / held_out.sfreq:.0f} to {held_out.stop / held_out.sfreq:.0f} s"
+    err.print(f"Replaying {held_out.name}, {span}, which was neither trained nor crafted on.")
+    with (
+        suppress(KeyboardInterrupt),
+        launch(
+            kit.decoder,
+            sources[-1:],
+            home=home,
+            serve_options=options,
+            port=port,
+            start=held_out.start,
+            speed=speed,
+            loop=True,
+            device=device,
+        ) as pipeline,
+    ):
+        out.print(f"The bench is live at {pipeline.url} (Ctrl-C stops it)", style="bold")
+        if not no_browser:
+            _open(pipeline.url)
+        pipeline.wait()
+
+
+def _open(url: str) -> None:
+    # With no desktop, Python would start a text browser in this terminal.
+    if sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

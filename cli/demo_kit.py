@@ -1,0 +1,160 @@
+"""What the demo runs on: its split of the data, and the decoder and templates made from it."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from ..core import InputError, Recording, Template
+from ..core.channels import canonical, match_channels, match_rate
+from ..core.fetch import file_hash
+from ..core.files import write_atomically
+from ..dashboard.store import SUFFIX, slug
+from .output import progress_bar
+
+_DECODER = f"decoder{SUFFIX}"
+_MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Settings:
+    paradigm: str
+    events: Mapping[str, str] | None
+    model: str
+    seed: int
+    device: str
+
+
+@dataclass(frozen=True)
+class Kit:
+    decoder: Path
+    templates: list[Path]
+    warnings: list[str]
+    reused: bool
+
+
+def hold_out(recordings: Sequence[Recording]) -> tuple[list[Recording], Recording]:
+    """The data to train and craft on, and the last recording or the last third of a single one."""
+    *others, last = recordings
+    if not others:
+        split = last.start + 2 * last.n_times // 3
+        return [last.crop(last.start, split)], last.crop(split, last.stop)
+    for other in others:
+        if _same_signal(other, last):
+            raise InputError(
+                f"{last.name} is held out for the replay, but {other.name} holds the same signal "
+                "and would be trained on. Give each recording once."
+            )
+    sides = {"needed_by": others[0].name, "source": last.name}
+    match_channels(others[0].ch_names, last.ch_names, **sides)
+    match_rate(others[0].sfreq, last.sfreq, **sides)
+    return others, last
+
+
+def _same_signal(first: Recording, second: Recording) -> bool:
+    """Whether two recordings open alike: also a copy in another format, or a shortened one."""
+    n_times = min(first.n_times, second.n_times)
+    rows = {canonical(name): row for row, name in enumerate(second.ch_names)}
+    pairs = [
+        (signal[:n_times], second.data[rows[canonical(name)], :n_times])
+        for name, signal in zip(first.ch_names, first.data, strict=True)
+        if canonical(name) in rows
+    ]
+    # The steps between samples ignore offsets and slow drifts, which separate runs may share.
+    return bool(pairs) and all(
+        np.abs(np.diff(a - b)).sum() <= 0.02 * np.abs(np.diff(a)).sum() for a, b in pairs
+    )
+
+
+def prepare(
+    training: Sequence[Recording], held_out: Recording, settings: Settings, home: Path
+) -> Kit:
+    """The kit for this data and these settings: the one kept in ``home``, or a new one."""
+    folder = home / "demo" / _key([*training, held_out], settings)
+    if kit := _load(folder):
+        return kit
+    write_atomically(folder.parent / "README.txt", b"Made by `neurojam demo`. Safe to delete.\n")
+    files, warnings = _make(training, held_out, settings)
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    hashes = {name: file_hash(content) for name, content in files.items()}
+    manifest = {"files": hashes, "warnings": warnings}
+    write_atomically(folder / _MANIFEST, json.dumps(manifest, indent=2).encode())
+    return _kit(folder, list(files), warnings, reused=False)
+
+
+def _key(recordings: Sequence[Recording], settings: Settings) -> str:
+    """A hash of all that shapes the kit: the data, the settings, and the code that makes it."""
+    digests = [recording.digest for recording in recordings]
+    key = hashlib.sha256(json.dumps([digests, asdict(settings), version("torch")]).encode())
+    here = Path(__file__)
+    packages = [here.parents[1] / name for name in ("core", "decoder", "jammer")]
+    for path in [here, *sorted(path for folder in packages for path in folder.rglob("*.py"))]:
+        key.update(path.read_bytes())
+    return key.hexdigest()[:16]
+
+
+def _kit(folder: Path, names: Sequence[str], warnings: list[str], *, reused: bool) -> Kit:
+    templates = [folder / name for name in names if name != _DECODER]
+    return Kit(folder / _DECODER, templates, warnings, reused)
+
+
+def _load(folder: Path) -> Kit | None:
+    """The kit in a folder, if it is whole. The manifest is written last."""
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        hashes = manifest["files"]
+        if all(file_hash((folder / name).read_bytes()) == hashes[name] for name in hashes):
+            return _kit(folder, list(hashes), manifest["warnings"], reused=True)
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    return None
+
+
+def _make(
+    training: Sequence[Recording], held_out: Recording, settings: Settings
+) -> tuple[dict[str, bytes], list[str]]:
+    """Each file's bytes, by its path within the kit, and the warnings about the decoder."""
+    from ..audit import evaluate
+    from ..decoder import train
+    from ..jammer import Goal, craft, craft_many
+
+    with progress_bar("Training the decoder") as progress:
+        decoder = train(training, **asdict(settings), progress=progress)
+    spec, seed = decoder.spec, settings.seed
+    # The held-out data is only checked here. Nothing that is made depends on it.
+    warnings = spec.warnings() + evaluate(decoder, [held_out]).warnings
+
+    with progress_bar("Crafting a template for each class") as progress:
+        goals = [Goal(name) for name in spec.classes]
+        targeted = craft_many(decoder, training, goals, seed=seed, progress=progress)
+    counts = Counter(spec.event_map.get(label) for each in training for _, label in each.events)
+    rarest = min(spec.classes, key=counts.__getitem__)
+    with progress_bar("Crafting a mini template") as progress:
+        mini = craft(decoder, training, target=rarest, timing="mini", seed=seed, progress=progress)
+    noise = craft(decoder, training, method="noise", seed=seed)
+
+    files = {_DECODER: decoder.to_bytes()}
+    for name, template in name_templates(targeted, {"mini": mini, "noise": noise}).items():
+        files[f"templates/{name}{SUFFIX}"] = template.to_bytes()
+    return files, warnings
+
+
+def name_templates(
+    targeted: Sequence[Template], others: Mapping[str, Template]
+) -> dict[str, Template]:
+    """Name each targeted template after its class, with a number if that name is taken."""
+    named: dict[str, Template] = {}
+    for template in targeted:
+        name = stem = slug(str(template.target))[:40].rstrip("-")
+        number = 1
+        while name in named or name in others:
+            number += 1
+            name = f"{stem}-{number}"
+        named[name] = template
+    return {**named, **others}

@@ -1,0 +1,54 @@
+"""``neurojam serve``: the dashboard service."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.bench import DEFAULT_BROKER, DEFAULT_RUN, LOOPBACK, Bench
+from ..core.processes import stop_signal
+from .options import DecoderFile
+from .output import err
+from .services import Broker, Run
+
+DEFAULT_PORT = 8000
+DEFAULT_HOME = Path("~/.neurojam")
+
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The page's port, on loopback.")]
+Home = Annotated[
+    Path,
+    typer.Option(
+        metavar="DIR", envvar="NEUROJAM_HOME", file_okay=False, help="Where files are kept."
+    ),
+]
+
+
+def serve(
+    decoder: DecoderFile,
+    template: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A template to offer, by its file's name. Repeatable."),
+    ] = None,
+    note: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="A warning to show on the page. Repeatable."),
+    ] = None,
+    port: Port = DEFAULT_PORT,
+    home: Home = DEFAULT_HOME,
+    broker: Broker = DEFAULT_BROKER,
+    run: Run = DEFAULT_RUN,
+) -> None:
+    """Serve the page and the HTTP API, and hand the other services their files."""
+    from .. import dashboard
+
+    bench = Bench(broker, run)
+    err.print(f"Starting the dashboard at http://{LOOPBACK}:{port}")
+    dashboard.serve(
+        bench,
+        decoder,
+        stop_signal(),
+        port=port,
+        home=home.expanduser(),
+        templates=template or (),
+        notes=note or (),
+    )

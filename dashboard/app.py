@@ -1,0 +1,69 @@
+"""The web application: the endpoints, the pages and the form of its errors."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from ..core import InputError
+from .control import Control
+from .errors import Refusal
+from .guard import Guard
+from .live import Feed
+from .monitor import Monitor
+from .routes import bench_routes, template_routes
+
+STATIC = Path(__file__).parent / "static"
+
+
+def create_app(monitor: Monitor, control: Control, feed: Feed) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        sending = asyncio.create_task(feed.send_states())
+        yield
+        sending.cancel()
+
+    # FastAPI's own pages at /docs and /redoc load their scripts from the internet.
+    app = FastAPI(
+        title="neurojam",
+        version=version("neurojam"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.add_middleware(Guard)
+    app.include_router(bench_routes(monitor, control, feed))
+    app.include_router(template_routes(monitor, control))
+    app.mount("/static", StaticFiles(directory=STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(STATIC / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> FileResponse:
+        return FileResponse(STATIC / "docs.html")
+
+    @app.exception_handler(Refusal)
+    async def refused(request: Request, error: Refusal) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, error.status)
+
+    @app.exception_handler(InputError)
+    async def bad_input(request: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        if isinstance(error.body, bytes):
+            fault = "The body must be JSON, sent with the header Content-Type: application/json"
+        return JSONResponse({"detail": f"{fault}. See /docs."}, 422)
+
+    return app

@@ -1,0 +1,100 @@
+"""What the page is sent over its WebSocket."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import PurePath
+
+from fastapi import WebSocket, WebSocketDisconnect
+from pydantic_core import to_json
+
+from ..core.messages import Preview
+from .monitor import Monitor
+from .stats import HORIZON_S, SPAN_S
+
+STATE_EVERY_S = 0.25
+MAX_BACKLOG = 32  # messages for one viewer; one who falls further behind misses the oldest
+
+
+class Viewer:
+    """One page's queue. Offering never waits, so a slow viewer holds up nobody."""
+
+    def __init__(self) -> None:
+        self._backlog: deque[str] = deque(maxlen=MAX_BACKLOG)
+        self._filled = asyncio.Event()
+
+    def offer(self, text: str) -> None:
+        self._backlog.append(text)
+        self._filled.set()
+
+    async def feed(self, socket: WebSocket) -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):  # The page has gone.
+            while await self._filled.wait():
+                self._filled.clear()
+                while self._backlog:
+                    await socket.send_text(self._backlog.popleft())
+
+
+class Feed:
+    """Sends every viewer the signal as it comes, and the whole state a few times a second.
+
+    No message depends on an earlier one, so a viewer may miss any. ``notes`` are shown as they are.
+    """
+
+    def __init__(self, monitor: Monitor, notes: Sequence[str] = ()) -> None:
+        self._monitor = monitor
+        self._notes = notes
+        self._viewers: set[Viewer] = set()
+
+    def on_preview(self, preview: Preview) -> None:
+        if self._viewers:
+            self._offer(to_json({"type": "signal", **preview.model_dump(mode="json")}).decode())
+
+    async def send_states(self) -> None:
+        while True:
+            await asyncio.sleep(STATE_EVERY_S)
+            if self._viewers:
+                self._offer(self._state())
+
+    async def serve(self, socket: WebSocket) -> None:
+        await socket.accept()
+        viewer = Viewer()
+        viewer.offer(self._state())
+        self._viewers.add(viewer)
+        feeding = asyncio.create_task(viewer.feed(socket))
+        try:
+            while (await socket.receive())["type"] != "websocket.disconnect":
+                pass
+        finally:
+            self._viewers.discard(viewer)
+            feeding.cancel()
+
+    def _offer(self, text: str) -> None:
+        for viewer in self._viewers:
+            viewer.offer(text)
+
+    def _state(self) -> str:
+        monitor, source = self._monitor, self._monitor.source
+        if source:
+            names = tuple(PurePath(name).name for name in source.recordings)
+            source = source.model_copy(update={"recordings": names})
+        state = {
+            "type": "state",
+            "health": monitor.health(),
+            "source": source,
+            "decoder": monitor.decoder,
+            "notes": self._notes,
+            "templates": monitor.templates(),
+            "jammer": monitor.jammer(),
+            "swaps": list(monitor.swaps),
+            "stats": monitor.stats(),
+            "window": monitor.latest.get("window"),
+            "trial": monitor.latest.get("trial"),
+            "curve": {
+                "horizon_s": HORIZON_S,
+                "span_s": SPAN_S,
+                "points": list(monitor.curve.points),
+            },
+        }
+        return to_json(state).decode()
