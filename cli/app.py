@@ -10,9 +10,12 @@ import typer
 
 from ..core import InputError
 from .craft import craft
+from .demo import demo
 from .evaluate import evaluate
 from .inspect import inspect
 from .output import err
+from .serve import serve
+from .services import broker, decode, jam, stream
 from .train import train
 
 BAD_INPUT = 2
@@ -25,10 +28,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
 app.command()(inspect)
 app.command()(train)
 app.command()(craft)
 app.command()(evaluate)
+app.command()(stream)
+app.command()(jam)
+app.command()(decode)
+app.command()(serve)
+app.command()(broker)
 
 
 def main() -> None:

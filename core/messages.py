@@ -64,6 +64,10 @@ class Status(Message):
     def subtopic(self) -> str:
         return f"status/{self.service}"
 
+    def describe(self) -> str:
+        """Such as ``waiting for the jammer``."""
+        return f"{self.state} {self.detail}".strip()
+
 
 class Source(Message):
     """From the streamer: what is replayed. Wherever this is ``simulated``, say so."""

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from .bench import Bench
 from .errors import InputError
-from .messages import HEARTBEAT_S, Message, Service, Status
+from .messages import HEARTBEAT_S, STALE_S, Message, Service, Status
 
 CONNECT_S = 3.0  # how long a broker may take to appear at the start
 RETRY_S = 0.25
@@ -33,8 +33,9 @@ class Link:
 
     ``handlers`` maps each wanted type of message to a quick function that takes one. Under
     ``async with`` they run on the caller's event loop, under ``with`` on a thread of the link's.
-    Entering returns once subscribed, or raises ``InputError`` if there is no broker. ``send`` and
-    ``report`` never block and may be called from any thread.
+    Entering returns once the broker's retained messages have been handled, or raises
+    ``InputError`` if there is no broker. ``send`` and ``report`` never block and may be called
+    from any thread.
 
     With a ``service``, its ``Status`` is ``starting`` until ``report`` changes it. Retained
     messages are sent again after a reconnection. Others wait in order while the broker is away,
@@ -50,6 +51,7 @@ class Link:
         self.bench = bench
         self.connected = False
         self._handlers = handlers
+        self._echo = bench.topic(f"echo/{uuid.uuid4().hex}")
         self._status = Status(service=service, state="starting") if service else None
         self._outbox: deque[Message] = deque(maxlen=MAX_QUEUED)
         self._retained: dict[str, Message] = {}
@@ -77,7 +79,7 @@ class Link:
             assert self._status, "only a service has a status"
             old, self._status = self._status, self._status.model_copy(update=changes)
             if (old.state, old.detail) != (self._status.state, self._status.detail):
-                log.info("%s: %s %s", old.service, self._status.state, self._status.detail)
+                log.info("%s: %s", old.service, self._status.describe())
             if old != self._status:
                 self.send(self._status)
 
@@ -156,22 +158,21 @@ class Link:
             *self.bench.address(),
             identifier=f"neurojam-{uuid.uuid4().hex[:12]}",
             will=will,
+            timeout=STALE_S,
             max_queued_incoming_messages=MAX_QUEUED,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         )
 
     async def _converse(self, client: aiomqtt.Client) -> None:
-        if self._handlers:
-            await client.subscribe(
-                [(self.bench.topic(kind.topic), kind.qos) for kind in self._handlers]
-            )
+        topics = [(self.bench.topic(kind.topic), kind.qos) for kind in self._handlers]
+        await client.subscribe([*topics, (self._echo, 1)])
+        await client.publish(self._echo, b"echo", 1)  # It comes back behind what was retained.
         with self._lock:
             self.connected = True
             if self._status:
                 self._retained[self._status.subtopic()] = self._status
             for message in list(self._retained.values()):
                 self.send(message)
-        self._subscribed.set()
         tasks = [asyncio.create_task(job(client)) for job in (self._receive, self._transmit)]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -204,6 +205,8 @@ class Link:
 
     async def _receive(self, client: aiomqtt.Client) -> None:
         async for packet in client.messages:
+            if packet.topic.value == self._echo:
+                self._subscribed.set()
             # The embedded broker also sends retained messages that were never asked for.
             for kind, handle in self._handlers.items():
                 if not packet.topic.matches(self.bench.topic(kind.topic)):

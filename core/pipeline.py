@@ -36,12 +36,12 @@ class Pipeline:
         while not until():
             self.supervisor.check(may_finish=["streamer"])
             if timeout and time.monotonic() > deadline:
-                states = "; ".join(
-                    f"{name}: {status.state} {status.detail}".strip()
-                    for name, status in self.statuses.copy().items()
-                )
-                raise TimeoutError(f"The services were not ready in {timeout:g} s ({states}).")
+                raise TimeoutError(f"Gave up waiting after {timeout:g} s ({self.describe()}).")
             time.sleep(0.02)
+
+    def describe(self) -> str:
+        statuses = self.statuses.copy()
+        return "; ".join(f"{name}: {status.describe()}" for name, status in statuses.items())
 
     def _note(self, status: Status) -> None:
         self.statuses[status.service] = status

@@ -1,0 +1,140 @@
+"""``evaluate --live``: the recordings go through the real services, each in its own process."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import httpx
+import numpy as np
+
+from ..audit import Trial
+from ..core import InputError, Progress, Recording, Template
+from ..core.messages import Decision, Decisions
+from ..core.mqtt import Link
+from ..core.pipeline import Pipeline, launch
+from ..jammer import Renderer
+from ..streamer.replay import check_speed
+
+if TYPE_CHECKING:
+    from ..decoder import Decoder
+
+STALL_S = 60.0
+
+
+@dataclass(frozen=True)
+class LiveRun:
+    trials: list[Trial]  # as the services decided them, in the order of the recordings
+    samples_sent: int
+    samples_lost: int  # sent, but not decoded on both streams
+    latency_ms: float  # median, from a window's last sample being sent to its decision
+    latency_p99_ms: float
+
+
+class _Collector:
+    """Keeps each decision once, however often the broker delivers it."""
+
+    def __init__(self) -> None:
+        self.trials: list[Decision] = []
+        self.latencies_ms: list[float] = []
+        self._seen: set[int] = set()
+
+    def add(self, message: Decisions) -> None:
+        if (key := hash(message)) not in self._seen:
+            self._seen.add(key)
+            self.trials += [item for item in message.decisions if item.kind == "trial"]
+            self.latencies_ms += [item.latency_ms for item in message.decisions]
+
+
+def replay_live(
+    decoder: "Decoder",
+    recordings: list[Recording],
+    sources: list[str],
+    template: Template | None,
+    *,
+    speed: float,
+    device: str,
+    progress: Progress,
+) -> LiveRun:
+    """Replay ``sources``, which hold ``recordings``, once through a bench of its own."""
+    check_speed(speed)
+    if template:  # What the jammer would refuse is refused before anything starts.
+        Renderer(template, recordings[0].ch_names, recordings[0].sfreq, source=recordings[0].name)
+    collector = _Collector()
+    progress(0.0, "starting the services")
+    with tempfile.TemporaryDirectory(prefix="neurojam-") as folder:
+        decoder.save(file := Path(folder) / "decoder.safetensors")
+        with (
+            launch(
+                file,
+                sources,
+                home=Path(folder) / "home",
+                start=recordings[0].start,
+                speed=speed,
+                hold=True,
+                device=device,
+            ) as pipeline,
+            Link(pipeline.bench, None, {Decisions: collector.add}),
+        ):
+            _swap_in(pipeline.url, template)
+            _follow(pipeline, collector, recordings, progress)
+            sent, decoded = (pipeline.statuses[name].samples for name in ("streamer", "decoder"))
+
+    if not collector.latencies_ms:
+        raise InputError("The recordings are shorter than the decoder's window. Use longer ones.")
+    trials = [
+        Trial(
+            recordings[item.recording].name,
+            item.cue or 0,
+            str(item.label),
+            item.clean,
+            item.jammed if template else None,
+        )
+        for item in sorted(collector.trials, key=lambda item: item.index)
+    ]
+    median, p99 = np.percentile(collector.latencies_ms, [50, 99]).tolist()
+    return LiveRun(trials, sent, sent - decoded, median, p99)
+
+
+def _swap_in(url: str, template: Template | None) -> None:
+    """Set the template through the dashboard, as a user would. Replay starts when it is in."""
+    with httpx.Client(base_url=url, trust_env=False, timeout=STALL_S) as client:
+        chosen = None
+        if template:
+            upload = {"file": ("template.safetensors", template.to_bytes())}
+            chosen = _answer(client.post("/api/templates", files=upload))["id"]
+        _answer(client.put("/api/jammer", json={"template": chosen, "gain": 1.0}))
+
+
+def _answer(response: httpx.Response) -> Any:
+    if response.status_code in (413, 422):
+        raise InputError(str(response.json()["detail"]))
+    if response.is_error:
+        raise RuntimeError(f"The dashboard answered {response.status_code}: {response.text}")
+    return response.json()
+
+
+def _follow(
+    pipeline: Pipeline, collector: _Collector, recordings: Sequence[Recording], progress: Progress
+) -> None:
+    """Wait until the decoder has had the last sample and all its decisions are here."""
+    total = sum(recording.n_times for recording in recordings)
+    decoded, deadline = 0, time.monotonic() + STALL_S
+
+    def finished() -> bool:
+        nonlocal decoded, deadline
+        streamer, decoder = pipeline.statuses["streamer"], pipeline.statuses["decoder"]
+        if decoder.samples > decoded:
+            decoded, deadline = decoder.samples, time.monotonic() + STALL_S
+            progress(decoded / total, f"{len(collector.trials)} trials")
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Replay stood still for {STALL_S:g} s ({pipeline.describe()}).")
+        return (
+            streamer.state == "finished"
+            and decoder.next_index >= streamer.next_index
+            and len(collector.latencies_ms) >= decoder.decisions
+        )
+
+    pipeline.wait(finished)

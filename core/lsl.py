@@ -1,0 +1,149 @@
+"""LSL outlets and inlets that stay on this machine and never block without a timeout."""
+
+import time
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import pylsl
+from numpy.typing import NDArray
+from pydantic import ValidationError
+from pylsl.util import LostError
+from pylsl.util import TimeoutError as LslTimeoutError
+
+from .confine import confine_discovery, confine_ports
+from .errors import InputError
+from .frames import EXTRAS, Frames, Layout
+
+BUFFER_S = 60  # of signal, at each end of a connection; beyond it LSL drops the oldest samples
+LINGER_S = 0.3  # LSL has no flush, and an outlet that closes drops what it has not sent
+SEARCH_S = 0.3
+CONNECT_S = 2.0
+MAX_PULL = 1024  # samples
+
+Stamps = NDArray[np.float64]  # (n_times,), seconds of `clock`
+clock = pylsl.local_clock
+
+
+class StreamLost(Exception):
+    """The outlet has closed, or its process has died."""
+
+
+def find(name: str) -> list[pylsl.StreamInfo]:
+    """The streams of this name on this machine."""
+    confine_discovery()
+    # XPath has no escapes, so an apostrophe is spliced in between other quotes.
+    literal = "concat('" + name.replace("'", "', \"'\", '") + "', '')"
+    return pylsl.resolve_bypred(f"name={literal}", timeout=SEARCH_S)
+
+
+def check_unused(name: str) -> None:
+    if find(name):
+        raise InputError(
+            f"The LSL stream {name} exists already. Stop the service that sends it, or give this "
+            "bench another id with --run."
+        )
+
+
+class _Outlet:
+    def __init__(self, info: pylsl.StreamInfo) -> None:
+        try:
+            self._outlet = pylsl.StreamOutlet(info, max_buffered=BUFFER_S)
+        except RuntimeError as error:
+            raise InputError(
+                f"Cannot open the LSL stream {info.name()}: all of LSL's ports are in use. "
+                "Close other streams."
+            ) from error
+        confine_ports()
+        self.uid: str = self._outlet.get_info().uid()
+
+    def has_readers(self) -> bool:
+        return self._outlet.have_consumers()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.has_readers():
+            time.sleep(LINGER_S)
+        del self._outlet
+
+
+class Outlet(_Outlet):
+    """EEG in microvolts, described as XDF does it."""
+
+    def __init__(self, name: str, layout: Layout) -> None:
+        confine_discovery()
+        n_columns = len(layout.ch_names) + len(EXTRAS)
+        info = pylsl.StreamInfo(name, "EEG", n_columns, layout.sfreq, "float32", name)
+        described = [(label, "EEG", "microvolts") for label in layout.ch_names]
+        described += [(label, "misc", "none") for label in EXTRAS[:-1]]
+        described += [(EXTRAS[-1], "stim", "none")]
+        channels = info.desc().append_child("channels")
+        for values in described:
+            channel = channels.append_child("channel")
+            for key, value in zip(("label", "type", "unit"), values, strict=True):
+                channel.append_child_value(key, value)
+        info.desc().append_child("acquisition").append_child_value("manufacturer", "neurojam")
+        info.desc().append_child_value("simulated", str(layout.simulated).lower())
+        info.desc().append_child_value("perturbed", str(layout.perturbs is not None).lower())
+        info.desc().append_child_value("neurojam", layout.model_dump_json())
+        super().__init__(info)
+
+    def push(self, frames: Frames, stamps: Stamps) -> None:
+        if len(stamps) != len(frames):  # liblsl would read past the end.
+            raise ValueError(f"{len(stamps)} timestamps for {len(frames)} samples")
+        self._outlet.push_chunk(frames, stamps.tolist())
+
+
+class MarkerOutlet(_Outlet):
+    """Events as text, the form that recorders and other programs expect."""
+
+    def __init__(self, name: str) -> None:
+        confine_discovery()
+        super().__init__(pylsl.StreamInfo(name, "Markers", 1, pylsl.IRREGULAR_RATE, "string", name))
+
+    def push(self, labels: Sequence[str], stamps: Sequence[float]) -> None:
+        for label, stamp in zip(labels, stamps, strict=True):
+            self._outlet.push_sample([label], stamp)
+
+
+class Inlet:
+    """A subscription to one outlet. It does not follow a restart, whose layout may differ."""
+
+    def __init__(self, info: pylsl.StreamInfo) -> None:
+        self.uid: str = info.uid()
+        self._inlet = pylsl.StreamInlet(info, max_buflen=BUFFER_S, recover=False, as_numpy=True)
+        self.layout = _read_layout(self._inlet.info(CONNECT_S))
+        self._inlet.open_stream(CONNECT_S)
+
+    @classmethod
+    def open(cls, name: str) -> Self | None:
+        """Subscribe to the stream of this name, if a short search finds it."""
+        for info in find(name):
+            try:
+                return cls(info)
+            except (LostError, LslTimeoutError):
+                continue
+        return None
+
+    def pull(self, timeout: float) -> tuple[Frames, Stamps]:
+        """All that has arrived, as soon as anything has. Empty after ``timeout`` seconds."""
+        try:
+            return self._inlet.pull_chunk(timeout, MAX_PULL, min_samples=1)
+        except LostError as error:
+            raise StreamLost from error
+
+
+def _read_layout(info: pylsl.StreamInfo) -> Layout:
+    try:
+        layout = Layout.model_validate_json(info.desc().child_value("neurojam"))
+        n_columns = len(layout.ch_names) + len(EXTRAS)
+        if (info.channel_count(), info.channel_format()) == (n_columns, pylsl.cf_float32):
+            return layout
+    except ValidationError:
+        pass
+    raise InputError(
+        f"The LSL stream {info.name()} has no sample index or trigger that neurojam can read. "
+        "Use a stream from `neurojam stream`."
+    )

@@ -1,0 +1,70 @@
+"""Deciding on both streams, and working out which swap each decision counts for."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ..core.frames import Layout
+from ..core.messages import Decision
+from ..core.recording import SeamDetector
+from .decoder import Decoder
+from .service_pairs import Pair
+from .windows import Window
+
+
+class Judge:
+    """Raises ``InputError`` for a stream that does not fit the decoder."""
+
+    def __init__(
+        self, decoder: Decoder, layout: Layout, source: str, clock: Callable[[], float]
+    ) -> None:
+        self._decoder, self._layout, self._clock = decoder, layout, clock
+        self._clean = decoder.windower(layout.ch_names, layout.sfreq, source=source)
+        self._jammed = decoder.windower(layout.ch_names, layout.sfreq, source=source)
+        self._seams = SeamDetector()
+        self._swap = 0
+        self._settled = 0  # the position from which a window has seen only that swap
+
+    def push(self, pairs: Iterable[Pair]) -> list[Decision]:
+        """The decisions that these samples complete, all from one call of the network."""
+        windows: list[Window] = []  # clean, jammed, clean, jammed, ...
+        due: list[tuple[float, dict[str, Any]]] = []
+        for block, clean, sent in pairs:
+            if self._seams.is_seam(clean):  # The filter restarts, so it recalls no earlier swap.
+                self._settled = clean.start
+            elif block.swap != self._swap:
+                self._settled = clean.start + self._decoder.spec.settle
+            self._swap = block.swap
+            both = zip(self._clean.push(clean), self._jammed.push(block.chunk), strict=True)
+            for window, twin in both:
+                windows += window, twin
+                last = window.stop - 1 - clean.start
+                facts = {
+                    "kind": window.kind,
+                    "index": block.first_index + last,
+                    "recording": clean.segment % self._layout.n_recordings,
+                    "segment": clean.segment,
+                    "cue": window.cue,
+                    "label": window.label,
+                    "swap": self._swap if window.start >= self._settled else None,
+                }
+                due.append((sent[last], facts))
+        if not due:
+            return []
+
+        classes = self._decoder.spec.classes
+        probabilities = self._decoder.decide(windows).reshape(len(due), 2, -1)
+        now = self._clock()
+        return [
+            Decision(
+                clean=classes[shares[0].argmax()],
+                jammed=classes[shares[1].argmax()],
+                clean_probabilities=shares[0].tolist(),
+                jammed_probabilities=shares[1].tolist(),
+                latency_ms=1e3 * (now - sent_at),
+                **facts,
+            )
+            for shares, (sent_at, facts) in zip(probabilities, due, strict=True)
+            if np.isfinite(shares).all()  # A NaN in the signal must not become the first class.
+        ]

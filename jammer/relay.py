@@ -1,0 +1,61 @@
+"""The jammer service: reads one stream and publishes it, perturbed, under a name of its own."""
+
+import threading
+from contextlib import suppress
+
+from ..core.bench import Bench
+from ..core.fetch import check_dashboard
+from ..core.frames import mark_swap
+from ..core.lsl import Inlet, Outlet, StreamLost, check_unused
+from ..core.messages import Swap, SwapConfirmed
+from ..core.mqtt import Link
+from ..core.tally import Tally
+from .relay_swaps import Swapper
+
+IDLE_S = 0.1
+
+
+class Relay:
+    """Relays the bench's raw stream, through its restarts, until ``stop`` is set."""
+
+    def __init__(self, bench: Bench, dashboard: str, stop: threading.Event) -> None:
+        check_dashboard(dashboard)
+        self._bench, self._stop = bench, stop
+        self._swapper = swapper = Swapper(
+            dashboard, lambda answer: self._link.send(answer), lambda: self._tally.next_index
+        )
+        self._link: Link = Link(
+            bench, "jammer", {Swap: swapper.on_request, SwapConfirmed: swapper.on_confirmed}
+        )
+        self._tally: Tally = Tally(self._link)
+
+    def run(self) -> None:
+        source = self._bench.stream("raw")
+        check_unused(self._bench.stream("jammed"))
+        with self._link:
+            while not self._stop.is_set():
+                self._tally.report(state="waiting", detail=f"for the stream {source}", reading=None)
+                if inlet := Inlet.open(source):
+                    with suppress(StreamLost):
+                        self._serve(inlet)
+
+    def _serve(self, inlet: Inlet) -> None:
+        self._tally.begin(inlet.layout)
+        self._swapper.begin(inlet.layout, self._stop)
+        layout = inlet.layout.model_copy(update={"perturbs": inlet.uid})
+        swapper, tally = self._swapper, self._tally
+        with Outlet(self._bench.stream("jammed"), layout) as outlet:
+            while not self._stop.is_set():
+                frames, stamps = inlet.pull(IDLE_S)
+                if len(frames):
+                    with swapper.lock:
+                        for block in layout.unpack(frames):
+                            if swapper.renderer:
+                                block.chunk.data[:] = swapper.renderer.push(block.chunk).data
+                            tally.count(block)
+                        mark_swap(frames, swapper.swap_id)
+                    outlet.push(frames, stamps)
+                if not len(frames) or tally.due():
+                    # While nobody reads our stream, the streamer should not spend its samples.
+                    reading = inlet.uid if outlet.has_readers() else None
+                    tally.report(state="running", detail="", reading=reading)

@@ -1,0 +1,111 @@
+"""Changing the running template. The slow part of a swap happens beside the stream, not in it."""
+
+import logging
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from ..core import InputError, Template
+from ..core.fetch import FetchError, fetch
+from ..core.frames import Layout
+from ..core.messages import NO_SWAP, Message, Swap, SwapConfirmed, SwapRefused
+from .render import Renderer
+
+MAX_WAITING = 16
+MAX_REMEMBERED = 4096
+RESTORE_S = 8.0  # how long a restarted jammer tries to fetch the template that it ran before
+
+OFF = Swap(id=NO_SWAP, sha256=None)
+log = logging.getLogger(__name__)
+
+
+class Swapper:
+    """Holds the swap in force. The relay uses ``swap_id`` and ``renderer`` only under ``lock``.
+
+    ``next_index`` gives, under that lock, the index of the next sample to be relayed.
+    """
+
+    def __init__(
+        self, dashboard: str, send: Callable[[Message], None], next_index: Callable[[], int]
+    ) -> None:
+        self.lock = threading.Lock()
+        self.swap_id = NO_SWAP
+        self.renderer: Renderer | None = None
+        self._dashboard, self._send, self._next_index = dashboard, send, next_index
+        self._changing = threading.Lock()  # one change at a time, be it of swap or of stream
+        self._layout: Layout | None = None
+        self._confirmed: SwapConfirmed | None = None
+        self._requests: queue.Queue[Swap] = queue.Queue(MAX_WAITING)
+        self._applied: deque[int] = deque(maxlen=MAX_REMEMBERED)
+        threading.Thread(target=self._work, name="swaps", daemon=True).start()
+
+    def on_request(self, swap: Swap) -> None:
+        try:
+            self._requests.put_nowait(swap)
+        except queue.Full:
+            reason = "The jammer has too many swaps waiting. Try again."
+            self._send(SwapRefused(id=swap.id, cause="unavailable", reason=reason))
+
+    def on_confirmed(self, confirmed: SwapConfirmed) -> None:
+        """Note what the jammer before this one was running, as the broker has retained it."""
+        if self._layout is None:
+            self._confirmed = confirmed
+
+    def begin(self, layout: Layout, stop: threading.Event) -> None:
+        """Carry the swap in force over to a new stream, or switch off and say so."""
+        with self._changing:
+            self._layout = layout
+            if self._confirmed is None:
+                return
+            swap, deadline = self._confirmed.swap, time.monotonic() + RESTORE_S
+            template = self.renderer.template if self.renderer else None
+            while True:
+                try:
+                    self._apply(swap, self._prepare(swap, template), self._confirmed.from_sample)
+                    return
+                except InputError as error:
+                    if isinstance(error, FetchError) and time.monotonic() < deadline:
+                        if stop.wait(0.25):
+                            return
+                        continue
+                    log.warning("Switched the template off. %s", error)
+                    self._apply(OFF, None)
+                    return
+
+    def _work(self) -> None:
+        while True:
+            swap = self._requests.get()
+            with self._changing:
+                self._answer(swap)
+
+    def _answer(self, swap: Swap) -> None:
+        if swap.id in self._applied:
+            if self._confirmed and self._confirmed.swap.id == swap.id:
+                self._send(self._confirmed)
+        elif self._layout is None:
+            reason = "The jammer has no stream yet. Start the streamer, then try again."
+            self._send(SwapRefused(id=swap.id, cause="unavailable", reason=reason))
+        else:
+            try:
+                self._apply(swap, self._prepare(swap))
+            except FetchError as error:
+                self._send(SwapRefused(id=swap.id, cause="unavailable", reason=str(error)))
+            except InputError as error:
+                self._send(SwapRefused(id=swap.id, cause="unfit", reason=str(error)))
+
+    def _prepare(self, swap: Swap, template: Template | None = None) -> Renderer | None:
+        assert self._layout
+        if swap.sha256 is None:
+            return None
+        template = template or Template.from_bytes(fetch(self._dashboard, swap.sha256))
+        return Renderer(template, self._layout.ch_names, self._layout.sfreq, gain=swap.gain)
+
+    def _apply(self, swap: Swap, renderer: Renderer | None, since: int | None = None) -> None:
+        with self.lock:
+            self.swap_id, self.renderer = swap.id, renderer
+            from_sample = self._next_index() if since is None else since
+        self._applied.append(swap.id)
+        self._confirmed = SwapConfirmed(swap=swap, from_sample=from_sample)
+        self._send(self._confirmed)
