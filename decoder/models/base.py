@@ -9,39 +9,78 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ...core import InputError
+from .arrays import Array
 
 # What a network's training step needs of each window. Every tensor's first axis is the window.
 Prepared = tuple[Tensor, ...]
 
+_FEW = 6  # windows that are quicker one by one in NumPy than together in torch
+
+
+def batch_size(device: torch.device) -> int:
+    """How many windows to work on at once: what stays in a CPU's cache, or fills a GPU."""
+    return 32 if device.type == "cpu" else 1024
+
+
+def batches(x: Tensor) -> tuple[Tensor, ...]:
+    return x.split(batch_size(x.device))
+
 
 class Folded(ABC):
-    """A network in inference mode, as an affine front and a small tail. A snapshot of weights."""
+    """A snapshot of a network in inference mode, as an affine front and a small tail.
 
-    device: torch.device
-    n_classes: int
+    A front's first axis is the window. Its other axes are whatever suits the tail.
+    """
 
-    @abstractmethod
-    def linear(self, x: Tensor) -> Tensor:
-        """The front without its offset: (B, C, T) to (B, maps, samples)."""
-
-    @abstractmethod
-    def front(self, x: Tensor) -> Tensor:
-        """All that comes before the first non-linearity: (B, C, T) to (B, maps, samples)."""
-
-    @abstractmethod
-    def tail(self, front: Tensor) -> Tensor:
-        """The rest: (B, maps, samples) to logits (B, K)."""
+    def __init__(self, net: "Network") -> None:
+        self.n_channels, self.n_times, self.n_classes = net.n_channels, net.n_times, net.n_classes
+        self._weight, self._bias = (p.detach().clone() for p in (net.dense.weight, net.dense.bias))
+        self.device = self._weight.device
 
     @torch.no_grad()
     def __call__(self, x: Tensor) -> Tensor:
-        """Logits (B, K) of windows (B, C, T)."""
+        """Logits (B, K) of windows (B, C, T). Working memory does not grow with B."""
+        self._check(x.shape)
         if not len(x):
             return x.new_empty(0, self.n_classes)
-        return torch.cat([self.tail(self.front(block)) for block in x.split(64)])
+        return torch.cat([self._logits(part) for part in batches(x)])
 
     def predict(self, x: NDArray[np.floating]) -> NDArray[np.float32]:
-        """Logits (B, K) of windows (B, C, T), from NumPy to NumPy."""
-        return self(torch.from_numpy(np.array(x, np.float32)).to(self.device)).cpu().numpy()
+        """The same from NumPy to NumPy, and much quicker for a few windows on a CPU."""
+        x = np.require(x, np.float32, ["C", "W"])
+        if self.device.type != "cpu" or not 0 < len(x) <= _FEW:
+            return self(torch.from_numpy(x).to(self.device)).cpu().numpy()
+        self._check(x.shape)
+        features = np.array([self._features(window) for window in x])
+        return features @ self._weight.numpy().T + self._bias.numpy()
+
+    @abstractmethod
+    def front(self, x: Tensor) -> Tensor:
+        """All that comes before the first non-linearity, for windows (B, C, T)."""
+
+    @abstractmethod
+    def linear(self, x: Tensor) -> Tensor:
+        """``front(x) - front(0)``, differentiable."""
+
+    @abstractmethod
+    def tail(self, front: Tensor) -> Tensor:
+        """Logits (B, K) of fronts, differentiable. May overwrite them."""
+
+    @abstractmethod
+    def _logits(self, x: Tensor) -> Tensor:
+        """``tail(front(x))``, without laying the front out window by window."""
+
+    @abstractmethod
+    def _features(self, window: Array) -> Array:
+        """The dense layer's input for one window (C, T), in NumPy, whose calls cost far less."""
+
+    def _check(self, shape: tuple[int, ...]) -> None:
+        if shape[1:] != (self.n_channels, self.n_times):
+            expected = f"(B, {self.n_channels}, {self.n_times})"
+            raise ValueError(f"expected windows of shape {expected}, got {tuple(shape)}")
+
+    def _classify(self, features: Tensor) -> Tensor:
+        return nn.functional.linear(features, self._weight, self._bias)
 
 
 class Trainer(ABC):
@@ -49,7 +88,10 @@ class Trainer(ABC):
 
     @abstractmethod
     def __call__(self, index: Tensor) -> Tensor:
-        """Logits (B, K) of ``windows[index]``, with dropout and batch statistics."""
+        """Logits (B, K) of ``windows[index]``, with dropout and batch statistics.
+
+        A bias that a batch norm cancels has a gradient of zero, so its ``grad`` may be None.
+        """
 
     @abstractmethod
     def calibrate(self, index: Tensor) -> None:
@@ -60,6 +102,7 @@ class Network(nn.Module, ABC):
     """A textbook module: the definition that the fast forms are tested against."""
 
     min_times: ClassVar[int]  # the shortest window that leaves one time step to flatten
+    dense: nn.Linear
 
     def __init__(self, n_channels: int, n_times: int, n_classes: int) -> None:
         super().__init__()

@@ -1,94 +1,183 @@
-"""EEGNet with its channels mixed before they are filtered in time."""
+"""EEGNet with its channels mixed before they are filtered in time.
 
+The temporal filter, its batch norm and the spatial filter are linear, so they commute: 16 mixtures
+are filtered instead of 8 x C channels. In training the first batch norm still needs the statistics
+of the filtered channels. They follow from the windows' lag moments, with no filtering.
+
+Signals are held in blocks, as (maps, size, blocks, B) with time = block * size + row. The size is
+32 before the first pooling and 8 after it, so a block ends as one step of the dense layer. Each
+filter is two blocks long, so it is three Toeplitz matrices: for the block before, this one and the
+next. Rows past the end of the window are zero wherever they are filtered or counted.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .base import Folded, Prepared, Trainer
+from .arrays import Array, blocks, elu
+from .base import Folded, Prepared, Trainer, batches
+from .layers import convolve, dropout_mask, elu_pool
 from .norms import affine, frozen, normalise, store
 
 if TYPE_CHECKING:
     from .eegnet import EEGNet
 
 
-def _filter(x: Tensor, taps: Tensor) -> Tensor:
-    n = taps.shape[1]
-    return F.conv1d(F.pad(x, (n // 2 - 1, n // 2)), taps[:, None], groups=16)
+def _toeplitz(taps: Tensor) -> Tensor:
+    """Length-preserving filters (maps, 2 * size) as block matrices (3, maps, size, size)."""
+    size = taps.shape[1] // 2
+    rows = F.pad(taps, (size, size - 1)).unfold(1, 3 * size, 1).flip(1)
+    return rows.unflatten(2, (3, size)).permute(2, 0, 1, 3).contiguous()
+
+
+def _mix_and_filter(mixing: Tensor, matrices: Tensor, x: Tensor) -> Tensor:
+    """Windows (B, C, T) to blocks (16, 32, blocks, B)."""
+    mixed = torch.bmm(mixing.expand(len(x), -1, -1), x)
+    if spare := -x.shape[2] % 32:
+        mixed = F.pad(mixed, (0, spare))
+    return convolve(matrices, mixed.unflatten(2, (-1, 32)).permute(1, 3, 2, 0), 1, by_row=True)
+
+
+def _cut(x: Tensor, n_times: int) -> Tensor:
+    """Zero the blocks from time ``n_times`` on."""
+    _, size, n_blocks, _ = x.shape
+    if n_times == size * n_blocks:
+        return x
+    time = torch.arange(size * n_blocks, device=x.device).view(n_blocks, size, 1).transpose(0, 1)
+    return x * (time < n_times).to(x.dtype)
 
 
 class FoldedEEGNet(Folded):
+    """Its front is (B, 4, 16, 8, blocks), with the four samples of each pool on axis 1."""
+
     @torch.no_grad()
     def __init__(self, net: "EEGNet") -> None:
-        self.device, self.n_classes = net.dense.weight.device, net.n_classes
+        super().__init__(net)
         scale1, shift1 = (v.repeat_interleave(2) for v in frozen(net.temporal_norm))
         scale2, shift2 = frozen(net.spatial_norm)
         scale3, shift3 = frozen(net.separable_norm)
         mixing = net.spatial.weight.flatten(1)
         self._mixing = mixing * (scale1 * scale2)[:, None]
-        self._taps = net.temporal.weight.flatten(1).repeat_interleave(2, 0)
-        self._offset = (shift1 * mixing.sum(1) * scale2 + shift2)[:, None]
-        self._depthwise = net.depthwise.weight.flatten(1).clone()
+        self._temporal = _toeplitz(net.temporal.weight.flatten(1).repeat_interleave(2, 0))
+        self._offset = (shift1 * mixing.sum(1) * scale2 + shift2).view(16, 1, 1, 1)
+        self._depthwise = _toeplitz(net.depthwise.weight.flatten(1))
         self._pointwise = net.pointwise.weight.flatten(1) * scale3[:, None]
         self._shift = shift3[:, None]
-        self._dense = net.dense.weight.clone(), net.dense.bias.clone()
 
     def linear(self, x: Tensor) -> Tensor:
-        return _filter(self._mixing @ x, self._taps)
+        x = _mix_and_filter(self._mixing, self._temporal, x)
+        return x.unflatten(1, (8, 4)).permute(4, 2, 0, 1, 3).contiguous()
 
     def front(self, x: Tensor) -> Tensor:
-        return self.linear(x) + self._offset
+        return self.linear(x).add_(self._offset[..., 0])
 
     def tail(self, front: Tensor) -> Tensor:
-        x = self._pointwise @ _filter(F.avg_pool1d(F.elu(front), 4), self._depthwise)
-        return F.linear(F.avg_pool1d(F.elu(x + self._shift), 8).flatten(1), *self._dense)
+        return self._from_pooled(elu_pool(front, 1).permute(1, 2, 3, 0))
+
+    def _logits(self, x: Tensor) -> Tensor:
+        x = _mix_and_filter(self._mixing, self._temporal, x).add_(self._offset)
+        return self._from_pooled(elu_pool(x.unflatten(1, (8, 4)), 2))
+
+    def _from_pooled(self, x: Tensor) -> Tensor:
+        x = convolve(self._depthwise, _cut(x, self.n_times // 4), 1)
+        x = torch.addmm(self._shift, self._pointwise, x.flatten(1)).view_as(x)
+        return self._classify(elu_pool(x, 1)[:, : self.n_times // 32].flatten(0, 1).T)
+
+    def _features(self, window: Array) -> Array:
+        mixing, temporal, offset, depthwise, pointwise, shift, quarters, eighths = self._arrays
+        n_blocks = -(-self.n_times // 32)
+        x = elu(blocks(mixing @ window, 96, 32, 32, n_blocks) @ temporal + offset)
+        x = (x.reshape(-1, 32) @ quarters).reshape(16, -1)[:, : self.n_times // 4]
+        x = (blocks(x, 24, 8, 8, n_blocks) @ depthwise)[:, : self.n_times // 32]
+        return elu(pointwise @ x.reshape(16, -1) + shift).reshape(-1, 8) @ eighths
+
+    @cached_property
+    def _arrays(self) -> list[Array]:
+        temporal, depthwise = (
+            m.permute(1, 0, 3, 2).flatten(1, 2) for m in (self._temporal, self._depthwise)
+        )
+        pools = torch.eye(8).repeat_interleave(4, 0) / 4, torch.full((8,), 1 / 8)
+        first = self._mixing, temporal, self._offset[..., 0]
+        return [t.numpy() for t in (*first, depthwise, self._pointwise, self._shift, *pools)]
 
 
 def prepare(windows: Tensor) -> Prepared:
+    """The windows, the mean that each tap meets (N, 64), and the autocorrelation (N, 64)."""
     n_times = windows.shape[2]
-    sums, lags = [], []
-    for block in windows.split(64):
-        sums.append(F.pad(block.mean(1), (31, 32)).unfold(1, n_times, 1).mean(2))
-        power = torch.view_as_real(torch.fft.rfft(block, n_times + 64)).square().sum(3).mean(1)
-        lags.append(torch.fft.irfft(power, n_times + 64)[:, :64] / n_times)
-    return windows, torch.cat(sums), torch.cat(lags)
+    n_fft = 64 * (n_times // 64 + 2)
+    means, lags = [], []
+    for x in batches(windows):
+        means.append(F.pad(x.mean(1), (31, 32)).unfold(1, n_times, 1).mean(2))
+        power = torch.view_as_real(torch.fft.rfft(x, n_fft)).square_().mean(1).sum(2)
+        lags.append(torch.fft.irfft(power, n_fft)[:, :64] / n_times)
+    return windows, torch.cat(means), torch.cat(lags)
 
 
 class EEGNetTrainer(Trainer):
     def __init__(self, net: "EEGNet", prepared: Prepared) -> None:
         self._net = net
         self._windows, self._means, self._lags = prepared
+        tap = torch.arange(64, device=self._windows.device)
+        self._lag_between = (tap[:, None] - tap).abs()
 
     def __call__(self, index: Tensor) -> Tensor:
-        return self._forward(index, calibrate=False)
+        net = self._net
+        (x,) = self._until_second_elu(index, calibrate=False)
+        x = self._drop_maps(elu_pool(x, 1)[:, None, : net.n_times // 32])
+        return net.dense(x.flatten(0, 2).T)
 
     @torch.no_grad()
     def calibrate(self, index: Tensor) -> None:
-        self._forward(index, calibrate=True)
+        self._until_second_elu(index, calibrate=True)
 
-    def _forward(self, index: Tensor, *, calibrate: bool) -> Tensor:
-        net, x = self._net, self._windows[index]
+    def _until_second_elu(self, index: Tensor, *, calibrate: bool) -> Iterator[Tensor]:
+        net, n_times = self._net, self._net.n_times
+        parts = batches(index) if calibrate else (index,)
         taps = net.temporal.weight.flatten(1)
-        lag = torch.arange(64, device=x.device)
-        moments = self._lags[index].mean(0)[(lag[:, None] - lag).abs()]
-        for edge, before in ((x[..., :32], True), (x[..., -31:], False)):
-            rows = edge.flatten(0, 1)
-            gram = rows.T @ rows / x.numel()
-            gram = F.pad(gram, (63, 0, 63, 0) if before else (0, 63, 0, 63))
-            moments = moments - gram.unfold(0, 64, 1).unfold(1, 64, 1).diagonal().sum(2)
-        mean = taps @ self._means[index].mean(0)
-        var = ((taps @ moments) * taps).sum(1) - mean.square()
+        temporal = _toeplitz(taps)
+        mean, var = self._temporal_statistics(taps, temporal, index)
+        scale, shift = (v.repeat_interleave(2) for v in affine(net.temporal_norm, mean, var))
+        mixing = net.spatial.weight.flatten(1)
+        spatial_bias = separable_bias = None
         if calibrate:
             store(net.temporal_norm, mean, var)
-        scale, shift = (
-            v.repeat_interleave(2)[:, None] for v in affine(net.temporal_norm, mean, var)
-        )
-        mixing = net.spatial.weight.flatten(1)
-        x = _filter((mixing * scale) @ x, taps.repeat_interleave(2, 0))
-        x = x + shift * mixing.sum(1, keepdim=True)
-        x = F.avg_pool1d(F.elu(normalise(net.spatial_norm, x, calibrate=calibrate)), 4)
-        x = F.dropout1d(x, net.dropout.p, not calibrate)
-        x = net.pointwise.weight.flatten(1) @ _filter(x, net.depthwise.weight.flatten(1))
-        x = F.avg_pool1d(F.elu(normalise(net.separable_norm, x, calibrate=calibrate)), 8)
-        return net.dense(F.dropout1d(x, net.dropout.p, not calibrate).flatten(1))
+            spatial_bias, separable_bias = shift * mixing.sum(1), torch.zeros_like(shift)
+
+        mixing, temporal = mixing * scale[:, None], temporal.repeat_interleave(2, 1)
+        filtered = [
+            _cut(_mix_and_filter(mixing, temporal, self._windows.index_select(0, part)), n_times)
+            for part in parts
+        ]
+        depthwise = _toeplitz(net.depthwise.weight.flatten(1))
+        separated = []
+        for x in normalise(net.spatial_norm, filtered, len(index) * n_times, spatial_bias):
+            x = _cut(elu_pool(x.unflatten(1, (8, 4)), 2), n_times // 4)
+            x = _cut(convolve(depthwise, x if calibrate else self._drop_maps(x), 1), n_times // 4)
+            separated.append((net.pointwise.weight.flatten(1) @ x.flatten(1)).view_as(x))
+        return normalise(net.separable_norm, separated, len(index) * (n_times // 4), separable_bias)
+
+    def _temporal_statistics(
+        self, taps: Tensor, matrices: Tensor, index: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean and variance (8,) of the filtered channels.
+
+        The full convolution with taps h has energy h' R h, for the autocorrelation matrix R. The
+        layer drops one block of it at each end, which only the 32 samples at that end reach.
+        """
+        mean = taps @ self._means.index_select(0, index).mean(0)
+        autocorrelation = self._lags.index_select(0, index).mean(0)[self._lag_between]
+        square = ((taps @ autocorrelation) * taps).sum(1)
+        count = len(index) * self._windows.shape[1] * self._windows.shape[2]
+        ends = self._windows[..., -32:], self._windows[..., :32]
+        for end, matrix in zip(ends, matrices[::2], strict=True):
+            rows = end.index_select(0, index).flatten(0, 1)
+            square = square - ((matrix @ (rows.T @ rows / count)) * matrix).sum((1, 2))
+        return mean, (square - mean * mean).relu()
+
+    def _drop_maps(self, x: Tensor) -> Tensor:
+        mask = dropout_mask((x.shape[3], 16), self._net.dropout.p, x.device)
+        return x * mask.T.contiguous()[:, None, None]

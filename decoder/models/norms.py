@@ -1,7 +1,11 @@
 """Batch normalisation as a scale and a shift for each map."""
 
+from collections.abc import Iterable, Iterator
+
 import torch
 from torch import Tensor, nn
+
+from .layers import sums
 
 
 def affine(norm: nn.BatchNorm2d, mean: Tensor, var: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,9 +31,22 @@ def store(norm: nn.BatchNorm2d, mean: Tensor, var: Tensor) -> None:
         buffer.copy_(value)
 
 
-def normalise(norm: nn.BatchNorm2d, x: Tensor, *, calibrate: bool) -> Tensor:
-    """Normalise (B, maps, samples) by its own statistics, and keep them if calibrating."""
-    if calibrate:
-        var, mean = torch.var_mean(x, (0, 2), correction=0)
-        store(norm, mean, var)
-    return nn.functional.batch_norm(x, None, None, norm.weight, norm.bias, True, eps=norm.eps)
+def statistics(parts: Iterable[tuple[Tensor, Tensor]], count: int) -> tuple[Tensor, Tensor]:
+    """The mean and variance of ``count`` values, from each part's sum and sum of squares."""
+    mean, square = (torch.stack(totals).sum(0) / count for totals in zip(*parts, strict=True))
+    return mean, (square - mean * mean).relu()
+
+
+def normalise(
+    norm: nn.BatchNorm2d, parts: list[Tensor], count: int, bias: Tensor | None
+) -> Iterator[Tensor]:
+    """Normalise the parts (maps, ...) of a batch by their joint statistics.
+
+    Each map holds ``count`` values, and zeros elsewhere. The parts lack the bias of the layer
+    before, which normalising cancels. To keep the statistics as the running ones, give that bias.
+    """
+    mean, var = statistics((sums(part.flatten(1), 1) for part in parts), count)
+    if bias is not None:
+        store(norm, mean + bias, var)
+    scale, shift = affine(norm, mean, var)
+    return ((part.flatten(1) * scale[:, None]).add_(shift[:, None]).view_as(part) for part in parts)

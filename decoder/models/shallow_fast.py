@@ -1,59 +1,129 @@
-"""ShallowCNN with its two convolutions merged."""
+"""ShallowCNN with its two convolutions merged, and applied to block spectra.
 
+Pools are 35 samples long and 7 apart, so each is five segments of 7, and a block holds four. Only
+each segment's sums are needed of the convolution y: they give the batch norm's statistics, and
+pool((a y + b)^2) = a^2 pool(y^2) + 2 a b pool(y) + b^2.
+"""
+
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from .base import Folded, Prepared, Trainer
+from .arrays import Array, blocks
+from .base import Folded, Prepared, Trainer, batches
+from .layers import dropout_mask, energy, sums
 from .merge import merge
-from .norms import frozen, normalise
+from .norms import affine, frozen, statistics, store
+from .spectra import BlockDFT
 
 if TYPE_CHECKING:
     from .shallow import ShallowCNN
 
+TAPS, HOP = 13, 28
 
-def _log_power(x: Tensor) -> Tensor:
-    return F.avg_pool1d(x.square(), 35, 7).clamp(1e-7, 1e4).log()
+
+def _pooling(n_times: int, like: Tensor) -> Tensor:
+    """The matrix (segments, pools) that takes segment sums to pool means."""
+    n_out = n_times - TAPS + 1
+    segment = torch.arange(4 * -(-n_out // HOP), device=like.device)
+    distance = segment[:, None] - segment[: n_out // 7 - 4]
+    return ((distance >= 0) & (distance < 5)).to(like.dtype) / 35
+
+
+def _pool(segments: Tensor, pooling: Tensor) -> Tensor:
+    """Segment sums (4, 40, B, blocks) to pool means (B, 40, pools)."""
+    return segments.permute(2, 1, 3, 0).flatten(2) @ pooling
+
+
+def _log(power: Tensor) -> Tensor:
+    return torch.nn.functional.hardtanh(power, 1e-7, 1e4).log().flatten(1)
 
 
 class FoldedShallow(Folded):
+    """Its front is (B, 7, 40, segments), with the samples of each segment on axis 1."""
+
     @torch.no_grad()
     def __init__(self, net: "ShallowCNN") -> None:
-        self.device, self.n_classes = net.dense.weight.device, net.n_classes
+        super().__init__(net)
         kernel, bias = merge(net.temporal, net.spatial)
         scale, shift = frozen(net.norm)
-        self._kernel, self._offset = kernel * scale[:, None, None], bias * scale + shift
-        self._dense = net.dense.weight.clone(), net.dense.bias.clone()
+        self._dft = BlockDFT(TAPS, HOP, kernel)
+        self._kernel = self._dft.kernel(kernel * scale[:, None, None])
+        self._offset = (bias * scale + shift).view(40, 1, 1)
+        self._pooling = _pooling(net.n_times, kernel)
 
     def linear(self, x: Tensor) -> Tensor:
-        return F.conv1d(x, self._kernel)
+        return self._convolve(x).permute(3, 1, 2, 4, 0).flatten(3).contiguous()
 
     def front(self, x: Tensor) -> Tensor:
-        return F.conv1d(x, self._kernel, self._offset)
+        return self.linear(x).add_(self._offset[..., 0])
 
     def tail(self, front: Tensor) -> Tensor:
-        return F.linear(_log_power(front).flatten(1), *self._dense)
+        return self._classify(_log(energy(front, 1) @ self._pooling))
+
+    def _logits(self, x: Tensor) -> Tensor:
+        segments = self._convolve(x).add_(self._offset).square_().sum(1)
+        return self._classify(_log(_pool(segments, self._pooling)))
+
+    def _features(self, window: Array) -> Array:
+        forward, kernel, inverse, offset, sevens, pooling = self._arrays
+        size = len(forward)
+        x = blocks(window, size, HOP, 0, len(pooling) // 4).reshape(-1, size)
+        x = kernel @ (forward @ x.T).reshape(size // 2, kernel.shape[2], -1)
+        x = (x.reshape(size, -1).T @ inverse).reshape(40, -1) + offset
+        power = ((x * x).reshape(-1, HOP) @ sevens).reshape(40, -1) @ pooling
+        return np.log(np.minimum(np.maximum(power, 1e-7), 1e4)).ravel()
+
+    @cached_property
+    def _arrays(self) -> list[Array]:
+        front = self._dft.forward, self._kernel, self._dft.inverse.T, self._offset[..., 0]
+        return [t.numpy() for t in (*front, torch.eye(4).repeat_interleave(7, 0), self._pooling)]
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        """Windows (B, C, T) to (4, 7, 40, B, blocks)."""
+        return self._dft.convolve(self._kernel, self._dft.signal(x)).unflatten(0, (4, 7))
 
 
 def prepare(windows: Tensor) -> Prepared:
-    return (windows,)
+    """The windows' spectra (N, blocks, frequencies, 2 * C), about 1.5 times their size."""
+    dft = BlockDFT(TAPS, HOP, windows)
+    return (torch.cat([dft.signal(x).permute(2, 3, 0, 1).contiguous() for x in batches(windows)]),)
 
 
 class ShallowTrainer(Trainer):
     def __init__(self, net: "ShallowCNN", prepared: Prepared) -> None:
         self._net = net
-        (self._windows,) = prepared
+        (self._spectra,) = prepared
+        self._dft = BlockDFT(TAPS, HOP, self._spectra)
+        self._pooling = _pooling(net.n_times, self._spectra)
+        self._n_out = net.n_times - TAPS + 1
 
     def __call__(self, index: Tensor) -> Tensor:
-        x = _log_power(self._front(index, calibrate=False))
-        return self._net.dense(F.dropout(x, self._net.dropout.p).flatten(1))
+        net = self._net
+        kernel, _ = merge(net.temporal, net.spatial)
+        totals, squares = sums(self._convolve(self._dft.kernel(kernel), index), 1)
+        over_all = totals.sum((0, 2, 3)), squares.sum((0, 2, 3))
+        scale, shift = affine(net.norm, *statistics([over_all], len(index) * self._n_out))
+        scale, shift = scale.view(40, 1, 1), shift.view(40, 1, 1)
+        segments = (squares * scale.square() + totals * (2 * scale * shift)) + 7 * shift.square()
+        x = _log(_pool(segments, self._pooling))
+        return net.dense(x * dropout_mask(x.shape, net.dropout.p, x.device))
 
     @torch.no_grad()
     def calibrate(self, index: Tensor) -> None:
-        self._front(index, calibrate=True)
+        kernel, bias = merge(self._net.temporal, self._net.spatial)
+        kernel = self._dft.kernel(kernel)
+        outputs = (self._convolve(kernel, part) for part in batches(index))
+        parts = ((y.sum((0, 1, 3, 4)), y.square_().sum((0, 1, 3, 4))) for y in outputs)
+        mean, var = statistics(parts, len(index) * self._n_out)
+        store(self._net.norm, mean + bias, var)
 
-    def _front(self, index: Tensor, *, calibrate: bool) -> Tensor:
-        x = F.conv1d(self._windows[index], *merge(self._net.temporal, self._net.spatial))
-        return normalise(self._net.norm, x, calibrate=calibrate)
+    def _convolve(self, kernel: Tensor, index: Tensor) -> Tensor:
+        """The convolution without its bias, (4, 7, 40, B, blocks), zero past the window's end."""
+        y = self._dft.convolve(kernel, self._spectra.index_select(0, index).permute(2, 3, 0, 1))
+        if rows := self._n_out % HOP:
+            y[rows:, :, :, -1] = 0
+        return y.unflatten(0, (4, 7))

@@ -8,10 +8,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
-from neurojam.decoder.models import MODELS, Fronts
+from neurojam.decoder.models import MODELS, DeepCNN, Fronts
 
 every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 few = settings(max_examples=15)
 cases = st.fixed_dictionaries(
     {
@@ -54,6 +57,19 @@ def exact(network):
     return copy.deepcopy(network).double()
 
 
+def draw_masks_as_the_trainer_does(dropout, device):
+    def forward(x):
+        shape = (*x.shape[:2], 1, 1) if isinstance(dropout, nn.Dropout2d) else x.shape
+        return x * (torch.rand(shape, device=device).cpu() >= dropout.p) / (1 - dropout.p)
+
+    dropout.forward = forward
+
+
+def for_gradients(network, windows):
+    """DeepCNN's gradient jumps at a max-pool tie, and rounding picks the side: run it in double."""
+    return (exact(network), windows.double()) if type(network) is DeepCNN else (network, windows)
+
+
 def assert_matches(actual, expected, floor=0.0):
     assert actual.shape == expected.shape
     assert (actual.cpu() - expected).norm() <= 1e-4 * expected.norm() + floor
@@ -69,12 +85,13 @@ def check_folded(network, windows, device="cpu"):
 
 
 def check_fronts(network, windows, n_templates, n_places, max_bytes=2**29, device="cpu"):
+    network, windows = for_gradients(network, windows)
     index = torch.randint(len(windows), (len(windows) - 1,))
     which = torch.randint(n_places or 1, index.shape)
-    delta = 0.2 * torch.randn(n_templates, n_places or 1, *windows.shape[1:])
+    delta = 0.2 * torch.randn(n_templates, n_places or 1, *windows.shape[1:], dtype=windows.dtype)
     weights = torch.randn(n_templates, len(index), network.n_classes)
 
-    precise = delta.double().requires_grad_()
+    precise = delta.double().clone().requires_grad_()
     expected = exact(network)((windows[index] + precise[:, which]).flatten(0, 1)).view_as(weights)
     (expected * weights).sum().backward()
 
@@ -90,10 +107,12 @@ def check_fronts(network, windows, n_templates, n_places, max_bytes=2**29, devic
 
 
 def check_training_step(network, windows, device="cpu"):
+    network, windows = for_gradients(network, windows)
     index = torch.randint(len(windows), (len(windows) - 1,))
     weights = torch.randn(len(index), network.n_classes)
     textbook = exact(network).train()
-    torch.manual_seed(0)  # both draw the same dropout masks
+    draw_masks_as_the_trainer_does(textbook.dropout, device)
+    torch.manual_seed(0)
     expected = textbook(windows[index].double())
     (expected * weights).sum().backward()
 
@@ -160,3 +179,91 @@ def test_folded_is_a_snapshot(model):
     for tensor in network.state_dict().values():
         tensor.zero_()
     np.testing.assert_array_equal(folded.predict(windows.numpy()), before)
+
+
+@every_model
+@pytest.mark.parametrize("shape", [(22, 256), (64, 320), (8, 125)], ids=str)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_usual_shapes(model, shape, device):
+    network, windows = trained(model, shape[0], shape[1] - model.min_times, 4, 4, 0)
+    check_folded(copy.deepcopy(network), windows, device)
+    check_fronts(copy.deepcopy(network), windows, 2, 2, 100_000, device)
+    check_training_step(copy.deepcopy(network), windows, device)
+    check_calibration(network, windows, device)
+
+
+@every_model
+def test_more_windows_than_are_worked_on_at_once(model):
+    network, windows = trained(model, 2, 37, 2, 75, 0)
+    check_folded(network, windows)
+    check_fronts(network, windows, 2, None)
+    check_fronts(network, windows, 2, 20, max_bytes=200_000)
+    check_training_step(network, windows)
+    check_calibration(network, windows)
+
+
+@every_model
+def test_flat_and_huge_windows(model):
+    network, windows = trained(model, 4, 60, 2, 8, 0)
+    for scale in (0, 1e3):
+        check_folded(network, scale * windows)
+
+
+@every_model
+def test_no_windows_give_no_logits(model):
+    network, windows = trained(model, 3, 20, 2, 6, 0)
+    folded, nothing = network.fold(), torch.zeros(0, dtype=torch.long)
+    assert folded.predict(windows[:0].numpy()).shape == (0, 2)
+    assert Fronts(folded, windows[:0]).logits(nothing, windows[None, :1]).shape == (1, 0, 2)
+
+
+@every_model
+def test_a_wrong_shape_is_refused(model):
+    network, windows = trained(model, 3, 20, 2, 6, 0)
+    with pytest.raises(ValueError, match="expected windows of shape"):
+        network.fold().predict(windows[:1, :, 1:].numpy())
+    with pytest.raises(ValueError, match="6 placements"):
+        Fronts(network.fold(), windows).logits(torch.arange(6), windows[None])
+
+
+@every_model
+def test_inputs_and_the_cache_are_left_as_they_were(model):
+    network, windows = trained(model, 3, 49, 2, 6, 0)
+    original, index, delta = windows.clone(), torch.arange(6), torch.randn_like(windows[None, :1])
+    fronts = Fronts(network.fold(), windows)
+    assert torch.equal(fronts.logits(index, delta), fronts.logits(index, delta))
+    network.fold()(windows)
+    network.fold().predict(windows.numpy())
+    network.bind(model.prepare(windows))(index).sum().backward()
+    assert torch.equal(windows, original)
+
+
+@every_model
+@pytest.mark.parametrize("shape", [(4, 128), (8, 100), (64, 320)], ids=str)
+def test_prepared_windows_take_at_most_twice_the_memory(model, shape):
+    windows = torch.randn(3, *shape)
+    assert sum(tensor.nbytes for tensor in model.prepare(windows)) <= 2 * windows.nbytes
+
+
+class OneDeviceAtATime(TorchDispatchMode):
+    """Fails, as CUDA would, on any operation whose operands lie on different devices."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        operands = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        assert len({x.device for x in operands if x.ndim}) <= 1, func
+        return func(*args, **(kwargs or {}))
+
+
+@every_model
+def test_nothing_is_left_on_the_cpu(model):
+    network, windows = model(3, 101, 2).to("meta"), torch.empty(6, 3, 101, device="meta")
+    index = torch.arange(6, device="meta")
+    delta = torch.empty(2, 6, 3, 101, device="meta", requires_grad=True)
+    with OneDeviceAtATime():
+        trainer = network.bind(model.prepare(windows))
+        trainer(index).sum().backward()
+        network.constrain()
+        trainer.calibrate(index)
+        assert network.fold()(windows).is_meta
+        Fronts(network.fold(), windows).logits(index, delta, index).sum().backward()
+    assert delta.grad.is_meta
