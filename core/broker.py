@@ -6,8 +6,23 @@ import threading
 
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
+from amqtt.session import Session
 
 from .bench import LOOPBACK, port_error
+
+
+class _Broker(Broker):
+    """Sends a retained message only to a client that has subscribed to it.
+
+    amqtt 0.12 offers a new client those of every client's subscriptions, and stops serving it if
+    another one subscribes meanwhile, which is just what services do when they start together.
+    """
+
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        if any(known is session for known, _ in self.subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 def run_broker(port: int, stop: threading.Event) -> None:
@@ -16,7 +31,7 @@ def run_broker(port: int, stop: threading.Event) -> None:
     logging.getLogger("transitions").setLevel(logging.CRITICAL)
 
     async def serve() -> None:
-        broker = Broker(
+        broker = _Broker(
             {
                 "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
                 "plugins": {

@@ -207,7 +207,6 @@ class Link:
         async for packet in client.messages:
             if packet.topic.value == self._echo:
                 self._subscribed.set()
-            # The embedded broker also sends retained messages that were never asked for.
             for kind, handle in self._handlers.items():
                 if not packet.topic.matches(self.bench.topic(kind.topic)):
                     continue
