@@ -1,6 +1,7 @@
 """``neurojam demo``: from recordings, or from nothing, to a live page."""
 
 import os
+import signal
 import sys
 import threading
 import webbrowser
@@ -43,6 +44,8 @@ def demo(
     from ..streamer.replay import check_speed
     from .demo_kit import Settings, hold_out, prepare
 
+    # A shell starts background jobs with SIGINT ignored, and `kill -INT` should stop those too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     free_port(port)
     check_speed(speed)
     classes, home = parse_events(events), home.expanduser().absolute()

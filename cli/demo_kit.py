@@ -124,11 +124,19 @@ def _make(
     from ..decoder import train
     from ..jammer import Goal, craft, craft_many
 
+    fitted, validation = list(training), []
+    if held_out.simulated:
+        # Simulated trials are plentiful, so one split does in a quarter of cross-validation's time.
+        last = fitted.pop()
+        split = last.start + 3 * last.n_times // 4
+        fitted.append(last.crop(last.start, split))
+        validation.append(last.crop(split, last.stop))
     with progress_bar("Training the decoder") as progress:
-        decoder = train(training, **asdict(settings), progress=progress)
+        decoder = train(fitted, validation=validation, **asdict(settings), progress=progress)
     spec, seed = decoder.spec, settings.seed
     # The held-out data is only checked here. Nothing that is made depends on it.
-    warnings = spec.warnings() + evaluate(decoder, [held_out]).warnings
+    doubts = evaluate(decoder, [held_out]).warnings
+    warnings = spec.warnings() + [f"{held_out.source.name}: {doubt}" for doubt in doubts]
 
     with progress_bar("Crafting a template for each class") as progress:
         goals = [Goal(name) for name in spec.classes]

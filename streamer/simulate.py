@@ -109,7 +109,7 @@ def _imagery(run: _Run) -> Signal:
     patterns, sources = [], []
     for label, areas in _MOTOR_AREAS.items():
         cues = run.cues[run.labels == label]
-        drop = run.repeat(effort, cues, run.rng.beta(5, 3, len(cues)))  # share of the amplitude
+        drop = run.repeat(effort, cues, run.rng.beta(3, 3.1, len(cues)))  # share of the amplitude
         for area in areas:
             patterns.append(run.head.under(area))
             sources.append((1 - drop) * (8 * run.rhythm(mu_hz, 1) + 4 * run.rhythm(beta_hz, 2.5)))
@@ -121,9 +121,9 @@ def _oddball(run: _Run) -> Signal:
     return (
         run.wave(None, "Oz", 2.5, 0.10, 0.02)
         + run.wave(None, "Oz", -3.0, 0.17, 0.025)
-        + run.wave("target", "PO7", -4.0, 0.22, 0.03)
-        + run.wave("target", "PO8", -4.0, 0.22, 0.03)
-        + run.wave("target", "Pz", 8.0, 0.36, 0.07)
+        + run.wave("target", "PO7", -7.0, 0.22, 0.03)
+        + run.wave("target", "PO8", -7.0, 0.22, 0.03)
+        + run.wave("target", "Pz", 14.0, 0.36, 0.07)
     )
 
 
@@ -132,8 +132,8 @@ def _feedback(run: _Run) -> Signal:
     return (
         run.wave(None, "Oz", -4.0, 0.16, 0.025)
         + run.wave(None, "Cz", 4.0, 0.22, 0.04)
-        + run.wave("error", "FCz", -9.0, 0.27, 0.035)
-        + run.wave("error", "Cz", 9.0, 0.42, 0.07)
+        + run.wave("error", "FCz", -18.0, 0.27, 0.035)
+        + run.wave("error", "Cz", 16.0, 0.42, 0.07)
     )
 
 

@@ -49,7 +49,7 @@ function showStatus(text) {
 
 function showDisconnected() {
   showStatus("Disconnected from the dashboard, so nothing here is live. Trying again…");
-  setList("services", []);
+  showServices([]);
   if (state) showPicker(state, false);
 }
 
@@ -61,11 +61,15 @@ function show(state) {
   showTotals(state.stats);
 }
 
+function showServices(services) {
+  setList("services", services, ([name, doing]) =>
+    element("li", { className: doing }, doing === "running" ? name : `${name} ${doing}`),
+  );
+}
+
 function showBench({ health, source, decoder, notes, stats }) {
   const services = Object.entries(health.services);
-  setList("services", services, ([name, state]) =>
-    element("li", { className: state, title: state }, state === "running" ? name : `${name} ${state}`),
-  );
+  showServices(services);
   const trouble = services
     .filter(([, state]) => state !== "running")
     .map(([name, state]) => {

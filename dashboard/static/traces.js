@@ -3,13 +3,23 @@
 import { Plot } from "./plot.js";
 
 const SPAN_S = 4;
-const MAX_ROWS = 6;
+const FAVOURITES = ["fz", "c3", "cz", "c4", "pz", "oz"];
 const EASING_MS = 150; // the view glides to the newest sample, as blocks arrive in steps
 const SCALES_UV = [0.01, 0.1, 1, 10, 100, 1e3, 1e4].flatMap((size) => [size, 2 * size, 5 * size]);
 
 function floats(base64url) {
   const text = atob(base64url.replaceAll("-", "+").replaceAll("_", "/"));
   return new Float32Array(Uint8Array.from(text, (letter) => letter.charCodeAt(0)).buffer);
+}
+
+const plain = (name) => name.replace(/^EEG |\.+$/g, "");
+
+/** The rows to draw: the classic sites, made up with others spread over the cap. */
+function chooseRows(names) {
+  const n = Math.min(FAVOURITES.length, names.length);
+  const classic = FAVOURITES.map((site) => names.findIndex((name) => plain(name).toLowerCase() === site));
+  const spread = Array.from({ length: n }, (_, i) => Math.ceil(((n - i) * names.length) / n) - 1);
+  return [...new Set([...classic.filter((row) => row >= 0), ...spread])].slice(0, n);
 }
 
 export class Traces {
@@ -33,8 +43,7 @@ export class Traces {
     block.length = block.clean.length / nChannels;
     block.stop = block.index + block.length * block.step;
     if (last?.segment !== block.segment || block.index < last.index) {
-      const nRows = Math.min(MAX_ROWS, nChannels);
-      this.rows = Array.from({ length: nRows }, (_, i) => Math.floor(((i + 0.5) * nChannels) / nRows));
+      this.rows = chooseRows(block.ch_names);
       this.blocks = [];
       this.head = block.index;
     }
@@ -89,7 +98,7 @@ export class Traces {
         }
       });
       plot.clipped(() => plot.line(points, side, 1));
-      const name = last.ch_names[row].replace(/^EEG |\.+$/g, "").slice(0, 6);
+      const name = plain(last.ch_names[row]).slice(0, 6);
       plot.text(name, plot.left - 6, middle, "right");
     });
 

@@ -1,0 +1,76 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from neurojam.cli import demo_kit
+from neurojam.cli.demo_kit import Settings, hold_out, name_templates, prepare
+from neurojam.core import InputError
+from neurojam.streamer import simulate
+
+SETTINGS = Settings("mi", None, "eegnet", 0, "cpu")
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return [simulate("mi", run=run, n_trials=12) for run in (1, 2, 3)]
+
+
+def test_the_last_recording_is_held_out(runs):
+    assert hold_out(runs) == (runs[:2], runs[2])
+
+
+def test_the_last_third_of_a_single_recording_is_held_out(runs):
+    (training,), held_out = hold_out(runs[:1])
+    assert (training.start, training.stop, held_out.stop) == (0, held_out.start, runs[0].stop)
+    assert held_out.n_times == pytest.approx(runs[0].n_times / 3, abs=1)
+
+
+def test_a_copy_of_the_held_out_recording_is_refused(runs):
+    last = runs[2]
+    exported = replace(
+        last,
+        data=np.round(last.data[::-1], 1) + 50,
+        ch_names=tuple(name.lower() for name in last.ch_names[::-1]),
+        events=(),
+    )
+    for copy in (last, exported, last.crop(0, 4000)):
+        with pytest.raises(InputError, match="same signal"):
+            hold_out([runs[0], copy, last])
+
+
+def test_a_held_out_recording_that_does_not_fit_is_refused_before_training(runs):
+    with pytest.raises(InputError, match="rates do not fit"):
+        hold_out([runs[0], replace(runs[1], sfreq=250.0)])
+    with pytest.raises(InputError, match="channels do not fit"):
+        hold_out([runs[0], runs[1].pick(["C3", "C4"])])
+
+
+def test_a_kit_is_reused_only_for_the_same_data_and_settings(runs, tmp_path, monkeypatch):
+    files = {"decoder.safetensors": b"decoder", "templates/left.safetensors": b"left"}
+    monkeypatch.setattr(demo_kit, "_make", lambda *_: (files, ["doubtful"]))
+    upload = tmp_path / "templates/mine.safetensors"
+    upload.parent.mkdir()
+    upload.write_bytes(b"mine")
+
+    first = prepare(runs[:1], runs[2], SETTINGS, tmp_path)
+    renamed = [replace(runs[0], name="moved.edf")]
+    assert not first.reused
+    assert prepare(renamed, runs[2], SETTINGS, tmp_path) == replace(first, reused=True)
+    assert first.warnings == ["doubtful"]
+
+    same_name = [replace(runs[1], name=runs[0].name)]
+    assert not prepare(same_name, runs[2], SETTINGS, tmp_path).reused
+    for change in ({"seed": 1}, {"model": "shallow"}, {"paradigm": "ern"}, {"events": {"a": "b"}}):
+        assert not prepare(runs[:1], runs[2], replace(SETTINGS, **change), tmp_path).reused
+
+    first.templates[0].write_bytes(b"damaged")
+    assert not prepare(runs[:1], runs[2], SETTINGS, tmp_path).reused
+    assert (first.templates[0].read_bytes(), upload.read_bytes()) == (b"left", b"mine")
+
+
+def test_templates_are_named_after_their_classes():
+    classes = ["Left hand", "left/hand", "noise", "../..", "仰卧"]
+    named = name_templates([SimpleNamespace(target=name) for name in classes], {"noise": None})
+    assert list(named) == ["left-hand", "left-hand-2", "noise-2", "template", "仰卧", "noise"]

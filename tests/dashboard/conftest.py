@@ -1,0 +1,122 @@
+"""The dashboard in this process, with the test playing the other services."""
+
+import asyncio
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+
+from neurojam.core import Template
+from neurojam.core.messages import (
+    SERVICES,
+    Decision,
+    Decisions,
+    DecoderInfo,
+    Source,
+    Status,
+    SwapConfirmed,
+)
+from neurojam.dashboard.app import create_app
+from neurojam.dashboard.control import Control
+from neurojam.dashboard.live import Feed
+from neurojam.dashboard.monitor import Monitor
+from neurojam.dashboard.store import Store
+
+CH_NAMES = ("C3", "C4")
+
+
+@pytest.fixture
+def template():
+    pattern = np.random.default_rng(0).uniform(-0.2, 0.2, (2, 50))
+    spread_uv = np.array([10.0, 20.0])
+    return Template(pattern, spread_uv, CH_NAMES, 100.0, 0.2, "free", "stream", "tlm", "fists")
+
+
+@pytest.fixture
+def given(tmp_path, template):
+    paths = [tmp_path / "fists.safetensors", tmp_path / "noise.safetensors"]
+    template.save(paths[0])
+    replace(template, method="noise", target=None).save(paths[1])
+    return paths
+
+
+@pytest.fixture
+def source():
+    return Source(
+        recordings=("/data/run.edf",),
+        ch_names=CH_NAMES,
+        sfreq=100,
+        simulated=False,
+        speed=1,
+        loop=True,
+        first_index=0,
+    )
+
+
+@pytest.fixture
+def decoder_info():
+    return DecoderInfo(
+        sha256="0" * 64,
+        model="eegnet",
+        paradigm="mi",
+        classes=("fists", "feet"),
+        event_map={"T1": "fists", "T2": "feet"},
+        ch_names=CH_NAMES,
+        sfreq=100,
+        simulated=False,
+        device="cpu",
+    )
+
+
+class StandIns:
+    """The other services. ``answer`` turns a swap into the jammer's reply, or into None."""
+
+    def __init__(self, store):
+        self.now, self.index, self.swaps = 0.0, 0, []
+        self.monitor = Monitor(store, clock=lambda: self.now)
+        self.control = Control(self.monitor, self._ask)
+        self.answer = lambda swap: SwapConfirmed(swap=swap, from_sample=self.index)
+
+    def _ask(self, swap):
+        self.swaps.append(swap)
+        if reply := self.answer(swap):
+            confirmed = isinstance(reply, SwapConfirmed)
+            handle = self.control.on_confirmed if confirmed else self.control.on_refused
+            asyncio.get_running_loop().call_soon(handle, reply)
+
+    def decide(self, clean, jammed, **fields):
+        """One window, or with a ``cue`` one trial, under the last swap that was asked for."""
+        self.index += 25
+        defaults = {
+            "kind": "trial" if "cue" in fields else "window",
+            "index": self.index,
+            "recording": 0,
+            "segment": 0,
+            "cue": None,
+            "label": None,
+            "clean_probabilities": (0.5, 0.5),
+            "jammed_probabilities": (0.5, 0.5),
+            "swap": self.swaps[-1].id if self.swaps else 0,
+            "latency_ms": 1,
+        }
+        message = Decisions(decisions=(Decision(clean=clean, jammed=jammed, **defaults | fields),))
+        self.monitor.on_decisions(message)
+        return message
+
+
+@pytest.fixture
+def others(tmp_path, given, source, decoder_info):
+    others = StandIns(Store(b"the decoder", tmp_path / "home", given))
+    others.monitor.on_source(source)
+    others.monitor.on_decoder(decoder_info)
+    for service in SERVICES:
+        others.monitor.on_status(Status(service=service, state="running"))
+    return others
+
+
+@pytest.fixture
+def client(others):
+    app = create_app(others.monitor, others.control, Feed(others.monitor, ["a note"]))
+    with TestClient(app, base_url="http://127.0.0.1:8000") as client:
+        yield client

@@ -1,0 +1,170 @@
+"""`neurojam serve` as a process, on a real broker and real sockets."""
+
+import json
+import socket
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from websockets.sync.client import connect
+
+from neurojam.core import InputError
+from neurojam.core.bench import Bench, free_port
+from neurojam.core.fetch import fetch
+from neurojam.core.files import pack
+from neurojam.core.messages import Preview, Swap, SwapRefused, WantedDecoder
+from neurojam.core.mqtt import Link
+from neurojam.core.processes import Supervisor
+
+DECODER = pack("decoder", 1, {}, {})
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+class Served:
+    def __init__(self, supervisor, folder):
+        self.supervisor, self.folder = supervisor, folder
+        self.bench, self.port = Bench(f"127.0.0.1:{free_port()}", "test"), 0
+        (folder / "decoder").write_bytes(DECODER)
+        supervisor.start("broker", ["broker", f"--port={self.bench.address()[1]}"])
+        self.wait(lambda: self.listening("broker"))
+        self.port = free_port()
+        self.http = httpx.Client(
+            base_url=f"http://127.0.0.1:{self.port}", trust_env=False, timeout=60
+        )
+        self.start()
+
+    def arguments(self, decoder="decoder"):
+        options = [f"--broker={self.bench.broker}", "--run=test", f"--port={self.port}"]
+        return [
+            "serve",
+            *options,
+            f"--home={self.folder}",
+            f"--note={MARKUP}",
+            str(self.folder / decoder),
+        ]
+
+    def start(self):
+        self.supervisor.start("serve", self.arguments())
+        self.wait(lambda: self.listening("serve"))
+        self.wait(lambda: self.http.get("/api/health").json()["services"]["dashboard"] == "running")
+
+    def stop(self):
+        process = self.supervisor.children["serve"].process
+        process.terminate()
+        assert process.wait(60) == 0
+        self.supervisor.children.pop("serve").process.stdin.close()
+
+    def process(self, name):
+        return psutil.Process(self.supervisor.children[name].process.pid)
+
+    def listening(self, name):
+        return [
+            item.laddr for item in self.process(name).net_connections() if item.status == "LISTEN"
+        ]
+
+    def wait(self, condition):
+        deadline = time.monotonic() + 90
+        while not condition():
+            self.supervisor.check()
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with Supervisor() as supervisor:
+        served = Served(supervisor, tmp_path_factory.mktemp("home"))
+        with closing(served.http):
+            yield served
+
+
+def test_it_offers_the_decoder_on_loopback_without_torch(served):
+    wanted = []
+    with Link(served.bench, None, {WantedDecoder: wanted.append}):
+        served.wait(lambda: wanted)
+    assert fetch(str(served.http.base_url), wanted[0].sha256) == DECODER
+    assert served.listening("serve") == [("127.0.0.1", served.port)]
+    assert not any("libtorch" in item.path for item in served.process("serve").memory_maps())
+
+
+@pytest.mark.parametrize(
+    ("decoder", "cause"), [("decoder", "choose another with --port"), ("absent", "Check the path")]
+)
+def test_bad_input_is_one_message(served, decoder, cause):
+    with Supervisor() as second:
+        second.start("serve", served.arguments(decoder))
+        second.children["serve"].process.wait(90)
+        with pytest.raises(InputError, match=cause):
+            second.check()
+
+
+def test_a_viewer_that_stops_reading_holds_up_nobody(served):
+    signal = np.zeros((64, 256), "<f4").tobytes()
+    fields = {
+        "step": 1,
+        "segment": 0,
+        "sfreq": 100,
+        "clean": signal,
+        "jammed": signal,
+        "events": (),
+    }
+    url = f"ws://127.0.0.1:{served.port}/api/live"
+    stuck = socket.create_connection(("127.0.0.1", served.port))
+    stuck.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    options = {"max_queue": 1, "close_timeout": 0, "proxy": None}
+    with (
+        connect(url, sock=stuck, **options),
+        connect(url, proxy=None) as reading,
+        Link(served.bench, None, {}) as link,
+    ):
+        for index in range(100):  # 17 MB, several times what the sockets can hold
+            link.send(Preview(index=index, ch_names=("Cz",) * 64, **fields))
+            while (message := json.loads(reading.recv(60)))["type"] != "signal":
+                pass
+            assert message["index"] == index
+
+
+def test_the_page_says_when_it_is_not_live_and_keeps_names_as_text(
+    served, chromium, template, source, decoder_info
+):
+    content = replace(template, target=MARKUP).to_bytes()
+    name = served.http.post("/api/templates", files={"file": (MARKUP, content)}).json()["id"]
+    expect.set_options(timeout=60_000)
+
+    def refuse(swap):
+        link.send(SwapRefused(id=swap.id, cause="unavailable", reason=f"No {MARKUP}"))
+
+    with sync_playwright() as playwright, Link(served.bench, None, {Swap: refuse}) as link:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.goto(str(served.http.base_url))
+        expect(page.locator("#status")).to_contain_text("the jammer is starting")
+
+        link.send(source.model_copy(update={"recordings": (MARKUP,), "simulated": True}))
+        link.send(decoder_info.model_copy(update={"classes": (MARKUP, "feet")}))
+        with (
+            Link(served.bench, "streamer", {}) as a,
+            Link(served.bench, "jammer", {}) as b,
+            Link(served.bench, "decoder", {}) as c,
+        ):
+            for service in (a, b, c):
+                service.report(state="running")
+            expect(page.locator("#status")).to_be_hidden()
+        expect(page.locator("#status")).to_contain_text("the decoder has stopped")
+        expect(page.locator("#simulated")).to_be_visible()
+
+        page.click(f"button[value='{name}']")
+        for part in ("#refusal", "#source", "#notes", "#templates", "#watched", "#clean-bars"):
+            expect(page.locator(part)).to_contain_text(MARKUP)
+        assert page.locator("img").count() == 1  # the logo
+        expect(page.locator("button[aria-pressed=true]")).to_contain_text("Off")
+
+        served.stop()
+        expect(page.locator("#status")).to_contain_text("Disconnected")
+        expect(page.locator(f"button[value='{name}']")).to_be_disabled()
+        served.start()
+        expect(page.locator(f"button[value='{name}']")).to_be_enabled()

@@ -1,0 +1,110 @@
+from dataclasses import replace
+from urllib.parse import quote
+
+import pytest
+
+from neurojam.core import InputError
+from neurojam.core.fetch import file_hash
+from neurojam.core.files import pack
+from neurojam.dashboard.store import Store
+
+
+def upload(client, content, name="mine.safetensors"):
+    return client.post("/api/templates", files={"file": (name, content)})
+
+
+def ids(client):
+    return [item["id"] for item in client.get("/api/templates").json()]
+
+
+def test_the_list_describes_each_template(client):
+    fists, noise = client.get("/api/templates").json()
+    assert fists == {
+        "id": "fists",
+        "method": "tlm",
+        "target": "fists",
+        "timing": "free",
+        "inject": "stream",
+        "xi": 0.2,
+        "max_uv": pytest.approx(4),
+        "misfit": None,
+    }
+    assert (noise["id"], noise["target"]) == ("noise", None)
+
+
+def test_an_upload_survives_a_restart_until_it_is_deleted(client, template, tmp_path):
+    content = replace(template, target="feet").to_bytes()
+    response = upload(client, content)
+    name = response.json()["id"]
+    assert (response.status_code, ids(client)) == (201, ["fists", "noise", name])
+    assert client.get(f"/api/templates/{name}").content == content
+    assert client.get(f"/api/files/{file_hash(content)}").content == content
+    assert list(Store(b"", tmp_path / "home").entries) == [name]
+
+    assert client.delete(f"/api/templates/{name}").status_code == 204
+    assert client.get(f"/api/templates/{name}").status_code == 404
+    assert client.delete(f"/api/templates/{name}").status_code == 404
+    assert client.get(f"/api/files/{file_hash(content)}").status_code == 404
+    assert not list((tmp_path / "home/templates").iterdir())
+
+
+def test_an_upload_never_replaces_another(client, template):
+    contents = [replace(template, xi=xi).to_bytes() for xi in (0.1, 0.3)]
+    names = [upload(client, content, "fists.safetensors").json()["id"] for content in contents]
+    assert upload(client, contents[0], f"{names[0]}.safetensors").json()["id"] == names[0]
+    assert ids(client) == ["fists", "noise", *names]
+    assert [client.get(f"/api/templates/{name}").content for name in names] == contents
+
+
+@pytest.mark.parametrize(
+    "name", ["../../up", "..\\up", "..", '<img onerror="x">', "a\r\nX-Added: 1", "仰卧", "𠀀" * 300]
+)
+def test_a_file_name_stays_text(client, template, tmp_path, name):
+    added = upload(client, template.to_bytes(), name).json()["id"]
+    assert added.replace("-", "").isalnum()
+    assert [path.parent.name for path in tmp_path.rglob(f"{added}*")] == ["templates"]
+    response = client.get(f"/api/templates/{added}")
+    assert response.headers["content-disposition"].endswith(f"''{quote(added)}.safetensors")
+
+
+def test_what_is_not_a_template_is_refused(client, template):
+    causes = {
+        b"": "empty",
+        template.to_bytes()[:-9]: "cut off",
+        pack("decoder", 1, {}, {}): "holds a decoder",
+    }
+    for content, cause in causes.items():
+        response = upload(client, content)
+        assert (response.status_code, cause in response.json()["detail"]) == (422, True)
+    assert client.post("/api/templates").status_code == 422
+    assert ids(client) == ["fists", "noise"]
+
+
+def test_an_upload_that_cannot_be_written_is_not_listed(client, template, tmp_path):
+    (tmp_path / "home").write_text("a file where the folder should be")
+    assert upload(client, template.to_bytes()).status_code == 507
+    assert ids(client) == ["fists", "noise"]
+
+
+def test_a_given_file_is_unlisted_but_kept_and_never_while_in_force(client, given):
+    client.put("/api/jammer", json={"template": "fists"})
+    assert client.delete("/api/templates/fists").status_code == 409
+    assert client.delete("/api/templates/noise").status_code == 204
+    assert ids(client) == ["fists"]
+    assert all(path.exists() for path in given)
+
+
+def test_a_damaged_upload_is_left_out_but_a_damaged_given_file_is_an_error(tmp_path, given):
+    damaged = tmp_path / "templates/old.safetensors"
+    damaged.parent.mkdir()
+    damaged.write_bytes(b"damaged")
+    assert list(Store(b"", tmp_path, given).entries) == ["fists", "noise"]
+    assert damaged.exists()
+    with pytest.raises(InputError, match=r"old\.safetensors"):
+        Store(b"", tmp_path, [damaged])
+
+
+def test_files_are_served_by_hash_and_only_as_they_were(client, given):
+    assert client.get(f"/api/files/{file_hash(b'the decoder')}").content == b"the decoder"
+    given[0].write_bytes(given[1].read_bytes())
+    assert "changed on disk" in client.get("/api/templates/fists").json()["detail"]
