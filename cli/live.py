@@ -78,7 +78,7 @@ def replay_live(
             ) as pipeline,
             Link(pipeline.bench, None, {Decisions: collector.add}),
         ):
-            _swap_in(pipeline.url, template)
+            swap_in(pipeline.url, template)
             _follow(pipeline, collector, recordings, progress)
             sent, decoded = (pipeline.statuses[name].samples for name in ("streamer", "decoder"))
 
@@ -98,7 +98,7 @@ def replay_live(
     return LiveRun(trials, sent, sent - decoded, median, p99)
 
 
-def _swap_in(url: str, template: Template | None) -> None:
+def swap_in(url: str, template: Template | None) -> None:
     """Set the template through the dashboard, as a user would. Replay starts when it is in."""
     with httpx.Client(base_url=url, trust_env=False, timeout=STALL_S) as client:
         chosen = None

@@ -1,0 +1,117 @@
+"""The live path: the jammer's delay, the delay to a decision, and a large stream for minutes."""
+
+import tempfile
+import time
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import mne
+import numpy as np
+
+from neurojam.cli.live import swap_in
+from neurojam.core import Event, Recording, Template
+from neurojam.core.messages import Decisions, Playback
+from neurojam.core.mqtt import Link
+from neurojam.core.pipeline import launch
+
+from . import Row, Skip
+from .live_relay import added_delay
+
+MAX_P99_MS = 20.0
+MAX_GROWTH_MS = 10.0  # one chunk
+
+
+def noise(n_channels: int, sfreq: float, seconds: float) -> Recording:
+    """White noise with a cue every 4 s. What a signal holds changes no delay."""
+    n_times = round(seconds * sfreq)
+    data = 20 * np.random.default_rng(0).standard_normal((n_channels, n_times), np.float32)
+    cues = range(round(sfreq), n_times, round(4 * sfreq))
+    events = tuple(Event(cue, "ab"[number % 2]) for number, cue in enumerate(cues))
+    return Recording("noise", data, sfreq, tuple(f"E{row}" for row in range(n_channels)), events)
+
+
+def free_template(recording: Recording) -> Template:
+    names, sfreq = recording.ch_names, recording.sfreq
+    pattern = np.random.default_rng(1).uniform(-0.2, 0.2, (len(names), round(2 * sfreq)))
+    spread_uv = np.full(len(names), 10, np.float32)
+    return Template(
+        pattern.astype(np.float32), spread_uv, names, sfreq, 0.2, "free", "stream", "noise", None
+    )
+
+
+@dataclass(frozen=True)
+class Session:
+    latency_ms: np.ndarray  # (n_decisions,), from the last sample being sent
+    lag_ms: np.ndarray  # (n_decisions,), arrival minus the signal's own time, plus a constant
+    sent: int
+    lost: int
+
+
+def run_bench(n_channels: int, sfreq: float, seconds: float) -> Session:
+    """The whole bench in real time, with EEGNet and a free template."""
+    from neurojam.decoder import train
+
+    recording, arrivals = noise(n_channels, sfreq, 66), []
+    with tempfile.TemporaryDirectory() as folder:
+        decoder, source = Path(folder, "decoder.safetensors"), Path(folder, "noise_raw.fif")
+        train([recording], paradigm="mi", max_steps=1, device="cpu").save(decoder)
+        info = mne.create_info(list(recording.ch_names), sfreq, "eeg")
+        raw = mne.io.RawArray(recording.data * 1e-6, info, verbose="error")
+        samples, labels = zip(*recording.events, strict=True)
+        raw.set_annotations(mne.Annotations(np.divide(samples, sfreq), 0, labels))
+        raw.save(source, verbose="error")
+
+        def note(message: Decisions) -> None:
+            now = time.monotonic()
+            arrivals.extend((d.latency_ms, now - d.index / sfreq) for d in message.decisions)
+
+        with (
+            launch(decoder, [str(source)], home=Path(folder), loop=True, hold=True) as bench,
+            Link(bench.bench, None, {Decisions: note}) as link,
+        ):
+            statuses = bench.statuses
+            swap_in(bench.url, free_template(recording))
+            bench.wait(lambda: statuses["streamer"].samples >= seconds * sfreq, timeout=3 * seconds)
+            link.send(Playback(paused=True))
+            bench.wait(lambda: statuses["streamer"].state == "paused", timeout=60)
+            sent = statuses["streamer"].samples
+            bench.wait(lambda: statuses["decoder"].next_index >= sent, timeout=60)
+            lost = sent - statuses["decoder"].samples
+    latency_ms, lag_s = np.transpose(arrivals)
+    return Session(latency_ms, 1e3 * lag_s, sent, lost)
+
+
+def decision_delay(seconds: float) -> Row:
+    session = run_bench(64, 1000.0, seconds)
+    p50, p99 = np.percentile(session.latency_ms, [50, 99]).tolist()
+    return {
+        "name": "Delay from a window's last sample to its decision, p99, 64 channels at 1 kHz",
+        "peer": f"a limit of {MAX_P99_MS:g} ms",
+        "ratio": MAX_P99_MS / p99,
+        "goal": 1,
+        "detail": f"p99 {p99:.1f} ms, median {p50:.1f} ms, {len(session.latency_ms)} decisions",
+    }
+
+
+def large_stream(seconds: float) -> Row:
+    session = run_bench(256, 2000.0, seconds)
+    first, *_, last = (np.median(part) for part in np.array_split(session.lag_ms, 6))
+    p50, p99 = np.percentile(session.latency_ms, [50, 99])
+    return {
+        "name": "Samples decoded, 256 channels at 2 kHz",
+        "peer": "the samples sent",
+        "ratio": 1 - session.lost / session.sent,
+        "goal": 1,
+        "valid": bool(last - first < MAX_GROWTH_MS),
+        "detail": f"{session.lost} of {session.sent} lost; lag changes by {last - first:+.1f} ms "
+        f"from the first sixth to the last; delay {p50:.1f} ms, p99 {p99:.1f} ms",
+    }
+
+
+def run() -> list[Row]:
+    if not find_spec("mne_lsl"):
+        raise Skip("mne-lsl is not installed")
+    recording = noise(64, 1000.0, 4)
+    relay = added_delay(recording, free_template(recording), rounds=3)
+    return [*relay, decision_delay(60), large_stream(120)]

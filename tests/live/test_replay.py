@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+import numpy as np
+import pylsl
+import pytest
+
+from neurojam.core import InputError
+from neurojam.core.frames import HELD, INDEX, indices
+from neurojam.core.lsl import find
+from neurojam.core.messages import Source
+from neurojam.core.mqtt import Link
+from neurojam.core.tally import LEAD_S
+from neurojam.streamer.replay import check_speed, playlist
+
+
+def test_every_sample_and_event_arrives_on_time_with_its_metadata(rig, recording, until):
+    streamer = rig.stream([replace(recording, simulated=True)], speed=20, readers=())
+    (info,) = until(lambda: find(rig.bench.stream("markers")))
+    markers = pylsl.StreamInlet(info)
+    markers.info(10)
+    markers.open_stream(10)
+    header = pylsl.StreamInlet(until(lambda: find(rig.bench.stream("raw")))[0]).info(10)
+    inlet = rig.open("raw")
+    frames, stamps = rig.read(inlet, 1000)
+    streamer.result(60)
+
+    (block,) = inlet.layout.unpack(frames)
+    np.testing.assert_array_equal(block.chunk.data, recording.data)
+    assert (block.first_index, block.chunk.events) == (0, recording.events)
+    # One schedule for the whole replay, and no sample leaves before its time.
+    np.testing.assert_allclose(stamps - stamps[0], np.arange(1000) / 2000, atol=1e-6)
+    assert frames[:, HELD].min() >= -1e-4
+    labels, times = markers.pull_chunk(10, max_samples=len(recording.events))
+    assert (info.type(), labels) == ("Markers", [[label] for _, label in recording.events])
+    assert times == [stamps[sample] for sample, _ in recording.events]
+
+    assert (header.type(), header.nominal_srate()) == ("EEG", 100)
+    assert header.get_channel_labels()[:3] == ["C3", "Cz", "C4"]
+    assert header.get_channel_units()[:3] == ["microvolts"] * 3
+    assert header.get_channel_types().count("EEG") == 3
+    assert header.get_channel_labels()[-1] == "trigger"
+    assert [header.desc().child_value(key) for key in ("simulated", "perturbed")] == [
+        "true",
+        "false",
+    ]
+    assert rig.wait_state("streamer", "finished").samples == 1000
+    assert rig.heard[Source][-1].simulated
+
+
+def test_a_loop_keeps_positions_and_counts_on_also_after_a_restart(rig, recording):
+    recordings = playlist([recording, recording.crop(0, 50)], start=900)
+    streamer = rig.stream(recordings, speed=20, loop=True, readers=())
+    inlet = rig.open("raw")
+    blocks = inlet.layout.unpack(rig.read(inlet, 300)[0][:300])
+    found = [(b.first_index, b.chunk.segment, b.chunk.start, b.chunk.stop) for b in blocks]
+    assert found == [(0, 0, 900, 1000), (100, 1, 0, 50), (150, 2, 900, 1000), (250, 3, 0, 50)]
+
+    streamer.stop()
+    sent = rig.wait_state("streamer", "stopped").next_index
+    rig.stream(recordings, speed=20, loop=True, readers=())
+    inlet = rig.open("raw")
+    assert indices(rig.read(inlet, 1)[0])[0] == inlet.layout.first_index > sent >= 300
+
+
+def test_replay_waits_for_a_slow_reader_and_for_the_last_sample(rig, recording, until):
+    long = replace(recording, data=np.tile(recording.data, 9))  # more than LSL's buffers hold
+    streamer = rig.stream([long], speed=1000, readers=["jammer"])
+    assert rig.wait_state("streamer", "waiting").detail == "for the jammer"
+    with Link(rig.bench, "jammer", {}) as reader:
+        inlet = rig.open("raw")
+        reader.report(state="running", reading=inlet.uid)
+        rig.wait_state("streamer", "running")
+        rig.wait_state("streamer", "waiting")
+        parts = [rig.read(inlet, LEAD_S * 100)[0]]
+        assert len(parts[0]) == LEAD_S * 100
+        assert not len(inlet.pull(0.1)[0])
+        while (n_times := sum(map(len, parts))) < long.n_times:
+            reader.report(next_index=n_times)
+            parts.append(rig.read(inlet, 1)[0])
+        assert not streamer.done()
+        reader.report(next_index=n_times)
+        streamer.result(60)
+    np.testing.assert_array_equal(np.vstack(parts)[:, :INDEX].T, long.data)
+
+
+def test_a_second_streamer_in_one_run_is_refused(rig, recording, until):
+    rig.stream([recording], readers=())
+    until(lambda: find(rig.bench.stream("raw")))
+    with pytest.raises(InputError, match=r"exists already.*--run"):
+        rig.stream([recording], readers=()).result(60)
+    assert find(f"x' or name='{rig.bench.stream('raw')}") == []
+
+
+def test_recordings_are_replayed_on_the_channels_that_they_share(recording):
+    other = replace(recording, ch_names=("c4.", "Oz", "C3"))
+    first, second = playlist([recording, other])
+    assert first.ch_names == second.ch_names == ("C3", "C4")
+    np.testing.assert_array_equal(second.data, other.data[[2, 0]])
+
+
+def test_what_cannot_be_replayed(recording):
+    with pytest.raises(InputError, match="rates do not fit"):
+        playlist([recording, replace(recording, sfreq=250.0)])
+    with pytest.raises(InputError, match="shares no channel"):
+        playlist([recording, replace(recording, ch_names=("x", "y", "z"))])
+    with pytest.raises(InputError, match="--start must be from 0 to 999"):
+        playlist([recording], start=1000)
+    for speed in (0, -1, float("nan"), float("inf")):
+        with pytest.raises(InputError, match="--speed"):
+            check_speed(speed)
