@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 SOURCES := audit cli core dashboard decoder jammer streamer
 
-.PHONY: install demo test lint types format
+.PHONY: install demo test lint types format bench
 
 install: .venv/.installed
 
@@ -33,3 +33,13 @@ types: install
 format: install
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# torchaudio's compiled libraries may want CUDA. Without them it falls back to Python.
+.venv-peers/.installed: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet $(TORCH) --requirement benchmarks/requirements.txt --editable .
+	rm -f .venv-peers/lib/python*/site-packages/torchaudio/lib/*.so
+	touch $@
+
+bench: .venv-peers/.installed
+	.venv-peers/bin/python -m benchmarks $(ARGS)

@@ -1,0 +1,43 @@
+"""The networks and shapes that the timings cover."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from neurojam.decoder.models import MODELS, Network
+
+SHAPES = ((22, 256), (64, 320))  # channels, samples: 2 s at 128 and 160 Hz
+LAYOUTS = {"default layout": torch.contiguous_format, "channels last": torch.channels_last}
+N_CLASSES = 4
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    n_channels: int
+    n_times: int
+
+    def __str__(self) -> str:
+        return f"{MODELS[self.model].__name__}, {self.n_channels} x {self.n_times}"
+
+    def goal(self, ratio: float) -> float | None:
+        """DeepCNN spends most of its time after the linear front, and has no goals."""
+        return None if self.model == "deep" else ratio
+
+    def windows(self, n_windows: int) -> Tensor:
+        return torch.randn(n_windows, self.n_channels, self.n_times)
+
+    def network(self) -> Network:
+        """An untrained network, in inference mode. Its weights do not change its cost."""
+        network = MODELS[self.model](self.n_channels, self.n_times, N_CLASSES)
+        network.bind(network.prepare(self.windows(16))).calibrate(torch.arange(16))
+        return network.eval()
+
+
+def cases() -> Iterator[Case]:
+    for model in MODELS:
+        for shape in SHAPES:
+            torch.manual_seed(0)
+            yield Case(model, *shape)

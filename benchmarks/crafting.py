@@ -1,0 +1,79 @@
+"""One step of TLM-UAP on cached fronts, against the same step with plain autograd."""
+
+import copy
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neurojam.core import Inject
+from neurojam.core.victim import Examples, Logits
+from neurojam.decoder import DecoderSpec
+from neurojam.decoder.models import Fronts, Network
+from neurojam.decoder.preprocessing import PRESETS, Preprocessing
+from neurojam.jammer import Tlm
+from neurojam.jammer.crafting import blank_template
+from neurojam.jammer.placement import placement_for
+from neurojam.jammer.tlm import Descent, Run
+
+from . import Row
+from .cases import LAYOUTS, N_CLASSES, Case, cases
+from .timing import Work, cpu_seconds, duration, race
+
+N_WINDOWS, BATCH = 512, 64
+CONDITIONS: dict[str, Inject] = {"free": "stream", "epoch": "epoch"}
+
+
+def _spec(case: Case) -> DecoderSpec:
+    classes = tuple(map(str, range(N_CLASSES)))
+    return DecoderSpec(
+        model=case.model,
+        paradigm="mi",
+        ch_names=tuple(map(str, range(case.n_channels))),
+        spread_uv=np.ones(case.n_channels, np.float32),
+        preprocessing=Preprocessing.from_preset(PRESETS["mi"], case.n_times / 2),
+        event_map={name: name for name in classes},
+        classes=classes,
+    )
+
+
+def _autograd(network: Network, layout: torch.memory_format, windows: Tensor) -> Logits:
+    """The textbook module, frozen so that only the input's gradient is computed."""
+    module = copy.deepcopy(network).requires_grad_(False).to(memory_format=layout)
+    return lambda index, delta, which=None: module(windows[index] + delta[0])[None]
+
+
+def _step(spec: DecoderSpec, inject: Inject, logits: Logits) -> Work:
+    """A whole step: placement, loss, gradient, Adam and the clip."""
+    trials, rng = np.arange(N_WINDOWS), np.random.default_rng(0)
+    examples = Examples(
+        logits=logits,
+        clean_logits=partial(torch.zeros, N_WINDOWS, N_CLASSES),
+        device=torch.device("cpu"),
+        trial=trials,
+        labels=trials % N_CLASSES,
+        recording=0 * trials,
+        cue=trials,
+    )
+    blank = blank_template(spec, None, inject)
+    placement = placement_for(blank, spec, examples, [])
+    clean, runs = examples.clean_logits().argmax(1), [Run(xi=0.2, target=0, lead=0)]
+    descent = Descent(runs, blank.pattern.shape, examples, placement, clean, Tlm())
+    return lambda: descent.step(rng.choice(N_WINDOWS, BATCH, replace=False), rng)
+
+
+def run() -> Iterator[Row]:
+    for case in cases():
+        network, windows, spec = case.network(), case.windows(N_WINDOWS), _spec(case)
+        build = partial(Fronts, network.fold(), windows)
+        fronts, once = build(), duration(cpu_seconds(build, 0.2))
+        for condition, inject in CONDITIONS.items():
+            settings = {
+                name: _step(spec, inject, _autograd(network, layout, windows))
+                for name, layout in LAYOUTS.items()
+            }
+            name, ours = f"Crafting step, {condition}, {case}", _step(spec, inject, fronts.logits)
+            row = race(name, ours, "plain autograd", settings, case.goal(20), rounds=5)
+            yield row | {"detail": f"{row['detail']}; the cache took {once}, once"}

@@ -1,0 +1,65 @@
+"""A training epoch, against braindecode's networks with the same layer sizes."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from braindecode import models
+from torch import Tensor, nn
+
+from neurojam.decoder.fitting import Fit, Schedule
+from neurojam.decoder.models import Network
+
+from . import Row
+from .cases import LAYOUTS, N_CLASSES, Case, cases
+from .timing import Work, race
+
+N_WINDOWS, BATCH = 512, 64
+
+PEERS = {
+    "eegnet": models.EEGNet,
+    "shallow": partial(
+        models.ShallowFBCSPNet, filter_time_length=13, pool_time_length=35, pool_time_stride=7
+    ),
+    "deep": partial(
+        models.Deep4Net,
+        filter_time_length=5,
+        filter_length_2=5,
+        filter_length_3=5,
+        filter_length_4=5,
+        pool_time_length=2,
+        pool_time_stride=2,
+    ),
+}
+
+
+def _our_epoch(network: Network, windows: Tensor, labels: Tensor) -> None:
+    """Pays for what a real training does once (`prepare`) or every 20 steps (`calibrate`)."""
+    prepared, rng = network.prepare(windows), np.random.default_rng(0)
+    fit = Fit(network, prepared, labels, np.arange(N_WINDOWS), Schedule(batch_size=BATCH), rng)
+    fit.advance(N_WINDOWS // BATCH)
+    fit.calibrate(at_most=256)
+
+
+def _peer_epoch(case: Case, layout: torch.memory_format, windows: Tensor, labels: Tensor) -> Work:
+    """A bare loop, without the overhead of braindecode's own skorch trainer."""
+    network = PEERS[case.model](case.n_channels, N_CLASSES, case.n_times, drop_prob=0.5)
+    network.to(memory_format=layout).train()
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
+
+    def epoch() -> None:
+        for batch in torch.randperm(N_WINDOWS).split(BATCH):
+            optimiser.zero_grad()
+            nn.functional.cross_entropy(network(windows[batch]), labels[batch]).backward()
+            optimiser.step()
+
+    return epoch
+
+
+def run() -> Iterator[Row]:
+    for case in cases():
+        data = case.windows(N_WINDOWS), torch.arange(N_WINDOWS) % N_CLASSES
+        ours = partial(_our_epoch, case.network(), *data)
+        settings = {name: _peer_epoch(case, layout, *data) for name, layout in LAYOUTS.items()}
+        yield race(f"Training epoch, {case}", ours, "braindecode", settings, case.goal(4), rounds=3)
