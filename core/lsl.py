@@ -1,7 +1,8 @@
 """LSL outlets and inlets that stay on this machine and never block without a timeout."""
 
+import ctypes
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,7 @@ LINGER_S = 0.3  # LSL has no flush, and an outlet that closes drops what it has 
 SEARCH_S = 0.3
 CONNECT_S = 2.0
 MAX_PULL = 1024  # samples
+_AT_ONCE = ctypes.c_double(0)
 
 Stamps = NDArray[np.float64]  # (n_times,), seconds of `clock`
 clock = pylsl.local_clock
@@ -113,9 +115,27 @@ class Inlet:
 
     def __init__(self, info: pylsl.StreamInfo) -> None:
         self.uid: str = info.uid()
-        self._inlet = pylsl.StreamInlet(info, max_buflen=BUFFER_S, recover=False, as_numpy=True)
+        self._inlet = pylsl.StreamInlet(info, max_buflen=BUFFER_S, recover=False)
         self.layout = _read_layout(self._inlet.info(CONNECT_S))
         self._inlet.open_stream(CONNECT_S)
+        self._frames = np.empty((MAX_PULL, info.channel_count()), np.float32)
+        self._stamps = np.empty(MAX_PULL)
+        self._error = ctypes.c_int()
+        self._pull_first, self._pull_rest = map(self._puller, (slice(1), slice(1, None)))
+
+    def _puller(self, rows: slice) -> Callable[[ctypes.c_double], int]:
+        """liblsl's pull into these rows, which takes a timeout and counts the values it wrote.
+
+        pylsl's own wrapper allocates and joins full buffers each time, which delays every chunk.
+        """
+        buffers = self._frames[rows], self._stamps[rows]
+        arguments = [
+            self._inlet.obj,
+            *(ctypes.c_void_p(buffer.ctypes.data) for buffer in buffers),
+            *(ctypes.c_size_t(buffer.size) for buffer in buffers),
+        ]
+        pull, error = self._inlet.do_pull_chunk, ctypes.byref(self._error)
+        return lambda timeout: pull(*arguments, timeout, error)
 
     @classmethod
     def open(cls, name: str) -> Self | None:
@@ -129,10 +149,13 @@ class Inlet:
 
     def pull(self, timeout: float) -> tuple[Frames, Stamps]:
         """All that has arrived, as soon as anything has. Empty after ``timeout`` seconds."""
-        try:
-            return self._inlet.pull_chunk(timeout, MAX_PULL, min_samples=1)
-        except LostError as error:
-            raise StreamLost from error
+        n_values = self._pull_first(ctypes.c_double(timeout))
+        if n_values:
+            n_values += self._pull_rest(_AT_ONCE)
+        elif self._error.value:
+            raise StreamLost
+        n_times = n_values // self._frames.shape[1]
+        return self._frames[:n_times].copy(), self._stamps[:n_times].copy()
 
 
 def _read_layout(info: pylsl.StreamInfo) -> Layout:

@@ -1,6 +1,5 @@
 """Adding a template to a stream. Offline evaluation and the relay service both use this."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -72,28 +71,40 @@ class Renderer:
         self._rows = slice(None) if np.array_equal(rows, np.arange(len(ch_names))) else rows
         self._scale_uv = gain * template.spread_uv.astype(np.float64)[:, None]
         self._budget_uv = template.xi * self._scale_uv
+        self._period_uv = None
+        if template.timing == "free":  # Stored sample by sample, as LSL's chunks are.
+            self._period_uv = np.asfortranarray(template.pattern * self._scale_uv)
         self._seams = SeamDetector()
         self._cues: list[int] = []
 
     def push(self, chunk: Chunk) -> Chunk:
         """The chunk with the template added. The input is left as it was."""
         clean = chunk.data[self._rows]
-        jammed = (clean + self._render(chunk) * self._scale_uv).astype(np.float32)
+        exact = clean.astype(np.float64)
+        jammed = (exact + self._added_uv(chunk)).astype(np.float32)
         # Rounding to float32 must not carry a sample past the budget.
-        over = np.abs(np.subtract(jammed, clean, dtype=np.float64)) > self._budget_uv
+        over = abs(jammed.astype(np.float64) - exact) > self._budget_uv
         np.nextafter(jammed, clean, out=jammed, where=over)
         if isinstance(self._rows, slice):
-            return replace(chunk, data=jammed)
+            return Chunk(jammed, chunk.start, chunk.events, chunk.segment)
         data = chunk.data.copy()
         data[self._rows] = jammed
-        return replace(chunk, data=data)
+        return Chunk(data, chunk.start, chunk.events, chunk.segment)
 
-    def _render(self, chunk: Chunk) -> NDArray[np.floating]:
-        """The perturbation over a chunk, shape (n_template_channels, n_times), in spreads."""
+    def _added_uv(self, chunk: Chunk) -> NDArray[np.float64]:
+        """The perturbation over a chunk, shape (n_template_channels, n_times), microvolts."""
+        if self._period_uv is None:
+            return self._render(chunk) * self._scale_uv
+        period = self._period_uv.shape[1]
+        first = chunk.start % period
+        last = first + chunk.data.shape[1]
+        if last <= period:
+            return self._period_uv[:, first:last]
+        return self._period_uv[:, np.arange(first, last) % period]
+
+    def _render(self, chunk: Chunk) -> NDArray[np.float64]:
+        """The copies of a `locked` or `mini` template over a chunk, in spreads."""
         template, start, stop = self.template, chunk.start, chunk.stop
-        if template.timing == "free":
-            return template.pattern[:, np.arange(start, stop) % template.pattern.shape[1]]
-
         added = np.zeros((len(template.ch_names), stop - start))
         if template.timing == "mini":
             for index in range(start // template.block, (stop - 1) // template.block + 1):
