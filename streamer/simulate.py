@@ -109,7 +109,7 @@ def _imagery(run: _Run) -> Signal:
     patterns, sources = [], []
     for label, areas in _MOTOR_AREAS.items():
         cues = run.cues[run.labels == label]
-        drop = run.repeat(effort, cues, run.rng.beta(3, 3.1, len(cues)))  # share of the amplitude
+        drop = run.repeat(effort, cues, run.rng.beta(2.5, 3.2, len(cues)))  # share of the amplitude
         for area in areas:
             patterns.append(run.head.under(area))
             sources.append((1 - drop) * (8 * run.rhythm(mu_hz, 1) + 4 * run.rhythm(beta_hz, 2.5)))
