@@ -11,7 +11,7 @@ from ..core.bench import Bench
 from ..core.channels import canonical, match_rate
 from ..core.frames import HELD, Layout, trigger_table
 from ..core.lsl import MarkerOutlet, Outlet, check_unused, clock
-from ..core.messages import Playback, Service, Source, Status, SwapConfirmed
+from ..core.messages import Playback, Service, Source, State, Status, SwapConfirmed
 from ..core.mqtt import Link
 from ..core.tally import LEAD_S, REPORT_S
 from .replay_gate import Gate
@@ -78,6 +78,7 @@ class Replay:
         check_speed(speed)
         self._bench, self._recordings, self._stop = bench, recordings, stop
         self._speed, self._loop = speed, loop
+        self._sent = 0
         self._gate = gate = Gate(readers, hold=hold)
         self._link = Link(
             bench,
@@ -106,9 +107,9 @@ class Replay:
                     self._stop.wait(SETTLE_S)
                     self._send(layout, outlet, markers)
                     self._wait_for(lambda: self._gate.behind(self._gate.next_index), PATIENCE_S)
-                    self._link.report(state="finished", detail="")
+                    self._report("finished")
             except _Stopped:
-                pass
+                self._report("stopped")
 
     def _announce(self) -> Layout:
         first = self._recordings[0]
@@ -142,31 +143,29 @@ class Replay:
         # Each sample is due at a time counted from one origin, so lateness never adds up.
         origin_time, origin_index = clock(), gate.next_index
         next_report = 0.0
-        try:
-            for chunk in self._chunks(max(round(min(rate * TICK_S, layout.sfreq)), 1)):
-                index, n_times = gate.next_index, chunk.data.shape[1]
-                if self._wait_for_room(index + n_times - lead):
-                    origin_time, origin_index, next_report = clock(), index, 0.0
-                stamps = origin_time + (index - origin_index + np.arange(1, n_times + 1)) / rate
-                frames = layout.pack(chunk, index)
-                if self._stop.wait(max(stamps[-1] - clock(), 0)):
-                    raise _Stopped
-                frames[:, HELD] = clock() - stamps
-                outlet.push(frames, stamps)
-                markers.push(
-                    [event.label for event in chunk.events],
-                    [stamps[event.sample - chunk.start] for event in chunk.events],
-                )
-                gate.next_index += n_times
-                if stamps[-1] > next_report:
-                    next_report = stamps[-1] + REPORT_S
-                    self._report(layout, state="running", detail="")
-        finally:
-            self._report(layout)
+        for chunk in self._chunks(max(round(min(rate * TICK_S, layout.sfreq)), 1)):
+            index, n_times = gate.next_index, chunk.data.shape[1]
+            if self._wait_for_room(index + n_times - lead):
+                origin_time, origin_index, next_report = clock(), index, 0.0
+            stamps = origin_time + (index - origin_index + np.arange(1, n_times + 1)) / rate
+            frames = layout.pack(chunk, index)
+            if self._stop.wait(max(stamps[-1] - clock(), 0)):
+                raise _Stopped
+            frames[:, HELD] = clock() - stamps
+            outlet.push(frames, stamps)
+            markers.push(
+                [event.label for event in chunk.events],
+                [stamps[event.sample - chunk.start] for event in chunk.events],
+            )
+            gate.next_index += n_times
+            self._sent += n_times
+            if stamps[-1] > next_report:
+                next_report = stamps[-1] + REPORT_S
+                self._report("running")
 
-    def _report(self, layout: Layout, **changes: object) -> None:
-        sent = self._gate.next_index - layout.first_index
-        self._link.report(samples=sent, next_index=self._gate.next_index, **changes)
+    def _report(self, state: State, detail: str = "") -> None:
+        index = self._gate.next_index
+        self._link.report(state=state, detail=detail, samples=self._sent, next_index=index)
 
     def _wait_for_room(self, index: int) -> bool:
         """Wait until not paused and every reader has reached ``index``. True if that took time."""
@@ -177,7 +176,7 @@ class Replay:
                 self._wait_for(gate.absent)
                 self._stop.wait(SETTLE_S)
             elif gate.paused:
-                self._link.report(state="paused", detail="")
+                self._report("paused")
                 self._nap()
             else:
                 self._wait_for(lambda: [] if gate.paused else gate.behind(index), PATIENCE_S)
@@ -188,7 +187,7 @@ class Replay:
         since = clock()
         while names := missing():
             if clock() - since >= patience:
-                self._link.report(state="waiting", detail=f"for the {' and the '.join(names)}")
+                self._report("waiting", f"for the {' and the '.join(names)}")
             self._nap()
 
     def _nap(self) -> None:

@@ -71,14 +71,14 @@ def test_decisions_resume_after_the_jammer_has_been_away(rig, decoder, imagery, 
     rig.decode(decoder)
     until(rig.decisions)
     jammer.stop()
-    assert "jammer" in rig.wait_state("streamer", "waiting").detail
+    until(lambda: "jammer" in rig.status("streamer").detail)
     rig.wait_state("decoder", "waiting")
     before = len(rig.decisions())
     rig.jam()
     until(lambda: len(rig.decisions()) > before)
     sent = rig.pause().next_index
     status = until(lambda: rig.status("decoder").next_index >= sent and rig.status("decoder"))
-    assert status.samples + status.samples_lost == status.next_index
+    assert status.samples + status.samples_lost == sent
 
 
 def test_a_stream_that_does_not_fit_is_refused(rig, decoder, recording):

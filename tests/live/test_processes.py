@@ -62,6 +62,23 @@ def test_live_evaluation_decides_as_offline_does(files, decoder, template_for, i
     assert 0 < live["latency_ms"] <= live["latency_p99_ms"]
 
 
+def test_live_evaluation_of_overlapping_real_trials(real_eeg):
+    from neurojam.audit import evaluate
+    from neurojam.cli.live import replay_live
+    from neurojam.core.progress import silent
+    from neurojam.decoder import train
+    from neurojam.streamer import read_recording
+
+    seen, unseen = (real_eeg / f"p300_gtec/S1_{part}_raw.fif" for part in ("train", "test"))
+    decoder = train([read_recording(seen)], paradigm="p300", max_steps=30)
+    recordings = [read_recording(unseen)]
+    run = replay_live(
+        decoder, recordings, [str(unseen)], None, speed=200, device="cpu", progress=silent
+    )
+    assert run.trials == evaluate(decoder, recordings).trials
+    assert (run.samples_sent, run.samples_lost) == (recordings[0].n_times, 0)
+
+
 LAUNCHER = """
 import signal, sys
 from neurojam.core.pipeline import launch
