@@ -17,13 +17,13 @@ Prepared = tuple[Tensor, ...]
 _FEW = 6  # windows that are quicker one by one in NumPy than together in torch
 
 
-def batch_size(device: torch.device) -> int:
+def batch_size(device: torch.device, on_cpu: int) -> int:
     """How many windows to work on at once: what stays in a CPU's cache, or fills a GPU."""
-    return 32 if device.type == "cpu" else 1024
+    return on_cpu if device.type == "cpu" else 1024
 
 
-def batches(x: Tensor) -> tuple[Tensor, ...]:
-    return x.split(batch_size(x.device))
+def batches(x: Tensor, on_cpu: int = 32) -> tuple[Tensor, ...]:
+    return x.split(batch_size(x.device, on_cpu))
 
 
 class Folded(ABC):
@@ -31,6 +31,8 @@ class Folded(ABC):
 
     A front's first axis is the window. Its other axes are whatever suits the tail.
     """
+
+    _cpu_batch = 32
 
     def __init__(self, net: "Network") -> None:
         self.n_channels, self.n_times, self.n_classes = net.n_channels, net.n_times, net.n_classes
@@ -43,7 +45,7 @@ class Folded(ABC):
         self._check(x.shape)
         if not len(x):
             return x.new_empty(0, self.n_classes)
-        return torch.cat([self._logits(part) for part in batches(x)])
+        return torch.cat([self._logits(part) for part in batches(x, self._cpu_batch)])
 
     def predict(self, x: NDArray[np.floating]) -> NDArray[np.float32]:
         """The same from NumPy to NumPy, and much quicker for a few windows on a CPU."""
@@ -60,15 +62,18 @@ class Folded(ABC):
 
     @abstractmethod
     def linear(self, x: Tensor) -> Tensor:
-        """``front(x) - front(0)``, differentiable."""
+        """What adding x (B, C, T) to a window adds to its front. Differentiable."""
 
     @abstractmethod
-    def tail(self, front: Tensor) -> Tensor:
-        """Logits (B, K) of fronts, differentiable. May overwrite them."""
+    def tail(self, fronts: Tensor, added: Tensor) -> Tensor:
+        """Logits (G, B, K) of fronts (B, ...) plus `linear` outputs (G, 1 or B, ...).
+
+        Differentiable in ``added``.
+        """
 
     @abstractmethod
     def _logits(self, x: Tensor) -> Tensor:
-        """``tail(front(x))``, without laying the front out window by window."""
+        """Logits (B, K) of a bounded batch, with no front laid out window by window."""
 
     @abstractmethod
     def _features(self, window: Array) -> Array:

@@ -55,8 +55,9 @@ class FoldedDeep(Folded):
     def front(self, x: Tensor) -> Tensor:
         return self.linear(x).add_(self._offsets[0][..., 0])
 
-    def tail(self, front: Tensor) -> Tensor:
-        return self._from_block(1, _elu(max_pool(front.permute(1, 2, 0).contiguous())))
+    def tail(self, fronts: Tensor, added: Tensor) -> Tensor:
+        x = (fronts + added).flatten(0, 1).permute(1, 2, 0).contiguous()
+        return self._from_block(1, _elu(max_pool(x))).unflatten(0, (len(added), -1))
 
     def _logits(self, x: Tensor) -> Tensor:
         return self._from_block(0, x.permute(1, 2, 0))

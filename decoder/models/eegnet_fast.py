@@ -54,6 +54,8 @@ def _cut(x: Tensor, n_times: int) -> Tensor:
 class FoldedEEGNet(Folded):
     """Its front is (B, 4, 16, 8, blocks), with the four samples of each pool on axis 1."""
 
+    _cpu_batch = 64
+
     @torch.no_grad()
     def __init__(self, net: "EEGNet") -> None:
         super().__init__(net)
@@ -75,8 +77,9 @@ class FoldedEEGNet(Folded):
     def front(self, x: Tensor) -> Tensor:
         return self.linear(x).add_(self._offset[..., 0])
 
-    def tail(self, front: Tensor) -> Tensor:
-        return self._from_pooled(elu_pool(front, 1).permute(1, 2, 3, 0))
+    def tail(self, fronts: Tensor, added: Tensor) -> Tensor:
+        x = elu_pool(fronts + added, 2).flatten(0, 1).permute(1, 2, 3, 0)
+        return self._from_pooled(x).unflatten(0, (len(added), -1))
 
     def _logits(self, x: Tensor) -> Tensor:
         x = _mix_and_filter(self._mixing, self._temporal, x).add_(self._offset)

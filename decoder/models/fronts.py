@@ -5,6 +5,8 @@ from torch import Tensor
 
 from .base import Folded, batch_size, batches
 
+_TAILS = 64  # perturbed windows that a CPU works on at once
+
 
 class Fronts:
     """The fronts of windows (N, C, T), computed once.
@@ -34,7 +36,7 @@ class Fronts:
             return delta.new_empty(n_templates, 0, self._folded.n_classes)
         parts = [self._folded.linear(part) for part in batches(delta.flatten(0, 1))]
         added = _join(parts, 0).unflatten(0, (n_templates, n_places))
-        size = 2 * batch_size(index.device)
+        size = batch_size(index.device, _TAILS)
         rows = index.split(size)
         places = [None] * len(rows) if which is None else which.split(size)
         return _join([self._tails(i, added, at) for i, at in zip(rows, places, strict=True)], 1)
@@ -42,9 +44,9 @@ class Fronts:
     def _tails(self, index: Tensor, added: Tensor, which: Tensor | None) -> Tensor:
         fronts = self._fronts(index)
         logits = []
-        for group in added.split(max(1, 2 * batch_size(index.device) // len(index))):
-            total = fronts + (group if which is None else group.index_select(1, which))
-            logits.append(self._folded.tail(total.flatten(0, 1)).unflatten(0, total.shape[:2]))
+        for group in added.split(max(1, batch_size(index.device, _TAILS) // len(index))):
+            placed = group if which is None else group.index_select(1, which)
+            logits.append(self._folded.tail(fronts, placed))
         return _join(logits, 0)
 
     def _fronts(self, index: Tensor) -> Tensor:

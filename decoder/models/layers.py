@@ -38,9 +38,12 @@ def sums(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return _Sums.apply(x, axis)
 
 
-def energy(x: Tensor, axis: int) -> Tensor:
-    """The sum of squares over an axis."""
-    return _Energy.apply(x, axis)
+def inner(fixed: Tensor, x: Tensor) -> Tensor:
+    """Inner products (G, B, M) over n, of constants (B, n, M) with x (G, 1 or B, n, M).
+
+    Forward and backward each read the constants once, and never hold all the products.
+    """
+    return _Inner.apply(fixed, x)
 
 
 def dropout_mask(shape: tuple[int, ...], p: float, device: torch.device) -> Tensor:
@@ -143,14 +146,18 @@ class _Sums(Function):
         return (x * (2 * by_squares)).add_(by_sum), None
 
 
-class _Energy(Function):
+class _Inner(Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, axis: int) -> Tensor:
-        ctx.save_for_backward(x)
-        ctx.axis = axis
-        return (x * x).sum(axis)
+    def forward(ctx: Any, fixed: Tensor, x: Tensor) -> Tensor:
+        ctx.save_for_backward(fixed)
+        ctx.shape = (*x.shape[:2], x.shape[3])
+        (a, b), *rest = zip(fixed.unbind(1), x.unbind(2), strict=True)
+        out = a * b
+        for a, b in rest:
+            out.addcmul_(a, b)
+        return out
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        (x,) = ctx.saved_tensors
-        return x * (2 * grads[0].contiguous()).unsqueeze(ctx.axis), None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[None, Tensor]:
+        (grad,), (fixed,) = grads, ctx.saved_tensors
+        return None, torch.stack([(a * grad).sum_to_size(ctx.shape) for a in fixed.unbind(1)], 2)

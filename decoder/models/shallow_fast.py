@@ -2,7 +2,8 @@
 
 Pools are 35 samples long and 7 apart, so each is five segments of 7, and a block holds four. Only
 each segment's sums are needed of the convolution y: they give the batch norm's statistics, and
-pool((a y + b)^2) = a^2 pool(y^2) + 2 a b pool(y) + b^2.
+pool((a y + b)^2) = a^2 pool(y^2) + 2 a b pool(y) + b^2. Crafting expands the square of a
+front f and a perturbation g likewise, so that only the sums of f g depend on both.
 """
 
 from functools import cached_property
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from .arrays import Array, blocks
 from .base import Folded, Prepared, Trainer, batches
-from .layers import dropout_mask, energy, sums
+from .layers import dropout_mask, inner, sums
 from .merge import merge
 from .norms import affine, frozen, statistics, store
 from .spectra import BlockDFT
@@ -26,24 +27,25 @@ TAPS, HOP = 13, 28
 
 
 def _pooling(n_times: int, like: Tensor) -> Tensor:
-    """The matrix (segments, pools) that takes segment sums to pool means."""
+    """The matrix (4 * blocks, pools) that takes segment sums to pool means."""
     n_out = n_times - TAPS + 1
     segment = torch.arange(4 * -(-n_out // HOP), device=like.device)
-    distance = segment[:, None] - segment[: n_out // 7 - 4]
+    distance = segment.view(-1, 4).T.reshape(-1, 1) - segment[: n_out // 7 - 4]
     return ((distance >= 0) & (distance < 5)).to(like.dtype) / 35
 
 
 def _pool(segments: Tensor, pooling: Tensor) -> Tensor:
     """Segment sums (4, 40, B, blocks) to pool means (B, 40, pools)."""
-    return segments.permute(2, 1, 3, 0).flatten(2) @ pooling
+    return segments.permute(2, 1, 0, 3).flatten(2) @ pooling
 
 
 def _log(power: Tensor) -> Tensor:
-    return torch.nn.functional.hardtanh(power, 1e-7, 1e4).log().flatten(1)
+    """Pool means (..., 40, pools) to features (..., 40 * pools)."""
+    return torch.nn.functional.hardtanh(power, 1e-7, 1e4).log().flatten(-2)
 
 
 class FoldedShallow(Folded):
-    """Its front is (B, 7, 40, segments), with the samples of each segment on axis 1."""
+    """Its front is (B, 8, 40 * segments): each segment's 7 samples, doubled, then their energy."""
 
     @torch.no_grad()
     def __init__(self, net: "ShallowCNN") -> None:
@@ -56,13 +58,16 @@ class FoldedShallow(Folded):
         self._pooling = _pooling(net.n_times, kernel)
 
     def linear(self, x: Tensor) -> Tensor:
-        return self._convolve(x).permute(3, 1, 2, 4, 0).flatten(3).contiguous()
+        return self._convolve(x).permute(3, 1, 2, 0, 4).flatten(2).contiguous()
 
     def front(self, x: Tensor) -> Tensor:
-        return self.linear(x).add_(self._offset[..., 0])
+        y = self.linear(x).unflatten(2, (40, -1)).add_(self._offset[..., 0]).flatten(2)
+        energy = (y * y).sum(1, keepdim=True)
+        return torch.cat([y.mul_(2), energy], 1)
 
-    def tail(self, front: Tensor) -> Tensor:
-        return self._classify(_log(energy(front, 1) @ self._pooling))
+    def tail(self, fronts: Tensor, added: Tensor) -> Tensor:
+        segments = inner(fronts[:, :7], added).add_(fronts[:, 7]).add_((added * added).sum(2))
+        return self._classify(_log(segments.unflatten(2, (40, -1)) @ self._pooling))
 
     def _logits(self, x: Tensor) -> Tensor:
         segments = self._convolve(x).add_(self._offset).square_().sum(1)
@@ -73,14 +78,16 @@ class FoldedShallow(Folded):
         size = len(forward)
         x = blocks(window, size, HOP, 0, len(pooling) // 4).reshape(-1, size)
         x = kernel @ (forward @ x.T).reshape(size // 2, kernel.shape[2], -1)
-        x = (x.reshape(size, -1).T @ inverse).reshape(40, -1) + offset
-        power = ((x * x).reshape(-1, HOP) @ sevens).reshape(40, -1) @ pooling
+        x = inverse @ x.reshape(size, -1) + offset
+        segments = (sevens @ (x * x)).reshape(4, 40, -1)
+        power = segments.transpose(1, 0, 2).reshape(40, -1) @ pooling
         return np.log(np.minimum(np.maximum(power, 1e-7), 1e4)).ravel()
 
     @cached_property
     def _arrays(self) -> list[Array]:
-        front = self._dft.forward, self._kernel, self._dft.inverse.T, self._offset[..., 0]
-        return [t.numpy() for t in (*front, torch.eye(4).repeat_interleave(7, 0), self._pooling)]
+        offset = self._offset.repeat_interleave(len(self._pooling) // 4)
+        front = self._dft.forward, self._kernel, self._dft.inverse, offset
+        return [t.numpy() for t in (*front, torch.eye(4).repeat_interleave(7, 1), self._pooling)]
 
     def _convolve(self, x: Tensor) -> Tensor:
         """Windows (B, C, T) to (4, 7, 40, B, blocks)."""
