@@ -35,9 +35,11 @@ format: install
 	$(BIN)/ruff format .
 
 # torchaudio's compiled libraries may want CUDA. Without them it falls back to Python.
+# torchattacks pins an old requests, which it can do without.
 .venv-peers/.installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet $(TORCH) --requirement benchmarks/requirements.txt --editable .
+	.venv-peers/bin/pip install --quiet --no-deps torchattacks==3.5.1 torchvision==0.28.0
 	rm -f .venv-peers/lib/python*/site-packages/torchaudio/lib/*.so
 	touch $@
 
