@@ -104,10 +104,14 @@ def evaluate(
                 trial = Trial(recording.name, int(window.cue or 0), str(window.label), clean)
                 trials.append(replace(trial, attacked=jammed[0]) if jammed else trial)
                 noise_trials += [replace(trial, attacked=name) for name in jammed[1:]]
-                if is_artefact(window.data):
+                if is_artefact(window.signal):
                     n_artefacts += 1
-                elif jammed:
-                    both = np.stack([window.data, batches[1][row].data - window.data])
+                elif template:
+                    before, after = (
+                        each.signal if template.inject == "stream" else each.data
+                        for each in (window, batches[1][row])
+                    )
+                    both = np.stack([before, after - before])
                     energy += np.square(both * spec.spread_uv[:, None], dtype=float).sum((1, 2))
         if len(trials) == n_before:
             raise no_trials(spec, recording)

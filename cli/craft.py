@@ -1,21 +1,34 @@
 """``neurojam craft``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from .. import jammer
-from ..core import Inject, Timing
+from ..core import Inject, InputError, Timing
 from . import options
 from .output import describe_template, out, print_json, progress_bar, warn
+
+
+def _penalised(
+    method: str, penalty: Literal["l1", "l2"] | None, weight: float | None
+) -> jammer.Tlm | None:
+    if penalty is None:
+        if weight is not None:
+            raise InputError("--weight is a penalty's. Add --penalty l1 or --penalty l2.")
+        return None
+    if method.lower() != "tlm":
+        raise InputError("Only the tlm method takes a penalty. Leave --penalty out.")
+    default = 10.0 if penalty == "l1" else 100.0
+    return jammer.Tlm(penalty=penalty, weight=default if weight is None else weight)
 
 
 def craft(
     decoder_path: options.DecoderFile,
     path: Annotated[Path, typer.Option("--out", help="Where to write the template.")],
     sources: options.OptionalRecordings = None,
-    method: Annotated[str, typer.Option(help="tlm, or noise as a baseline.")] = "tlm",
+    method: Annotated[str, typer.Option(help="tlm, deepfool, or noise as a baseline.")] = "tlm",
     target: Annotated[
         str | None, typer.Option(help="The class to force. Without it, any wrong class will do.")
     ] = None,
@@ -36,12 +49,20 @@ def craft(
     ] = "stream",
     channels: Annotated[int | None, typer.Option(help="Channels of a mini template.")] = None,
     samples: Annotated[int | None, typer.Option(help="The template's length.")] = None,
+    penalty: Annotated[
+        Literal["l1", "l2"] | None,
+        typer.Option(case_sensitive=False, help="Make a tlm template sparse (l1) or small (l2)."),
+    ] = None,
+    weight: Annotated[
+        float | None, typer.Option(help="The penalty's weight. [default: 10 for l1, 100 for l2]")
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Craft a universal template against a decoder, on recordings that you will not test on."""
     options.check_output(path, "template")
+    settings = _penalised(method, penalty, weight)
     recordings = options.read_recordings(sources or [])
 
     from ..decoder import Decoder
@@ -58,6 +79,7 @@ def craft(
             inject=inject,
             n_channels=channels,
             n_samples=samples,
+            settings=settings,
             seed=seed,
             progress=progress,
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,7 +15,14 @@ def train(
     path: Annotated[Path, typer.Option("--out", help="Where to write the decoder.")],
     paradigm: options.Paradigm = "mi",
     events: options.Events = None,
-    model: Annotated[str, typer.Option(help="eegnet, shallow or deep.")] = "eegnet",
+    model: Annotated[str, typer.Option(help="eegnet, shallow, deep or classical.")] = "eegnet",
+    scaling: Annotated[
+        Literal["fixed", "zscore", "moving"],
+        typer.Option(
+            case_sensitive=False,
+            help="Scale by the training data, by each window, or by the recent past.",
+        ),
+    ] = "fixed",
     max_steps: Annotated[
         int | None, typer.Option(min=1, help="Stop here even if validation still improves.")
     ] = None,
@@ -36,6 +43,7 @@ def train(
             paradigm=paradigm,
             events=event_map,
             model=model,
+            scaling=scaling,
             seed=seed,
             device=device,
             max_steps=max_steps,
@@ -53,6 +61,7 @@ def train(
                 "out": str(path),
                 "model": spec.model,
                 "paradigm": spec.paradigm,
+                "scaling": spec.scaling,
                 "classes": spec.classes,
                 "ch_names": spec.ch_names,
                 "sfreq": spec.sfreq,

@@ -72,6 +72,22 @@ class Examples:
     recording: NDArray[np.intp]  # (n_trials,), index into the recordings
     cue: NDArray[np.intp]  # (n_trials,), position in that recording
 
+    def of_trials(self, trials: NDArray[np.intp]) -> "Examples":
+        """Only these trials, given in rising order, and their windows."""
+        import torch
+
+        kept = np.flatnonzero(np.isin(self.trial, trials))
+        rows = torch.from_numpy(kept).to(self.device)
+        return Examples(
+            logits=lambda index, delta, which=None: self.logits(rows[index], delta, which),
+            clean_logits=lambda: self.clean_logits()[rows],
+            device=self.device,
+            trial=np.searchsorted(trials, self.trial[kept]),
+            labels=self.labels[trials],
+            recording=self.recording[trials],
+            cue=self.cue[trials],
+        )
+
 
 class Victim(Protocol):
     @property

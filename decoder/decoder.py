@@ -1,20 +1,23 @@
-"""A trained decoder: its description, its network and its file."""
+"""A trained decoder: its description, its classifier and its file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
+from torch import Tensor
 
 from ..core import Inject, InputError, Recording
 from ..core.device import choose_device, gpu_memory
 from ..core.errors import unknown
 from ..core.files import pack, read_file, unpack, write_atomically
-from ..core.victim import Examples
-from .models import MODELS, Fronts, Network
+from ..core.victim import Examples, Logits
+from .classical import CLASSICAL, Classical
+from .models import MODELS, Folded, Fronts, Network
 from .preprocessing import band_pass, robust_spread
+from .scaling import rescaled
 from .spec import DecoderSpec
 from .trials import check_signal, conform, cut_trials
 from .windows import Window, Windower
@@ -29,14 +32,33 @@ def build_network(spec: DecoderSpec) -> Network:
     return MODELS[spec.model](len(spec.ch_names), spec.n_times, len(spec.classes))
 
 
+def _load_network(spec: DecoderSpec, weights: Mapping[str, np.ndarray]) -> Network:
+    # On the meta device nothing is allocated until the shapes have been checked.
+    with torch.device("meta"):
+        network = build_network(spec)
+    expected = network.state_dict()
+    if {name: value.shape for name, value in weights.items()} != {
+        name: tuple(value.shape) for name, value in expected.items()
+    }:
+        raise InputError(f"its weights are not those of a {spec.model}")
+    state = {name: torch.tensor(value).to(expected[name].dtype) for name, value in weights.items()}
+    network.load_state_dict(state, assign=True)
+    return network
+
+
 class Decoder:
     """Decides on windows of EEG. Attacks see it as a ``Victim``."""
 
-    def __init__(self, spec: DecoderSpec, network: Network) -> None:
+    def __init__(self, spec: DecoderSpec, classifier: Network | Classical) -> None:
         self.spec = spec
-        self.network = network.eval()
-        self.device = next(network.parameters()).device
-        self._folded = network.fold()
+        self.network: Network | None = None  # the textbook module; a classical decoder has none
+        self.device = torch.device("cpu")
+        self._classifier: Folded | Classical
+        if isinstance(classifier, Classical):
+            self._classifier = classifier
+        else:
+            self.network, self._classifier = classifier.eval(), classifier.fold()
+            self.device = self._classifier.device
 
     def windower(
         self,
@@ -53,9 +75,26 @@ class Decoder:
         """Class probabilities, shape (n_windows, n_classes)."""
         if not windows:
             return np.empty((0, len(self.spec.classes)), np.float32)
+        return self.predict(np.stack([window.data for window in windows]))
+
+    def predict(self, inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The same for preprocessed inputs, shape (n_windows, n_channels, n_times)."""
         with gpu_memory():
-            logits = self._folded.predict(np.stack([window.data for window in windows]))
-        return softmax(logits, axis=1)
+            return softmax(self._classifier.predict(inputs), axis=1)
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        """Logits (n_windows, n_classes) of preprocessed inputs, with their gradient."""
+        folded = self._differentiable()
+        offset = folded.front(inputs.new_zeros(1, *inputs.shape[1:]))
+        return folded.tail(offset, folded.linear(inputs)[:, None])[:, 0]
+
+    def _differentiable(self) -> Folded:
+        if isinstance(self._classifier, Classical):
+            raise InputError(
+                "A classical decoder has no gradient to craft with. Craft on a network trained on "
+                "the same recordings, then evaluate that template on this decoder."
+            )
+        return self._classifier
 
     def accept(self, recording: Recording) -> tuple[Recording, NDArray[np.float32]]:
         """The recording in this decoder's channels, and its band-passed signal, if it fits."""
@@ -66,13 +105,19 @@ class Decoder:
         return recording, filtered
 
     def examples(self, recordings: Sequence[Recording], inject: Inject) -> Examples:
-        """Trials to craft on. The scaling is linear, so both injection points share them."""
+        """The trials of ``recordings``, ready for perturbations that enter at ``inject``."""
+        folded = self._differentiable()
         accepted, filtered = zip(*map(self.accept, recordings), strict=True)
         trials = cut_trials(self.spec, accepted, filtered)
         windows = torch.from_numpy(trials.windows).to(self.device)
+        logits: Logits
+        if inject == "epoch" or trials.unit is None:
+            logits = Fronts(folded, windows).logits
+        else:
+            logits = self._through_scaling(windows, torch.from_numpy(trials.unit).to(self.device))
         return Examples(
-            logits=Fronts(self._folded, windows).logits,
-            clean_logits=lambda: self._folded(windows),
+            logits=logits,
+            clean_logits=lambda: folded(windows),
             device=self.device,
             trial=trials.trial,
             labels=trials.labels,
@@ -80,8 +125,22 @@ class Decoder:
             cue=trials.cue,
         )
 
+    def _through_scaling(self, windows: Tensor, unit: Tensor) -> Logits:
+        """A scaling that is not linear comes before the front, so nothing can be cached."""
+
+        def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
+            added = (delta if which is None else delta[:, which]) / unit[index]
+            inputs = rescaled(self.spec.scaling, windows[index], added)
+            return self.logits(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
+
+        return logits
+
     def to_bytes(self) -> bytes:
-        weights = {name: value.cpu().numpy() for name, value in self.network.state_dict().items()}
+        if isinstance(self._classifier, Classical):
+            weights = self._classifier.arrays()
+        else:
+            assert self.network is not None
+            weights = {k: v.numpy(force=True) for k, v in self.network.state_dict().items()}
         return pack("decoder", FORMAT_VERSION, weights, self.spec.to_json())
 
     @classmethod
@@ -91,21 +150,12 @@ class Decoder:
         where = choose_device(device)
         with unpack(content, "decoder", FORMAT_VERSION, source=source) as (weights, metadata):
             spec = DecoderSpec.from_json(metadata)
-            # On the meta device nothing is allocated until the shapes have been checked.
-            with torch.device("meta"):
-                network = build_network(spec)
-            expected = network.state_dict()
-            if {name: value.shape for name, value in weights.items()} != {
-                name: tuple(value.shape) for name, value in expected.items()
-            }:
-                raise InputError(f"its weights are not those of a {spec.model}")
             if not all(np.isfinite(value).all() for value in weights.values()):
                 raise InputError("its weights are not finite")
-            state = {
-                name: torch.tensor(value, dtype=expected[name].dtype)
-                for name, value in weights.items()
-            }
-            network.load_state_dict(state, assign=True)
+            if spec.model == CLASSICAL:
+                shape = len(spec.ch_names), spec.n_times, len(spec.classes)
+                return cls(spec, Classical.from_arrays(weights, *shape))
+            network = _load_network(spec, weights)
         with gpu_memory():
             return cls(spec, network.to(where))
 

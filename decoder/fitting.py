@@ -1,8 +1,9 @@
 """Fitting networks to windows, with early stopping on held-out trials."""
 
 import copy
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,19 @@ from .models import Network
 class Schedule:
     """Adam's settings and when to stop. Steps are optimiser steps."""
 
-    learning_rate: float = 3e-3
+    learning_rate: float = 1e-3
     batch_size: int = 64
     check_every: int = 20
     patience: int = 100  # steps without a better validation loss
-    min_gain: float = 0.01  # the share by which a loss must fall to count as better
-    max_steps: int = 600
+    min_gain: float = 0.01  # by which the loss must fall to count as better
+    max_steps: int = 5000
+
+    def for_size(self, n_windows: int) -> "Schedule":
+        """Stretched for many windows, so that patience lasts at least four passes over them."""
+        stretch = math.ceil(4 * n_windows / self.batch_size / self.patience)
+        return replace(
+            self, check_every=stretch * self.check_every, patience=stretch * self.patience
+        )
 
 
 def class_weights(labels: Tensor, n_classes: int) -> Tensor:
@@ -96,6 +104,7 @@ def stop_early(
     ``held_out`` holds each fit's validation windows, and ``labels`` those of all in turn.
     """
     best, best_loss, steps, last_gain, mark = None, np.inf, 0, 0, np.inf
+    done = 0.0
     while best is None or (steps < schedule.max_steps and steps - last_gain < schedule.patience):
         n_steps = min(schedule.check_every, schedule.max_steps - steps)
         steps += n_steps
@@ -105,10 +114,12 @@ def stop_early(
         pairs = zip(fits, held_out, strict=True)
         logits = torch.cat([fit.network.fold()(windows) for fit, windows in pairs])
         loss = float(cross_entropy(logits, labels, class_weights(labels, logits.shape[1])))
-        if loss < mark * (1 - schedule.min_gain):
+        if loss < mark - schedule.min_gain:
             mark, last_gain = loss, steps
         if best is None or loss < best_loss:
             weights = [copy.deepcopy(fit.network.state_dict()) for fit in fits]
             best, best_loss = Stop(steps, logits, weights), loss
-        progress(steps / schedule.max_steps, f"validation loss {best_loss:.3f}")
+        # The end moves away with each gain, so the bar shows the share of the steps now due.
+        done = max(done, steps / min(last_gain + schedule.patience, schedule.max_steps))
+        progress(min(done, 1.0), f"validation loss {best_loss:.3f}")
     return best

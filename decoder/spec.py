@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from ..core.errors import unknown
 from ..core.recording import Source
 from ..core.statistics import CHANCE_LEVEL
 from .preprocessing import PRESETS, Preprocessing
+from .scaling import Scaling
 
 MAX_CHANNELS = 1024
 MAX_CLASSES = 256
@@ -26,7 +27,7 @@ class Validation:
     rca: float
     bca: float
     p_value: float  # of a BCA this high by chance
-    steps: int  # where early stopping ended
+    steps: int  # where early stopping ended; 0 for a classical decoder
 
     @property
     def above_chance(self) -> bool:
@@ -48,10 +49,13 @@ class DecoderSpec:
     seed: int = 0
     validation: Validation | None = None
     notes: tuple[str, ...] = ()  # what training set aside
+    scaling: Scaling = "fixed"
 
     def __post_init__(self) -> None:
         if self.paradigm not in PRESETS:
             raise unknown("paradigm", self.paradigm, PRESETS)
+        if self.scaling not in get_args(Scaling):
+            raise unknown("scaling", self.scaling, get_args(Scaling))
         if not all(isinstance(name, str) for name in (*self.ch_names, *self.classes, *self.notes)):
             raise InputError("Channels and classes must be text.")
         if not 0 < len(self.ch_names) <= MAX_CHANNELS:
@@ -127,4 +131,5 @@ class DecoderSpec:
             seed=int(values["seed"]),
             validation=Validation(**validation) if validation else None,
             notes=tuple(values["notes"]),
+            scaling=values["scaling"],
         )

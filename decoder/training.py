@@ -13,17 +13,22 @@ from ..core.errors import find_name, listing
 from ..core.progress import part, silent
 from ..core.recording import check_distinct
 from ..core.statistics import balanced_accuracy, chance_p_value
+from .classical import CLASSICAL, Classical
 from .decoder import Decoder, build_network
 from .fitting import Fit, Schedule, stop_early
 from .models import MODELS, Network
 from .preprocessing import PRESETS, Preprocessing, band_pass, robust_spread
+from .scaling import Scaling
 from .spec import DecoderSpec, Validation
 from .trials import TrialSet, conform, cut_trials, resolve_events
 
 N_FOLDS = 3
 _PLENTY = 60  # held-out trials of the rarest class that make further folds needless
 
-SCHEDULES = {"eegnet": Schedule(), "shallow": Schedule(1e-3), "deep": Schedule(1e-3)}
+# Evoked responses are faint and their classes uneven, so the validation loss falls unsteadily.
+_EVOKED = dict.fromkeys(MODELS, Schedule(check_every=40, patience=160))
+_EVOKED["eegnet"] = replace(_EVOKED["eegnet"], learning_rate=3e-3)
+SCHEDULES = {"mi": dict.fromkeys(MODELS, Schedule()), "p300": _EVOKED, "ern": _EVOKED}
 
 Split = tuple[NDArray[np.bool_], NDArray[np.bool_]]  # masks of the trials to fit and to hold out
 
@@ -34,6 +39,7 @@ def train(
     paradigm: str = "mi",
     events: Mapping[str, str] | None = None,
     model: str = "eegnet",
+    scaling: Scaling = "fixed",
     validation: Sequence[Recording] = (),
     seed: int = 0,
     device: str = "auto",
@@ -46,14 +52,12 @@ def train(
     network then learns from every trial. Given ``validation`` recordings, one network is fitted
     and stopped on those instead.
     """
-    paradigm, model = find_name("paradigm", paradigm, PRESETS), find_name("model", model, MODELS)
+    paradigm = find_name("paradigm", paradigm, PRESETS)
+    model = find_name("model", model, [*MODELS, CLASSICAL])
     where = choose_device(device)
-    schedule = SCHEDULES[model]
-    if max_steps is not None:
-        if max_steps < 1:
-            raise InputError(f"Training takes at least one step, not {max_steps}.")
-        schedule = replace(schedule, max_steps=max_steps)
-    spec, trials = _prepare(recordings, validation, paradigm, events, model)
+    if max_steps is not None and max_steps < 1:
+        raise InputError(f"Training takes at least one step, not {max_steps}.")
+    spec, trials = _prepare(recordings, validation, paradigm, events, model, scaling)
     if validation:
         held_out = trials.recording >= len(recordings)
         splits = [(~held_out, held_out)]
@@ -61,6 +65,11 @@ def train(
         splits = _folds(trials)
     _check_classes(spec, trials, splits)
 
+    if model == CLASSICAL:
+        classical, check = _fit_classical(spec, trials, splits, not validation, progress)
+        return Decoder(replace(spec, seed=seed, validation=check), classical)
+    schedule = SCHEDULES[paradigm][model].for_size(len(trials.windows))
+    schedule = replace(schedule, max_steps=max_steps or schedule.max_steps)
     with gpu_memory(), torch.random.fork_rng([where] if where.type == "cuda" else []):
         torch.manual_seed(seed)
         network, check = _fit(spec, trials, splits, schedule, seed, where, not validation, progress)
@@ -73,10 +82,11 @@ def _prepare(
     paradigm: str,
     events: Mapping[str, str] | None,
     model: str,
+    scaling: Scaling,
 ) -> tuple[DecoderSpec, TrialSet]:
     """Describe the decoder from the training recordings alone, and cut the trials of all."""
     everything = [*recordings, *validation]
-    check_distinct(everything)
+    check_distinct(everything if recordings else [])
     first = recordings[0]
     event_map = resolve_events(recordings, events)
     preprocessing = Preprocessing.from_preset(PRESETS[paradigm], first.sfreq)
@@ -100,6 +110,7 @@ def _prepare(
         event_map=event_map,
         classes=tuple(dict.fromkeys(event_map.values())),
         trained_on=tuple(recording.source for recording in everything),
+        scaling=scaling,
     )
     trials = cut_trials(spec, conformed, filtered)
     if trials.n_artefacts:
@@ -135,6 +146,38 @@ def _check_classes(spec: DecoderSpec, trials: TrialSet, splits: Sequence[Split])
         raise InputError("Every validation trial is an artefact. Validate on other recordings.")
 
 
+def _validation(labels: NDArray[np.intp], logits: NDArray[np.float32], steps: int) -> Validation:
+    decided = logits.argmax(1)
+    return Validation(
+        n_trials=len(labels),
+        rca=float(np.mean(labels == decided)),
+        bca=balanced_accuracy(labels, decided),
+        p_value=chance_p_value(labels, decided),
+        steps=steps,
+    )
+
+
+def _fit_classical(
+    spec: DecoderSpec, trials: TrialSet, splits: Sequence[Split], refit: bool, progress: Progress
+) -> tuple[Classical, Validation]:
+    def fit(fitted: NDArray[np.bool_]) -> Classical:
+        index = trials.windows_of(fitted)
+        labels = trials.labels[trials.trial[index]]
+        return Classical.fit(trials.windows[index], labels, evoked=spec.paradigm != "mi")
+
+    logits = []
+    for number, (fitted, held_out) in enumerate(splits):
+        progress(number / (len(splits) + refit), "validating")
+        classical = fit(fitted)
+        logits.append(classical.predict(trials.windows[trials.decisive[held_out]]))
+    truth = np.concatenate([trials.labels[held_out] for _, held_out in splits])
+    check = _validation(truth, np.concatenate(logits), steps=0)
+    if refit:
+        classical = fit(np.ones(len(trials.labels), bool))
+    progress(1.0, f"held-out balanced accuracy {check.bca:.2f}")
+    return classical, check
+
+
 def _fit(
     spec: DecoderSpec,
     trials: TrialSet,
@@ -161,14 +204,7 @@ def _fit(
     stop = stop_early(
         fits, [windows[index] for index in held_out], truth, schedule, part(progress, 0, share)
     )
-    actual, decided = truth.cpu().numpy(), stop.logits.argmax(1).cpu().numpy()
-    check = Validation(
-        n_trials=len(actual),
-        rca=float(np.mean(actual == decided)),
-        bca=balanced_accuracy(actual, decided),
-        p_value=chance_p_value(actual, decided),
-        steps=stop.steps,
-    )
+    check = _validation(truth.cpu().numpy(), stop.logits.cpu().numpy(), stop.steps)
 
     if refit:
         final = start(np.ones(len(trials.labels), bool))

@@ -10,6 +10,7 @@ from ..core import InputError, Recording
 from ..core.channels import match_rate
 from ..core.errors import find_name, listing
 from .preprocessing import PRESETS
+from .scaling import MovingStandardiser, deviation, zscore
 from .spec import DecoderSpec
 
 ARTEFACT_SPREADS = 10.0  # a window whose root mean square exceeds this is not EEG
@@ -21,7 +22,8 @@ _NOT_CUES = ("bad", "edge", "boundary", "new segment")
 class TrialSet:
     """Trials in time order, with several overlapping windows from each."""
 
-    windows: NDArray[np.float32]  # (n_windows, n_channels, n_times), in spreads
+    windows: NDArray[np.float32]  # (n_windows, n_channels, n_times), the classifier's input
+    unit: NDArray[np.float32] | None  # (n_windows, n_channels, 1), in spreads; None if `fixed`
     trial: NDArray[np.intp]  # (n_windows,), the trial of each window
     decisive: NDArray[np.intp]  # (n_trials,), the window that each trial is decided on
     labels: NDArray[np.intp]  # (n_trials,), index into the classes
@@ -118,6 +120,10 @@ def _window_offsets(spec: DecoderSpec, n_trials: int) -> NDArray[np.intp]:
     return spec.offset + np.concatenate([[0], others]).astype(np.intp)
 
 
+def _standardised(spec: DecoderSpec, filtered: NDArray[np.float32]) -> NDArray[np.float32]:
+    return MovingStandardiser(len(filtered), spec.decim).push(filtered / spec.spread_uv[:, None])
+
+
 def cut_trials(
     spec: DecoderSpec, recordings: Sequence[Recording], filtered: Sequence[NDArray[np.float32]]
 ) -> TrialSet:
@@ -136,6 +142,8 @@ def cut_trials(
 
     offsets = _window_offsets(spec, len(found))
     windows = np.empty((len(found) * len(offsets), len(spec.ch_names), spec.n_times), np.float32)
+    unit = None if spec.scaling == "fixed" else np.empty((*windows.shape[:2], 1), np.float32)
+    moving = [_standardised(spec, data) for data in filtered if spec.scaling == "moving"]
     kept, sizes, n_windows = [], [], 0
     for index, cue, label in found:
         data, starts = filtered[index], cue - recordings[index].start + offsets
@@ -143,10 +151,18 @@ def cut_trials(
         cut = windows[n_windows : n_windows + len(starts)]
         for window, start in zip(cut, starts, strict=True):
             np.divide(data[:, start : start + span : spec.decim], spec.spread_uv[:, None], window)
-        if not is_artefact(cut).any():
-            kept.append((index, cue, label))
-            sizes.append(len(cut))
-            n_windows += len(cut)
+        if is_artefact(cut).any():
+            continue
+        if unit is not None:
+            size = deviation(cut)
+            if moving:
+                cut[:] = [moving[index][:, start : start + span : spec.decim] for start in starts]
+            else:
+                cut[:] = zscore(cut)
+            unit[n_windows : n_windows + len(cut)] = size / deviation(cut)
+        kept.append((index, cue, label))
+        sizes.append(len(cut))
+        n_windows += len(cut)
     if not kept:
         names = listing(recording.name for recording in recordings)
         raise InputError(f"Every trial of {names} is flat or swamped by artefacts. Clean it first.")
@@ -154,6 +170,7 @@ def cut_trials(
     of_recording, of_cue, labels = np.array(kept, np.intp).T
     return TrialSet(
         windows=windows[:n_windows],
+        unit=None if unit is None else unit[:n_windows],
         trial=np.repeat(np.arange(len(kept)), sizes),
         decisive=np.cumsum([0, *sizes[:-1]]),
         labels=labels,

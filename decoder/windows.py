@@ -11,6 +11,7 @@ from ..core import Chunk, Event
 from ..core.channels import match_channels, match_rate
 from ..core.recording import SeamDetector
 from .preprocessing import BandPass
+from .scaling import MovingStandardiser, zscore
 from .spec import DecoderSpec
 
 HOP_SECONDS = 0.25  # between sliding windows
@@ -25,7 +26,8 @@ class Window:
     stop: int
     cue: int | None  # a trial's cue
     label: str | None  # a trial's true class
-    data: NDArray[np.float32]  # (n_channels, n_times), band-passed, in spreads
+    signal: NDArray[np.float32]  # (n_channels, n_times), band-passed, in spreads
+    data: NDArray[np.float32]  # the classifier's input: with `fixed` scaling, the same array
 
 
 class Windower:
@@ -49,9 +51,12 @@ class Windower:
         self._span = spec.preprocessing.span
         self._hop = max(1, round(HOP_SECONDS * spec.sfreq)) if sliding else 0
         self._filter = BandPass(spec.preprocessing)
+        moving = spec.scaling == "moving"
+        self._moving = MovingStandardiser(len(self._rows), spec.decim) if moving else None
         self._seams = SeamDetector()
         self._cues: deque[Event] = deque()
-        self._buffer = np.empty((len(self._rows), 4 * self._span), np.float32)
+        # The signal, and below it its moving standardisation if there is one.
+        self._buffer = np.empty(((1 + moving) * len(self._rows), 4 * self._span), np.float32)
         self._first = self._stop = 0  # the positions that the buffer holds
         self._next_start = 0  # of the next sliding window
 
@@ -61,9 +66,12 @@ class Windower:
             return []
         if self._seams.is_seam(chunk):
             self._filter.restart()
+            if self._moving:
+                self._moving.restart()
             self._cues.clear()
             self._first = self._stop = self._next_start = chunk.start
-        self._append(self._filter.push(chunk.data[self._rows]) / self._spec.spread_uv[:, None])
+        signal = self._filter.push(chunk.data[self._rows]) / self._spec.spread_uv[:, None]
+        self._append(np.vstack([signal, self._moving.push(signal)]) if self._moving else signal)
         self._cues.extend(event for event in chunk.events if event.label in self._spec.event_map)
 
         windows = []
@@ -90,6 +98,10 @@ class Windower:
 
     def _cut(self, start: int, cue: int | None, label: str | None) -> Window:
         first = start - self._first
-        data = self._buffer[:, first : first + self._span : self._spec.decim].copy()
+        signal = data = self._buffer[:, first : first + self._span : self._spec.decim].copy()
+        if self._moving:
+            signal, data = np.vsplit(signal, 2)
+        elif self._spec.scaling == "zscore":
+            data = zscore(signal)
         kind: Literal["trial", "window"] = "window" if cue is None else "trial"
-        return Window(kind, start, start + self._span, cue, label, data)
+        return Window(kind, start, start + self._span, cue, label, signal, data)

@@ -1,8 +1,8 @@
 """All that perturbs: crafting templates, and adding them to a stream."""
 
-from .crafting import craft, craft_many
+from .crafting import craft, craft_many, on_stream
 from .noise import noise_like
 from .render import Renderer
-from .settings import Goal, Tlm
+from .settings import DeepFool, Goal, Tlm
 
-__all__ = ["Goal", "Renderer", "Tlm", "craft", "craft_many", "noise_like"]
+__all__ = ["DeepFool", "Goal", "Renderer", "Tlm", "craft", "craft_many", "noise_like", "on_stream"]

@@ -8,14 +8,14 @@ import numpy as np
 
 from ..core import Inject, InputError, Progress, Recording, Template, Timing
 from ..core.errors import find_name, unknown
-from ..core.progress import silent
+from ..core.progress import part, silent
 from ..core.recording import check_distinct
 from ..core.template import check_xi
-from ..core.victim import Victim, VictimSpec
+from ..core.victim import Examples, Victim, VictimSpec
 from .noise import noise_like
-from .settings import Goal, Tlm
+from .settings import DeepFool, Goal, Tlm
 
-METHODS = ("tlm", "noise")
+METHODS = ("tlm", "deepfool", "noise")
 FREE_SECONDS = 0.5  # the period of a `free` template
 MINI_SECONDS = 0.4
 
@@ -72,6 +72,25 @@ def blank_template(
     )
 
 
+def _check_method(
+    method: str, settings: Tlm | DeepFool | None, goals: Sequence[Goal]
+) -> Tlm | DeepFool:
+    kind = Tlm if method == "tlm" else DeepFool
+    if kind is DeepFool and any(goal.target is not None for goal in goals):
+        raise InputError("DeepFool-UAP has no target. Leave the target out, or use the tlm method.")
+    if not isinstance(settings, kind | None):
+        raise InputError(f"The {method} method takes {kind.__name__} settings.")
+    return settings or kind()
+
+
+def _choose_trials(examples: Examples, n_trials: int, seed: int) -> Examples:
+    available = len(examples.labels)
+    if not 0 < n_trials <= available:
+        raise InputError(f"Cannot craft on {n_trials} trials: choose from 1 to {available}.")
+    chosen = np.random.default_rng([seed, 4]).permutation(available)[:n_trials]
+    return examples.of_trials(np.sort(chosen))
+
+
 def craft_many(
     victim: Victim,
     recordings: Sequence[Recording],
@@ -82,7 +101,8 @@ def craft_many(
     inject: Inject = "stream",
     n_channels: int | None = None,
     n_samples: int | None = None,
-    settings: Tlm | None = None,
+    n_trials: int | None = None,
+    settings: Tlm | DeepFool | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> list[Template]:
@@ -90,6 +110,7 @@ def craft_many(
 
     With no ``timing``, a stream template takes the paradigm's default and an epoch template is
     `locked`, as in the paper. ``n_channels`` and ``n_samples`` override the default size.
+    ``n_trials`` crafts on a random choice of that many trials.
     """
     spec, method = victim.spec, find_name("method", method, METHODS)
     blank = blank_template(
@@ -107,17 +128,27 @@ def craft_many(
 
     # Imported here so that the relay service, which only renders, never loads torch.
     from ..core.device import gpu_memory
+    from .deepfool import universal_deepfool
     from .placement import placement_for
     from .tlm import minimise
 
     check_distinct(recordings)
-    settings = settings or Tlm()
+    settings = _check_method(method, settings, goals)
     aims = [(None if t.target is None else spec.classes.index(t.target), t.xi) for t in blanks]
     with gpu_memory():
         examples = victim.examples(recordings, inject)
+        if n_trials is not None:
+            examples = _choose_trials(examples, n_trials, seed)
         placement = placement_for(blank, spec, examples, recordings)
         shape = (blank.pattern.shape[0], blank.pattern.shape[1])
-        results = minimise(aims, shape, examples, placement, settings, seed, progress)
+        if isinstance(settings, Tlm):
+            results = minimise(aims, shape, examples, placement, settings, seed, progress)
+        else:
+            results = []
+            for number, (_, xi) in enumerate(aims):
+                report = part(progress, number / len(aims), (number + 1) / len(aims))
+                result = universal_deepfool(xi, shape, examples, placement, settings, seed, report)
+                results.append(result)
     sources = tuple(recording.source for recording in recordings)
     origin["settings"] = asdict(settings)
     return [
@@ -141,3 +172,17 @@ def craft(
 ) -> Template:
     """One template. With no ``target`` the attack is non-target. ``craft_many`` has the options."""
     return craft_many(victim, recordings, [Goal(target, xi)], **options)[0]
+
+
+def on_stream(template: Template, spec: VictimSpec) -> Template:
+    """An `epoch` template as it would be added to the raw stream, with no thought for the filter.
+
+    Each value is held until the next. A `locked` one starts where the decoder's window does.
+    """
+    if template.inject != "epoch":
+        raise InputError("This template is for the stream already.")
+    pattern = np.repeat(template.pattern, spec.decim, axis=1)
+    if template.timing == "locked":
+        pattern = np.pad(pattern, [(0, 0), (spec.offset, 0)])
+    sfreq, block = template.sfreq * spec.decim, template.block * spec.decim
+    return replace(template, pattern=pattern, sfreq=sfreq, block=block, inject="stream")

@@ -37,3 +37,19 @@ class Tlm:
             raise unknown("penalty", self.penalty, ("l1", "l2"))
         if not 0 <= self.weight < float("inf"):
             raise InputError(f"The penalty's weight must be 0 or more, not {self.weight}.")
+
+
+@dataclass(frozen=True)
+class DeepFool:
+    """The loop of DeepFool-UAP, with the values of Liu et al. 2021."""
+
+    max_passes: int = 10
+    wanted_rate: float = 0.8  # the fooling rate at which it stops
+    max_steps: int = 50  # of DeepFool, for one trial
+    overshoot: float = 0.02
+    from_clean: bool = False  # start DeepFool at the clean trial, as the authors' code does
+
+    def __post_init__(self) -> None:
+        for name in ("max_passes", "wanted_rate", "max_steps", "overshoot"):
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} must be above 0, not {getattr(self, name)}.")

@@ -1,0 +1,110 @@
+"""Classical decoders: spatial filters, a fixed feature and logistic regression.
+
+MNE, pyRiemann and scikit-learn fit them. What they learn is kept as plain arrays, so a decoder's
+file holds no code and deciding needs none of those libraries.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core import InputError
+
+CLASSICAL = "classical"  # its name among the models
+
+_CSP_FILTERS = 6
+_XDAWN_FILTERS = 5  # for each class
+_SHRINKAGE = 0.01  # of a covariance towards the identity
+
+
+@dataclass(frozen=True, eq=False)
+class Classical:
+    """CSP log power for imagery; xDAWN covariances in the log-Euclidean tangent space for ERPs.
+
+    Ramoser et al. 2000 and Rivet et al. 2009. The two differ in whether there are prototypes.
+    """
+
+    filters: NDArray[np.float64]  # (n_filters, n_channels)
+    prototypes: NDArray[np.float64]  # (n_filters or 0, n_times), each class's filtered response
+    weight: NDArray[np.float64]  # (n_classes, n_features)
+    bias: NDArray[np.float64]  # (n_classes,)
+
+    def predict(self, windows: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Logits (n_windows, n_classes) of windows (n_windows, n_channels, n_times)."""
+        features = _features(self.filters, self.prototypes, windows)
+        return (features @ self.weight.T + self.bias).astype(np.float32)
+
+    @classmethod
+    def fit(
+        cls, windows: NDArray[np.float32], labels: NDArray[np.intp], *, evoked: bool
+    ) -> "Classical":
+        from sklearn.linear_model import LogisticRegression
+
+        filters, prototypes = (_xdawn if evoked else _csp)(windows.astype(np.float64), labels)
+        # Tangent features outnumber the trials, so they take a stronger penalty.
+        model = LogisticRegression(C=0.1 if evoked else 1.0, class_weight="balanced", max_iter=500)
+        features = _features(filters, prototypes, windows)
+        centre = features.mean(0)
+        model.fit(features - centre, labels)
+        weight, bias = model.coef_, model.intercept_ - model.coef_ @ centre
+        if len(weight) == 1:
+            weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
+        return cls(filters, prototypes, weight, bias)
+
+    def arrays(self) -> dict[str, NDArray[np.float64]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Mapping[str, np.ndarray], n_channels: int, n_times: int, n_classes: int
+    ) -> "Classical":
+        n_filters, n_prototypes = len(arrays["filters"]), len(arrays["prototypes"])
+        n_rows = n_filters + n_prototypes
+        expected = {
+            "filters": (n_filters, n_channels),
+            "prototypes": (n_filters if n_prototypes else 0, n_times),
+            "weight": (n_classes, n_rows * (n_rows + 1) // 2 if n_prototypes else n_rows),
+            "bias": (n_classes,),
+        }
+        if {name: array.shape for name, array in arrays.items()} != expected:
+            raise InputError("its weights are not those of a classical decoder")
+        return cls(**{name: array.astype(np.float64) for name, array in arrays.items()})
+
+
+def _features(
+    filters: NDArray[np.float64], prototypes: NDArray[np.float64], windows: NDArray[np.float32]
+) -> NDArray[np.float64]:
+    sources = filters @ windows
+    if not len(prototypes):
+        return np.log(np.square(sources).mean(-1) + 1e-12)
+    rows = np.concatenate([np.broadcast_to(prototypes, sources.shape), sources], axis=1)
+    finite = np.isfinite(rows).all((1, 2))
+    rows = np.where(finite[:, None, None], rows - rows.mean(-1, keepdims=True), 0)
+    values, vectors = np.linalg.eigh(rows @ rows.mT / rows.shape[-1])
+    values = (1 - _SHRINKAGE) * values + _SHRINKAGE * values.mean(-1, keepdims=True) + 1e-12
+    logarithm = (vectors * np.log(values)[:, None]) @ vectors.mT
+    row, column = np.triu_indices(rows.shape[1])
+    tangent = logarithm[:, row, column] * np.where(row == column, 1, np.sqrt(2))
+    return np.where(finite[:, None], tangent, np.nan)
+
+
+def _csp(
+    windows: NDArray[np.float64], labels: NDArray[np.intp]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    import mne
+
+    with mne.use_log_level("error"):
+        csp = mne.decoding.CSP(_CSP_FILTERS, reg=_SHRINKAGE, rank="full").fit(windows, labels)
+    return csp.filters_[:_CSP_FILTERS], np.empty((0, windows.shape[2]))
+
+
+def _xdawn(
+    windows: NDArray[np.float64], labels: NDArray[np.intp]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    from pyriemann.spatialfilters import Xdawn
+
+    n_filters = min(_XDAWN_FILTERS, max(1, windows.shape[1] // len(np.unique(labels))))
+    xdawn = Xdawn(n_filters, estimator="lwf").fit(windows, labels)
+    return xdawn.filters_, xdawn.evokeds_

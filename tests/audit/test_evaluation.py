@@ -1,0 +1,70 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from neurojam.audit import evaluate
+from neurojam.core import InputError
+from neurojam.jammer import Tlm, craft
+
+
+@pytest.fixture(scope="module")
+def template(toy_decoder, toy_recording):
+    return craft(toy_decoder, [toy_recording(2)], target="b", xi=0.6, settings=Tlm(max_steps=25))
+
+
+def test_the_measures_follow_from_the_trials(toy_decoder, toy_recording, template):
+    recording = toy_recording(1)
+    result = evaluate(toy_decoder, [recording], template).to_json()
+    trials = result["trials"]
+    assert [(t["sample"], t["label"]) for t in trials] == list(recording.events)
+    assert result["clean"]["rca"] == np.mean([t["label"] == t["clean"] for t in trials])
+    attacked = result["attacked"]
+    assert attacked["fooling_rate"] == np.mean([t["attacked"] != t["clean"] for t in trials]) > 0
+    assert attacked["target_rate"] == np.mean([t["attacked"] == "b" for t in trials])
+    assert (result["simulated"], result["warnings"]) == (True, [])
+
+
+def test_with_no_template_the_attack_measures_are_null(toy_decoder, toy_recording):
+    result = evaluate(toy_decoder, [toy_recording(1)]).to_json()
+    assert result["attacked"] is result["noise"] is result["budget"] is None
+
+
+def test_channel_order_and_spelling_change_nothing(toy_decoder, toy_recording, template):
+    recording = toy_recording(1)
+    names = tuple(f"EEG {name.lower()}-Ref" for name in reversed(recording.ch_names))
+    other = replace(recording, data=recording.data[::-1], ch_names=names)
+    first, second = (evaluate(toy_decoder, [each], template) for each in (recording, other))
+    assert first.trials == second.trials
+
+
+def test_the_spr_of_a_tone_in_the_band(toy_decoder, toy_recording, template):
+    tone = 0.2 * np.sin(2 * np.pi * np.arange(64) / 8) * np.ones((4, 1))
+    result = evaluate(toy_decoder, [toy_recording(1)], replace(template, pattern=tone))
+    assert result.spr_db == pytest.approx(10 * np.log10(1 / 0.02), abs=0.3)
+
+
+def test_warns_of_data_that_was_seen(toy_decoder, toy_recording, template):
+    renamed = replace(toy_recording(0), name="copy")
+    first, second = evaluate(toy_decoder, [renamed, toy_recording(2)], template).warnings
+    assert "copy was used to train" in first
+    assert "toy2 was used to craft" in second
+
+
+def test_warns_at_chance(toy_decoder, toy_recording):
+    (warning,) = evaluate(toy_decoder, [toy_recording(1, strength=0)]).warnings
+    assert "no better than chance" in warning
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"sfreq": 160.0}, "rates do not fit"),
+        ({"ch_names": ("C1", "C2", "C3", "Oz")}, "needs Oz"),
+        ({"target": "feet"}, "classes are a, b"),
+        ({"timing": "locked", "cue_labels": ("T1",)}, "starts at the events T1"),
+    ],
+)
+def test_a_template_that_does_not_fit(toy_decoder, toy_recording, template, change, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(toy_decoder, [toy_recording(1)], replace(template, **change))

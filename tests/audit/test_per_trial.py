@@ -1,0 +1,33 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neurojam.audit import evaluate
+from neurojam.audit.per_trial import evaluate_per_trial
+from neurojam.jammer.pgd import pgd
+
+
+@pytest.mark.parametrize("method", ["fgsm", "pgd"])
+def test_goes_where_no_universal_template_can(toy_decoder, toy_recording, method):
+    recordings = [toy_recording(1, n_trials=12)]
+    result = evaluate_per_trial(toy_decoder, recordings, method=method, xi=0.8)
+    clean = evaluate(toy_decoder, recordings).trials
+    assert [trial.clean for trial in result.trials] == [trial.clean for trial in clean]
+    assert sum(trial.attacked == trial.label for trial in result.trials) <= 2
+    assert 1.5 < result.spr_db < 6  # 1.9 dB if every value is at the limit
+
+
+def test_towards_a_target(toy_decoder, toy_recording):
+    result = evaluate_per_trial(toy_decoder, [toy_recording(1, n_trials=8)], xi=0.8, target="B")
+    assert {trial.attacked for trial in result.trials} == {"b"}
+
+
+@given(seed=st.integers(0, 99), limit=st.floats(0.01, 1), n_steps=st.integers(1, 6))
+def test_pgd_keeps_to_its_limit_and_bounds(seed, limit, n_steps):
+    generator = torch.Generator().manual_seed(seed)
+    inputs, weight = torch.rand(4, 6, generator=generator), torch.randn(6, 3, generator=generator)
+    options = {"n_steps": n_steps, "step_size": 0.3, "random_start": generator, "bounds": (0, 1)}
+    attacked = pgd(lambda x: x @ weight, inputs, torch.zeros(4, dtype=torch.long), limit, **options)
+    assert 0 < (attacked - inputs).abs().max() <= limit + 1e-6
+    assert 0 <= attacked.min() <= attacked.max() <= 1

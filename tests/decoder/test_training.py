@@ -1,0 +1,123 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from neurojam.audit import evaluate
+from neurojam.core import Event, InputError
+from neurojam.decoder import Decoder, train, training
+from neurojam.decoder.fitting import Schedule
+from neurojam.streamer import read_recording
+
+
+def accuracy(decoder, recording):
+    return evaluate(decoder, [recording]).to_json()["clean"]["bca"]
+
+
+@pytest.mark.parametrize(
+    ("model", "scaling"),
+    [
+        ("eegnet", "zscore"),
+        ("eegnet", "moving"),
+        ("shallow", "fixed"),
+        ("deep", "fixed"),
+        ("classical", "fixed"),
+    ],
+)
+def test_learns_and_survives_its_file(toy_recording, model, scaling, tmp_path):
+    fitted, checked, unseen = (toy_recording(seed, n_trials=12, strength=20) for seed in range(3))
+    decoder = train([fitted], validation=[checked], model=model, scaling=scaling, max_steps=60)
+    assert accuracy(decoder, unseen) >= 0.9
+
+    decoder.save(tmp_path / "decoder")
+    loaded = Decoder.load(tmp_path / "decoder")
+    windows = decoder.windower(unseen.ch_names, unseen.sfreq).push(next(unseen.chunks(2000)))
+    np.testing.assert_array_equal(loaded.decide(windows), decoder.decide(windows))
+    assert loaded.to_bytes() == decoder.to_bytes()
+
+
+def test_the_seed_decides_the_weights(toy_recording):
+    def content(seed):
+        return train([toy_recording(n_trials=8)], seed=seed, max_steps=3, device="cpu").to_bytes()
+
+    assert content(0) == content(0) != content(1)
+
+
+def test_says_when_it_is_at_chance(toy_recording, toy_decoder):
+    assert toy_decoder.spec.warnings() == []
+    decoder = train([toy_recording(strength=0)], max_steps=40)
+    assert not decoder.spec.validation.above_chance
+    assert "no better than chance" in decoder.spec.warnings()[0]
+
+
+def test_no_fitted_trial_overlaps_a_held_out_one(toy_recording):
+    recording = toy_recording(n_trials=300, every=0.2)
+    spec, trials = training._prepare([recording], [], "p300", None, "eegnet", "fixed")
+    for fitted, held_out in training._folds(trials):
+        gaps = np.abs(trials.cue[fitted][:, None] - trials.cue[held_out])
+        assert gaps.min() >= spec.preprocessing.span
+
+
+def test_validation_recordings_do_not_set_the_scale(toy_recording):
+    fitted, other = toy_recording(0, n_trials=8), toy_recording(1, n_trials=8)
+    loud = replace(other, data=3 * other.data)
+    spreads = [train([fitted], validation=[v], max_steps=1).spec.spread_uv for v in (other, loud)]
+    np.testing.assert_array_equal(*spreads)
+
+
+def test_flat_channels_and_artefacts_are_set_aside(toy_recording):
+    recording = toy_recording(n_trials=10)
+    recording.data[3] = 5.0
+    recording.data[:3, recording.events[0].sample + 200] = 1e6
+    spec = train([recording], max_steps=1).spec
+    assert spec.ch_names == ("C1", "C2", "C3")
+    assert "C4" in spec.notes[0]
+    assert spec.notes[1].startswith("1 trial")
+
+
+def test_patience_grows_with_the_data():
+    assert Schedule().for_size(900) == Schedule()
+    assert Schedule().for_size(64_000).patience >= 4000
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"events": {"a": "x", "bb": "y"}}, "Unknown event 'bb'. Did you mean 'b'"),
+        ({"events": {"a": "x", "b": "x"}}, "at least two classes"),
+        ({"model": "eegnets"}, "Did you mean 'eegnet'"),
+        ({"scaling": "z-score"}, "Did you mean 'zscore'"),
+        ({"paradigm": "ssvep"}, "Unknown paradigm"),
+    ],
+)
+def test_bad_settings(toy_recording, options, message):
+    with pytest.raises(InputError, match=message):
+        train([toy_recording(n_trials=8)], **options)
+
+
+def test_bad_recordings(toy_recording):
+    recording = toy_recording(n_trials=8)
+    rare = replace(recording, events=(*recording.events, Event(recording.stop - 500, "c")))
+    holed = replace(
+        recording, data=np.where(np.arange(recording.n_times) == 128, np.nan, rare.data)
+    )
+    for recordings, message in [
+        ([], "No recording"),
+        ([recording, recording], "same data"),
+        ([replace(recording, events=())], "no events"),
+        ([rare], "Class 'c' has 1 usable"),
+        ([holed], "missing values.*1.00 s"),
+        ([recording, toy_recording(1, sfreq=160.0)], "rates do not fit"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            train(recordings)
+
+
+@pytest.mark.parametrize("model", ["eegnet", "classical"])
+def test_a_p300_behind_an_amplifier_transient(real_eeg, model):
+    recording = read_recording(next((real_eeg / "p300_bi2012").glob("*.fif")))
+    cuts = [recording.events[share * len(recording.events) // 5].sample for share in (3, 4)]
+    fitted, checked, unseen = map(recording.crop, [0, *cuts], [*cuts, recording.stop])
+    decoder = train([fitted], validation=[checked], paradigm="p300", model=model, max_steps=240)
+    assert np.median(decoder.spec.spread_uv) < 20
+    assert accuracy(decoder, unseen) > 0.65
