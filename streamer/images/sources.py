@@ -1,0 +1,129 @@
+"""Telling what kind of image set a name or path is, and reading it."""
+
+import pickle
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...core import InputError
+from ...core.images import ImageData, ImageSet, Pixels
+from ...core.pictures import SUFFIXES, fit_picture, read_picture
+from . import bundled, formats
+from .arrays import Fit, Part, assemble, check_size
+
+DEFAULT_SIDE = 32
+MAX_OWN_SIDE = 64  # Picture files of one size keep it up to here.
+
+_DAMAGE = (OSError, EOFError, ValueError, TypeError, LookupError, AttributeError)
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError)
+
+
+def read_images(source: str | Path, fit: Fit | None = None) -> ImageData:
+    """A bundled set, an ``.npz``, a folder of MNIST or CIFAR-10, or a folder of pictures.
+
+    ``fit`` brings each image to one shape, such as a classifier's canvas. A source with no test
+    part of its own has a fixed fifth held out.
+    """
+    path = Path(source)
+    if source == "photos" and not path.exists():
+        return bundled.photos(fit or _to_default)
+    try:
+        data = bundled.digits() if source == "digits" and not path.exists() else _read(path, fit)
+    except InputError:
+        raise
+    except (*_DAMAGE, *_DAMAGED_ARCHIVE) as error:
+        raise InputError(
+            f"Cannot read the images in {path} ({error}). Save or copy them again."
+        ) from error
+    if fit is None:
+        return data
+    return replace(data, train=_fitted(data.train, fit, path), test=_fitted(data.test, fit, path))
+
+
+def _to_default(picture: Pixels) -> Pixels:
+    return fit_picture(picture, (DEFAULT_SIDE, DEFAULT_SIDE, 3))
+
+
+def _fitted(images: ImageSet, fit: Fit, source: Path) -> ImageSet:
+    if not len(images) or (first := fit(images.images[0])).shape == images.images.shape[1:]:
+        return images
+    check_size(first.nbytes * len(images), source)
+    return ImageSet(np.stack([fit(image) for image in images.images]), images.labels)
+
+
+def _visible(path: Path) -> bool:
+    return not path.name.startswith((".", "__MACOSX"))
+
+
+def _read(path: Path, fit: Fit | None) -> ImageData:
+    if path.is_file() and path.suffix.lower() == ".npz":
+        return formats.read_npz(path, [path])
+    if not path.is_dir():
+        raise InputError(
+            f"{path} is {'not an image set' if path.exists() else 'not there'}. Name an .npz file, "
+            "a folder with MNIST, CIFAR-10 or one folder for each class, `digits` or `photos`."
+        )
+    entries = {entry.name.casefold(): entry for entry in sorted(path.iterdir()) if _visible(entry)}
+    files = {name: entry for name, entry in entries.items() if entry.is_file()}
+    folders = {name: entry for name, entry in entries.items() if entry.is_dir()}
+    if "train.npz" in files:
+        tests = [files[name] for name in ("test.npz", "val.npz") if name in files]
+        return formats.read_npz(path, [files["train.npz"], *tests[:1]])
+    if any(name.startswith(("train-images", "t10k-images")) for name in files):
+        return formats.read_mnist(path, files)
+    if any(name.startswith(("data_batch", "test_batch")) for name in files):
+        return formats.read_cifar(path, files)
+    if len(folders) == 1 and not any(file.suffix.lower() in SUFFIXES for file in files.values()):
+        return _read(next(iter(folders.values())), fit)  # as an archive unpacks, or MNIST/raw
+    if "train" in folders:
+        tests = [folders[name] for name in ("test", "val", "valid") if name in folders]
+        return _read_folders(path, [folders["train"], *tests[:1]], fit)
+    return _read_folders(path, [path], fit)
+
+
+def _list_pictures(root: Path) -> tuple[list[Path], list[str] | None]:
+    """The pictures below ``root``, and their classes if they all lie in folders."""
+    inner = [path.relative_to(root) for path in sorted(root.rglob("*"))]
+    found = [
+        path
+        for path in inner
+        if path.suffix.lower() in SUFFIXES and all(_visible(Path(part)) for part in path.parts)
+    ]
+    if not found:
+        raise InputError(f"{root} holds no pictures. Put them there, in a folder for each class.")
+    filed = [path for path in found if len(path.parts) > 1]
+    if len({path.parts[0] for path in filed}) > 1:
+        return [root / path for path in filed], [path.parts[0] for path in filed]
+    return [root / path for path in found], None
+
+
+def _read_folders(source: Path, roots: Sequence[Path], fit: Fit | None) -> ImageData:
+    listed = [_list_pictures(root) for root in roots]
+    paths = [path for files, _ in listed for path in files]
+    if fit:
+        check_size(fit(read_picture(paths[0])).nbytes * len(paths), source)
+        images = np.stack([fit(read_picture(path)) for path in paths])
+    else:
+        images = _at_one_size(paths)
+    stops = np.cumsum([len(files) for files, _ in listed])
+    parts: list[Part] = [
+        (part, None if labels is None else np.array(labels))
+        for part, (_, labels) in zip(np.split(images, stops[:-1]), listed, strict=True)
+    ]
+    return assemble(str(source), parts)
+
+
+def _at_one_size(paths: Sequence[Path]) -> Pixels:
+    """Small pictures of one size as they are, any others at the default size. Grey stays grey."""
+    pictures = [
+        picture if max(picture.shape) <= MAX_OWN_SIDE else _to_default(picture)
+        for picture in map(read_picture, paths)
+    ]
+    if len({picture.shape for picture in pictures}) > 1:
+        pictures = [_to_default(picture) for picture in pictures]
+    images = np.stack(pictures)
+    return images[..., :1] if (images == images[..., :1]).all() else images
