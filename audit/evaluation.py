@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core import InputError, Recording, Template
 from ..core.errors import listing
@@ -52,7 +53,7 @@ def trial_windows(
     decoder: "Decoder", recording: Recording, template: Template | None = None
 ) -> Iterator[list["Window"]]:
     """The decoder's input for each trial, with the template if there is one, a chunk at a time."""
-    spec, name = decoder.spec, recording.name
+    name = recording.name
     windower = decoder.windower(recording.ch_names, recording.sfreq, sliding=False, source=name)
     chunks = recording.chunks(_CHUNK)
     if template is None or template.inject == "stream":
@@ -62,13 +63,46 @@ def trial_windows(
         yield from map(windower.push, chunks)
         return
 
+    for windows in map(windower.push, chunks):
+        yield add_to_epochs(decoder, windows, template)
+
+
+def add_to_epochs(
+    decoder: "Decoder", windows: Sequence["Window"], template: Template
+) -> list["Window"]:
+    """Copies of clean trials with an `epoch` template added after preprocessing."""
+    spec = decoder.spec
     rows = template.fit(spec.ch_names, spec.sfreq / spec.decim, source="the decoder's epoch")
     # The budget is in microvolts, also for a decoder that scales its input otherwise.
     scale = (template.spread_uv / spec.spread_uv[rows])[:, None]
-    for windows in map(windower.push, chunks):
-        for window in windows:
-            window.data[rows] += scale * render_epoch(template, spec.n_times, window.cue or 0)
-        yield windows
+    jammed = [replace(window, data=window.data.copy()) for window in windows]
+    for window in jammed:
+        window.data[rows] += scale * render_epoch(template, spec.n_times, window.cue or 0)
+    return jammed
+
+
+def energies(
+    decoder: "Decoder", clean: Sequence["Window"], jammed: Sequence["Window"]
+) -> NDArray[np.float64]:
+    """The energy of the signal and of the perturbation, shape (2,), with artefacts left out.
+
+    Each is taken where the perturbation entered: after the scaling if the signal is unchanged.
+    """
+    from ..decoder.trials import is_artefact
+
+    total = np.zeros(2)
+    for before, after in zip(clean, jammed, strict=True):
+        if not is_artefact(before.signal):
+            on_epoch = np.array_equal(after.signal, before.signal)
+            x, y = (before.data, after.data) if on_epoch else (before.signal, after.signal)
+            both = np.stack([x, y - x]) * decoder.spec.spread_uv[:, None]
+            total += np.square(both, dtype=float).sum((1, 2))
+    return total
+
+
+def decibels(energy: NDArray[np.float64]) -> float | None:
+    """The SPR from summed ``energies``. None if nothing was added."""
+    return 10 * math.log10(energy[0] / energy[1]) if energy.all() else None
 
 
 def evaluate(
@@ -104,22 +138,15 @@ def evaluate(
                 trial = Trial(recording.name, int(window.cue or 0), str(window.label), clean)
                 trials.append(replace(trial, attacked=jammed[0]) if jammed else trial)
                 noise_trials += [replace(trial, attacked=name) for name in jammed[1:]]
-                if is_artefact(window.signal):
-                    n_artefacts += 1
-                elif template:
-                    before, after = (
-                        each.signal if template.inject == "stream" else each.data
-                        for each in (window, batches[1][row])
-                    )
-                    both = np.stack([before, after - before])
-                    energy += np.square(both * spec.spread_uv[:, None], dtype=float).sum((1, 2))
+                n_artefacts += int(is_artefact(window.signal))
+            if template:
+                energy += energies(decoder, batches[0], batches[1])
         if len(trials) == n_before:
             raise no_trials(spec, recording)
 
-    spr_db = 10 * math.log10(energy[0] / energy[1]) if energy.all() else None
     warnings = _leaks(decoder, template, recordings) + _doubts(trials, n_artefacts)
     simulated = spec.simulated or any(recording.simulated for recording in recordings)
-    return Evaluation(template, trials, noise_trials, spr_db, simulated, warnings)
+    return Evaluation(template, trials, noise_trials, decibels(energy), simulated, warnings)
 
 
 def _check_cues(template: Template | None, recording: Recording) -> None:

@@ -3,9 +3,8 @@
 No stream allows that, so they are the reference for what universal templates give up.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,9 +15,9 @@ from ..core.errors import find_name
 from ..core.recording import check_distinct
 from ..core.template import check_xi
 from ..decoder import Decoder
-from ..decoder.trials import is_artefact, no_trials
+from ..decoder.trials import no_trials
 from ..jammer.pgd import pgd
-from .evaluation import trial_windows
+from .evaluation import decibels, energies, trial_windows
 from .measures import Trial
 
 METHODS = {"fgsm": (1, 1.0), "pgd": (20, 0.125)}  # steps, and their size as a share of xi
@@ -72,8 +71,6 @@ def evaluate_per_trial(
             for window, *choices in zip(batch, *decided, strict=True):
                 names = (spec.classes[choice] for choice in choices)
                 trials.append(Trial(recording.name, window.cue or 0, str(window.label), *names))
-            usable = ~is_artefact(np.stack([window.signal for window in batch]))
-            both = np.stack([clean, attacked - clean])[:, usable] * spec.spread_uv[:, None]
-            energy += np.square(both, dtype=float).sum((1, 2, 3))
-    spr_db = 10 * math.log10(energy[0] / energy[1]) if energy.all() else None
-    return PerTrialEvaluation(trials, spr_db)
+            jammed = [replace(w, data=data) for w, data in zip(batch, attacked, strict=True)]
+            energy += energies(decoder, batch, jammed)
+    return PerTrialEvaluation(trials, decibels(energy))

@@ -1,0 +1,79 @@
+"""`train`, `craft` and `evaluate` in turn, and what each says of bad input."""
+
+import json
+import sys
+
+import pytest
+
+from neurojam.cli import main
+
+EVENTS = "--events=T1=fists,T2=feet"
+
+
+@pytest.fixture
+def neurojam(monkeypatch, capsys):
+    """Runs the command in this process, and gives its exit code, output and messages."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["neurojam", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_subject_42_is_decoded_and_then_forced(neurojam, real_eeg, tmp_path):
+    *seen, unseen = (real_eeg / f"eegmmidb/S042/S042R{run:02}.edf" for run in (6, 10, 14))
+    decoder, template = tmp_path / "decoder", tmp_path / "template"
+
+    def result(*arguments):
+        code, output, _ = neurojam(*arguments, "--json")
+        assert code == 0
+        return json.loads(output)
+
+    trained = result("train", *seen, "--paradigm=mi", EVENTS, "--out", decoder)
+    assert (trained["classes"], trained["above_chance"]) == (["fists", "feet"], True)
+    crafted = result("craft", decoder, *seen, "--target=Fists", "--out", template)
+    assert (crafted["target"], crafted["timing"], crafted["inject"]) == ("fists", "free", "stream")
+    for phase in (0, 37):
+        found = result("evaluate", decoder, unseen, "--template", template, "--phase", phase)
+        assert (found["n_trials"], found["simulated"], found["warnings"]) == (15, False, [])
+        assert found["clean"]["rca"] >= 0.8
+        assert found["noise"]["rca"] >= found["clean"]["rca"] - 0.07
+        assert found["attacked"]["target_rate"] >= 0.8
+        assert found["budget"]["max_uv"] == crafted["max_uv"]
+
+    summary = neurojam("evaluate", decoder, seen[0], "--template", template)
+    assert all(part in summary[1] for part in ("towards fists", "Target rate", "noise", "95%"))
+    assert "was used to train" in summary[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train absent.edf --out new", "no recording at"),
+        ("train empty.edf --out new", "empty"),
+        ("train simulated:mi --events left=,right --out new", "LABEL=class"),
+        ("train simulated:mi --events left,rigth --out new", "Did you mean 'right'"),
+        ("train simulated:mi --out notes.txt", "so it is kept"),
+        ("train simulated:mi --device cuda:99 --out new", "not available"),
+        ("craft decoder simulated:mi --out decoder", "so it is kept"),
+        ("craft decoder --out new", "No recording"),
+        ("craft decoder simulated:mi --target tongue --out new", "Choose from: a, b"),
+        ("craft decoder simulated:mi --weight 3 --out new", "--penalty"),
+        ("evaluate notes.txt simulated:mi", "not a neurojam decoder"),
+        ("evaluate decoder simulated:mi --template decoder", "holds a decoder"),
+        ("evaluate decoder simulated:p300", "do not fit"),
+        ("evaluate decoder simulated:mi --phase 3", "--template"),
+    ],
+)
+def test_bad_input_gets_one_message(neurojam, toy_decoder, tmp_path, monkeypatch, line, cause):
+    monkeypatch.chdir(tmp_path)
+    files = {"decoder": toy_decoder.to_bytes(), "empty.edf": b"", "notes.txt": b"my own notes"}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    code, output, message = neurojam(*line.split(), "--json")
+    assert (code, output, message.count("\n")) == (2, "", 1)
+    assert cause in message
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == files
