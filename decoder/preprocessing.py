@@ -27,10 +27,11 @@ class Preset:
     timing: Timing  # the default for templates
 
 
+# The bands and window lengths are those of Liu et al. 2021.
 PRESETS = {
     "mi": Preset((4.0, 40.0), 4, 120.0, (1.0, 3.0), (0.5, 2.0), 0.05, "free"),
-    "p300": Preset((1.0, 20.0), 4, 120.0, (0.0, 0.8), (-0.008, 0.008), 0.008, "locked"),
-    "ern": Preset((1.0, 20.0), 4, 120.0, (0.0, 1.3), (-0.016, 0.016), 0.008, "locked"),
+    "p300": Preset((1.0, 40.0), 4, 200.0, (0.0, 1.0), (0.0, 0.0), 0.008, "locked"),
+    "ern": Preset((1.0, 40.0), 4, 200.0, (0.0, 1.3), (-0.016, 0.016), 0.008, "locked"),
 }
 
 
