@@ -5,12 +5,13 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from .errors import InputError
 from .files import read_file
 from .images import Pixels, Shape
 
+MAKER = "neurojam"  # in the metadata of each PNG and PDF that we write
 MAX_PIXELS = 64_000_000
 # Only formats that Pillow decodes itself: for EPS it would start Ghostscript.
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
@@ -70,8 +71,9 @@ def as_image(pixels: Pixels) -> Image.Image:
 
 def encode_png(pixels: Pixels) -> bytes:
     """A PNG of grey, RGB or RGBA pixels."""
-    buffer = io.BytesIO()
-    as_image(pixels).save(buffer, "PNG", compress_level=3)
+    buffer, info = io.BytesIO(), PngImagePlugin.PngInfo()
+    info.add_text("Software", MAKER)
+    as_image(pixels).save(buffer, "PNG", compress_level=3, pnginfo=info)
     return buffer.getvalue()
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from ...core.images import ImageData, ImageSet, Pixels
 from .arrays import Fit, hold_out
 
-BUNDLED = ("digits", "photos")
+BUNDLED = {"digits": tuple("0123456789"), "photos": ("china", "flower")}  # with their classes
 _N_CROPS = 200  # of each photo to train on, and a quarter as many to test on
 
 
@@ -15,14 +15,14 @@ def digits() -> ImageData:
 
     source = load_digits()
     images = np.rint(source.images[..., None] * (255 / 16)).astype(np.uint8)
-    return ImageData("digits", tuple("0123456789"), *hold_out(ImageSet(images, source.target)))
+    return ImageData("digits", BUNDLED["digits"], *hold_out(ImageSet(images, source.target)))
 
 
 def sample_photos() -> dict[str, Pixels]:
     """`china` by danielbuechele and `flower` by vultilion, from Flickr (CC BY 2.0)."""
     from sklearn.datasets import load_sample_image
 
-    return {name: load_sample_image(f"{name}.jpg") for name in ("china", "flower")}
+    return {name: load_sample_image(f"{name}.jpg") for name in BUNDLED["photos"]}
 
 
 def photos(fit: Fit) -> ImageData:
@@ -40,4 +40,4 @@ def photos(fit: Fit) -> ImageData:
         return ImageSet(np.stack(images), np.repeat(np.arange(len(pictures)), count))
 
     train, test = crops(slice(480), _N_CROPS), crops(slice(480, None), _N_CROPS // 4)
-    return ImageData("photos", tuple(pictures), train, test)
+    return ImageData("photos", BUNDLED["photos"], train, test)

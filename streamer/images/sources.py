@@ -29,10 +29,10 @@ def read_images(source: str | Path, fit: Fit | None = None) -> ImageData:
     part of its own has a fixed fifth held out.
     """
     path = Path(source)
-    if source == "photos" and not path.exists():
+    if source == "photos":
         return bundled.photos(fit or _to_default)
     try:
-        data = bundled.digits() if source == "digits" and not path.exists() else _read(path, fit)
+        data = bundled.digits() if source == "digits" else _read(path, fit)
     except InputError:
         raise
     except (*_DAMAGE, *_DAMAGED_ARCHIVE) as error:

@@ -1,0 +1,41 @@
+"""From what a user calls a model to a victim."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from ...core import InputError
+from ...core.images import ImageVictim
+from ...decoder.images import Classifier, Pretrained, train
+from ...streamer.images import BUNDLED, read_images
+
+_HUB_NAME = r"\w[\w.-]*/[\w.-]+"
+
+
+def open_model(source: str, device: str = "auto", *, keep_in: Path | None = None) -> ImageVictim:
+    """`digits`, `photos`, a file made by `image train`, a transformers folder or a hub name.
+
+    The first two are LeNets trained on the spot, in seconds, unless one was kept in ``keep_in``.
+    """
+    path = Path(source)
+    if source in BUNDLED:
+        return _bundled(source, device, keep_in)
+    if path.is_file():
+        return Classifier.load(path, device)
+    if path.is_dir() or (re.fullmatch(_HUB_NAME, source) and path.suffix != ".safetensors"):
+        return Pretrained(source, device)
+    raise InputError(
+        f"There is no model at {source}. Name a file made by `image train`, a transformers folder, "
+        "a hub name such as microsoft/resnet-18, `digits` or `photos`."
+    )
+
+
+def _bundled(name: str, device: str, folder: Path | None) -> Classifier:
+    if folder is None:
+        return train(read_images(name), device=device)
+    path = folder / f"{name}.safetensors"
+    with suppress(InputError):
+        return Classifier.load(path, device)
+    classifier = train(read_images(name), device=device)
+    classifier.save(path)
+    return classifier

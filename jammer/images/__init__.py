@@ -1,0 +1,18 @@
+"""Attacks on image classifiers: Adversarial Patch and the one-pixel attack."""
+
+from .one_pixel import Change, PixelResult, PixelSearch, one_pixel
+from .patch import Disguise, PatchTraining, train_patch
+from .warp import apply_patch, default_area, random_placements
+
+__all__ = [
+    "Change",
+    "Disguise",
+    "PatchTraining",
+    "PixelResult",
+    "PixelSearch",
+    "apply_patch",
+    "default_area",
+    "one_pixel",
+    "random_placements",
+    "train_patch",
+]

@@ -1,0 +1,213 @@
+"""The one-pixel attack (Su et al. 2017, arXiv 1710.08864), and random search as its control.
+
+A candidate is a few tuples (row, column, colour). The attack sees probabilities only.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import InputError, Progress
+from ...core.images import ImageVictim, Pixels, find_class
+from ...core.progress import silent
+
+MAX_PIXELS = 32
+MAX_POPULATION = 10_000
+MAX_QUERIES = 2_000_000
+SCALE = 0.5  # of the difference between two members
+TARGET_STOP = 0.9  # The paper stops with the target above this,
+ORIGINAL_STOP = 0.05  # or, with no target, with the original class below this.
+_BATCH_PIXELS = 2**17  # between two looks at whether to stop
+
+Stop = Literal["paper", "label"]
+
+
+@dataclass(frozen=True)
+class PixelSearch:
+    pixels: int = 1
+    population: int = 400
+    generations: int = 100
+    max_queries: int | None = None
+    stop: Stop = "paper"  # or at the first success
+    method: Literal["evolution", "random"] = "evolution"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.pixels <= MAX_PIXELS:
+            raise InputError(f"Cannot change {self.pixels} pixels. Give 1 to {MAX_PIXELS}.")
+        if not 4 <= self.population <= MAX_POPULATION or self.generations < 0:
+            raise InputError(f"Give a population of 4 to {MAX_POPULATION}, and 0 generations up.")
+        if not 2 <= self.budget <= MAX_QUERIES:
+            raise InputError(f"Cannot make {self.budget} queries. Allow 2 to {MAX_QUERIES:,}.")
+
+    @property
+    def budget(self) -> int:
+        """The most images that the model is asked about, the clean one included."""
+        planned = 1 + self.population * (self.generations + 1)
+        return planned if self.max_queries is None else min(planned, self.max_queries)
+
+
+@dataclass(frozen=True)
+class Change:
+    x: int  # column on the canvas
+    y: int  # row
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class PixelResult:
+    """The best candidate. Its classes are decided by the model's own preprocessing."""
+
+    image: Pixels  # the canvas with the changes
+    changes: tuple[Change, ...]
+    original: int
+    predicted: int
+    confidence: float  # the probability of ``predicted``
+    target: int | None
+    queries: int
+
+    @property
+    def success(self) -> bool:
+        if self.target is None:
+            return self.predicted != self.original
+        return self.predicted == self.target
+
+
+class Oracle:
+    """Scores candidates within the budget, each distinct image once, and keeps the best."""
+
+    def __init__(
+        self,
+        victim: ImageVictim,
+        view: Pixels,
+        target: int | None,
+        search: PixelSearch,
+        progress: Progress,
+    ) -> None:
+        self._victim, self._view, self._search, self._progress = victim, view, search, progress
+        self._flat = view.reshape(-1, view.shape[2])
+        self._shifts = 8 * np.arange(view.shape[2])
+        self._known: dict[bytes, float] = {}
+        self._rank = (False, -np.inf)
+        self.target, self.queries, self.stopped = target, 1, False
+        self.original = int(victim.probabilities(view[None])[0].argmax())
+        self.best = view
+
+    def _encode(self, candidates: NDArray[np.float64]) -> NDArray[np.int64]:
+        """One number for each pixel, such that equal images give equal rows (n, n_pixels)."""
+        whole = np.rint(candidates).astype(np.int64)
+        places, colours = whole[..., 0] * self._view.shape[1] + whole[..., 1], whole[..., 2:]
+        # A pixel's own colour would be no change, so take the next one.
+        colours[..., 0] ^= (colours == self._flat[places]).all(-1)
+        codes = np.sort(places << 24 | (colours << self._shifts).sum(-1))
+        hidden = codes[:, :-1] >> 24 == codes[:, 1:] >> 24  # under another at the same place
+        codes[:, :-1] = np.where(hidden, codes[:, -1:], codes[:, :-1])
+        return np.sort(codes)
+
+    def _ask(self, codes: NDArray[np.int64]) -> NDArray[np.float32]:
+        images = np.repeat(self._flat[None], len(codes), axis=0)
+        images[np.arange(len(codes))[:, None], codes >> 24] = codes[..., None] >> self._shifts & 255
+        images = images.reshape(-1, *self._view.shape)
+        probabilities = self._victim.probabilities(images)
+        self.queries += len(codes)
+        if self.target is None:
+            # The other classes' sum still ranks candidates when the original's has rounded to 1.
+            fitness = np.delete(probabilities, self.original, axis=1).sum(1)
+            won, enough = probabilities.argmax(1) != self.original, 1 - ORIGINAL_STOP
+        else:
+            fitness = probabilities[:, self.target]
+            won, enough = probabilities.argmax(1) == self.target, TARGET_STOP
+        top = np.lexsort((fitness, won))[-1]
+        if (rank := (bool(won[top]), float(fitness[top]))) > self._rank:
+            self._rank, self.best = rank, images[top]
+        reached = self._rank[0] and (self._search.stop == "label" or self._rank[1] > enough)
+        self.stopped = reached or self.queries >= self._search.budget
+        aim = "the other classes" if self.target is None else "the target"
+        note = f"{self.queries} queries, {aim} at {self._rank[1]:.3f}"
+        self._progress(self.queries / self._search.budget, note)
+        return fitness
+
+    def score(self, candidates: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The fitness of candidates (n, n_pixels, 2 + channels); -inf for those after the stop."""
+        codes = self._encode(candidates)
+        keys = codes.view(f"V{codes[0].nbytes}").ravel().tolist()
+        new = list({key: row for row, key in enumerate(keys) if key not in self._known}.values())
+        size = max(_BATCH_PIXELS // len(self._flat), 8)
+        for start in range(0, len(new), size):
+            if self.stopped:
+                break
+            rows = new[start : start + size][: self._search.budget - self.queries]
+            fitness = self._ask(codes[rows]).tolist()
+            self._known.update(zip((keys[row] for row in rows), fitness, strict=True))
+        return np.array([self._known.get(key, -np.inf) for key in keys])
+
+
+def _three_others(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
+    """For each member, three others that are all distinct: (3, size)."""
+    taken = np.arange(size)[None]
+    for _ in range(3):
+        drawn = rng.integers(size - len(taken), size=size)
+        for skipped in np.sort(taken, axis=0):
+            drawn += drawn >= skipped
+        taken = np.vstack([taken, drawn])
+    return taken[1:]
+
+
+def _evolve(
+    oracle: Oracle, highest: NDArray, search: PixelSearch, rng: np.random.Generator
+) -> None:
+    """Differential evolution with no crossover: child = r1 + 0.5 (r2 - r3), kept if fitter."""
+    shape = (search.population, search.pixels, len(highest))
+    members = rng.normal(128, 127, shape).clip(0, 255)
+    members[..., :2] = rng.integers(highest[:2] + 1, size=(*shape[:2], 2))
+    fitness = oracle.score(members)
+    for _ in range(search.generations):
+        if oracle.stopped:
+            return
+        base, plus, minus = members[_three_others(rng, search.population)]
+        children = (base + SCALE * (plus - minus)).clip(0, highest)
+        scores = oracle.score(children)
+        fitter = scores > fitness
+        members[fitter], fitness[fitter] = children[fitter], scores[fitter]
+
+
+def _guess(oracle: Oracle, highest: NDArray, search: PixelSearch, rng: np.random.Generator) -> None:
+    """As many candidates as the evolution has, with uniform places and colours."""
+    for _ in range(search.generations + 1):
+        if oracle.stopped:
+            return
+        shape = (search.population, search.pixels, len(highest))
+        oracle.score(rng.integers(highest + 1, size=shape).astype(np.float64))
+
+
+def one_pixel(
+    victim: ImageVictim,
+    picture: Pixels,
+    target: str | int | None = None,
+    search: PixelSearch | None = None,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> PixelResult:
+    """Attack the picture's canvas: towards ``target``, or away from the class that it has."""
+    spec, search, canvas = victim.spec, search or PixelSearch(), victim.fit(picture)
+    aim = find_class(target, spec.classes) if isinstance(target, str) else target
+    oracle = Oracle(victim, spec.crop(canvas), aim, search, progress)
+    if aim == oracle.original:
+        raise InputError(f"The image is already {spec.classes[aim]!r}. Choose another target.")
+    height, width, channels = spec.view
+    highest = np.array([height - 1, width - 1, *[255] * channels])
+    run = _evolve if search.method == "evolution" else _guess
+    run(oracle, highest, search, np.random.default_rng(seed))
+
+    image = canvas.copy()
+    spec.crop(image)[:] = oracle.best
+    before, after = victim.classify([canvas, image])
+    changes = tuple(
+        Change(x, y, tuple(canvas[y, x].tolist()), tuple(image[y, x].tolist()))
+        for y, x in np.argwhere((image != canvas).any(2)).tolist()
+    )
+    classes = int(before.argmax()), int(after.argmax())
+    return PixelResult(image, changes, *classes, float(after.max()), aim, oracle.queries)
