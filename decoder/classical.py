@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core import InputError
+from .classifiers import Classifier
 
 CLASSICAL = "classical"  # its name among the models
 
@@ -20,7 +21,7 @@ _SHRINKAGE = 0.01  # of a covariance towards the identity
 
 
 @dataclass(frozen=True, eq=False)
-class Classical:
+class Classical(Classifier):
     """CSP log power for imagery; xDAWN covariances in the log-Euclidean tangent space for ERPs.
 
     Ramoser et al. 2000 and Rivet et al. 2009. The two differ in whether there are prototypes.

@@ -1,7 +1,7 @@
 """Everything about a decoder except its weights."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, get_args
 
@@ -50,6 +50,8 @@ class DecoderSpec:
     validation: Validation | None = None
     notes: tuple[str, ...] = ()  # what training set aside
     scaling: Scaling = "fixed"
+    defence: str | None = None  # what it was hardened with
+    origin: Mapping[str, Any] = field(default_factory=dict)  # how else it was made, as JSON
 
     def __post_init__(self) -> None:
         if self.paradigm not in PRESETS:
@@ -132,4 +134,6 @@ class DecoderSpec:
             validation=Validation(**validation) if validation else None,
             notes=tuple(values["notes"]),
             scaling=values["scaling"],
+            defence=values["defence"],
+            origin=dict(values["origin"]),
         )

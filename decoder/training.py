@@ -14,7 +14,8 @@ from ..core.progress import part, silent
 from ..core.recording import check_distinct
 from ..core.statistics import balanced_accuracy, chance_p_value
 from .classical import CLASSICAL, Classical
-from .decoder import Decoder, build_network
+from .classifiers import build_network
+from .decoder import Decoder
 from .fitting import Fit, Schedule, stop_early
 from .models import MODELS, Network
 from .preprocessing import PRESETS, Preprocessing, band_pass, robust_spread

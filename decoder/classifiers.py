@@ -1,0 +1,92 @@
+"""What a decoder asks of whatever classifies its windows, and how our networks provide it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..core import InputError
+from ..core.errors import unknown
+from ..core.victim import Logits
+from .models import MODELS, Fronts, Network
+from .spec import DecoderSpec
+
+
+class Classifier(ABC):
+    """Maps preprocessed windows (B, n_channels, n_times) to logits (B, n_classes).
+
+    One window's logits never depend on the rest of its batch.
+    """
+
+    device = torch.device("cpu")
+    network: Network | None = None  # the textbook module, where there is one
+
+    @abstractmethod
+    def predict(self, windows: NDArray[np.float32]) -> NDArray[np.float32]: ...
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that the decoder's file must hold besides its description."""
+
+    def logits(self, windows: Tensor) -> Tensor:
+        """The same as ``predict``, with a gradient."""
+        raise InputError(
+            "This decoder has no gradient to craft with. Craft on a network trained on the same "
+            "recordings, then evaluate that template on this decoder."
+        )
+
+    def perturbed(self, windows: Tensor) -> Logits:
+        """The logits of these windows under perturbations, by plain autograd."""
+
+        def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
+            inputs = windows[index] + (delta if which is None else delta[:, which])
+            return self.logits(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
+
+        return logits
+
+
+class NetworkClassifier(Classifier):
+    """One of our networks, in its folded form."""
+
+    network: Network
+
+    def __init__(self, network: Network) -> None:
+        self.network, self._folded = network.eval(), network.fold()
+        self.device = self._folded.device
+
+    def predict(self, windows: NDArray[np.float32]) -> NDArray[np.float32]:
+        return self._folded.predict(windows)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: value.numpy(force=True) for name, value in self.network.state_dict().items()}
+
+    def logits(self, windows: Tensor) -> Tensor:
+        offset = self._folded.front(windows.new_zeros(1, *windows.shape[1:]))
+        return self._folded.tail(offset, self._folded.linear(windows)[:, None])[:, 0]
+
+    def perturbed(self, windows: Tensor) -> Logits:
+        return Fronts(self._folded, windows).logits
+
+
+def build_network(spec: DecoderSpec) -> Network:
+    """An untrained network of the kind and size that ``spec`` names."""
+    if spec.model not in MODELS:
+        raise unknown("model", spec.model, MODELS)
+    return MODELS[spec.model](len(spec.ch_names), spec.n_times, len(spec.classes))
+
+
+def load_network(spec: DecoderSpec, weights: Mapping[str, np.ndarray]) -> Network:
+    # On the meta device nothing is allocated until the shapes have been checked.
+    with torch.device("meta"):
+        network = build_network(spec)
+    expected = network.state_dict()
+    if {name: value.shape for name, value in weights.items()} != {
+        name: tuple(value.shape) for name, value in expected.items()
+    }:
+        raise InputError(f"its weights are not those of a {spec.model}")
+    state = {name: torch.tensor(value).to(expected[name].dtype) for name, value in weights.items()}
+    network.load_state_dict(state, assign=True)
+    return network

@@ -1,0 +1,21 @@
+"""Which kind of classifier a decoder's file holds."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from ..core import InputError
+from .classical import CLASSICAL, Classical
+from .classifiers import Classifier, NetworkClassifier, load_network
+from .spec import DecoderSpec
+
+
+def load_classifier(
+    spec: DecoderSpec, arrays: Mapping[str, np.ndarray], device: torch.device
+) -> Classifier:
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise InputError("its weights are not finite")
+    if spec.model == CLASSICAL:
+        return Classical.from_arrays(arrays, len(spec.ch_names), spec.n_times, len(spec.classes))
+    return NetworkClassifier(load_network(spec, arrays).to(device))
