@@ -15,6 +15,7 @@ SUITES = sorted(
     for path in Path(__file__).parent.glob("[a-z]*.py")
     if b"\ndef run(" in path.read_bytes()
 )
+ONLY_MODELS = "NEUROJAM_BENCH_MODELS"  # how --model reaches a benchmark's process
 
 Row = dict[str, Any]
 

@@ -1,5 +1,6 @@
 """The networks and shapes that the timings cover."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 from neurojam.decoder.models import MODELS, Network
+
+from . import ONLY_MODELS
 
 SHAPES = ((22, 256), (64, 320))  # channels, samples: 2 s at 128 and 160 Hz
 LAYOUTS = {"default layout": torch.contiguous_format, "channels last": torch.channels_last}
@@ -37,7 +40,7 @@ class Case:
 
 
 def cases() -> Iterator[Case]:
-    for model in MODELS:
+    for model in os.environ.get(ONLY_MODELS, "").split() or MODELS:
         for shape in SHAPES:
             torch.manual_seed(0)
             yield Case(model, *shape)

@@ -1,9 +1,8 @@
-"""The live path: the jammer's delay, the delay to a decision, and a large stream for minutes."""
+"""A whole bench on noise, for the benchmarks of the live path."""
 
 import tempfile
 import time
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 import mne
@@ -14,12 +13,6 @@ from neurojam.core import Event, Recording, Template
 from neurojam.core.messages import Decisions, Playback
 from neurojam.core.mqtt import Link
 from neurojam.core.pipeline import launch
-
-from . import Row, Skip
-from .live_relay import added_delay
-
-MAX_P99_MS = 20.0
-MAX_GROWTH_MS = 10.0  # one chunk
 
 
 def noise(n_channels: int, sfreq: float, seconds: float) -> Recording:
@@ -80,38 +73,3 @@ def run_bench(n_channels: int, sfreq: float, seconds: float) -> Session:
             lost = sent - statuses["decoder"].samples
     latency_ms, lag_s = np.transpose(arrivals)
     return Session(latency_ms, 1e3 * lag_s, sent, lost)
-
-
-def decision_delay(seconds: float) -> Row:
-    session = run_bench(64, 1000.0, seconds)
-    p50, p99 = np.percentile(session.latency_ms, [50, 99]).tolist()
-    return {
-        "name": "Delay from a window's last sample to its decision, p99, 64 channels at 1 kHz",
-        "peer": f"a limit of {MAX_P99_MS:g} ms",
-        "ratio": MAX_P99_MS / p99,
-        "goal": 1,
-        "detail": f"p99 {p99:.1f} ms, median {p50:.1f} ms, {len(session.latency_ms)} decisions",
-    }
-
-
-def large_stream(seconds: float) -> Row:
-    session = run_bench(256, 2000.0, seconds)
-    first, *_, last = (np.median(part) for part in np.array_split(session.lag_ms, 6))
-    p50, p99 = np.percentile(session.latency_ms, [50, 99])
-    return {
-        "name": "Samples decoded, 256 channels at 2 kHz",
-        "peer": "the samples sent",
-        "ratio": 1 - session.lost / session.sent,
-        "goal": 1,
-        "valid": bool(last - first < MAX_GROWTH_MS),
-        "detail": f"{session.lost} of {session.sent} lost; lag changes by {last - first:+.1f} ms "
-        f"from the first sixth to the last; delay {p50:.1f} ms, p99 {p99:.1f} ms",
-    }
-
-
-def run() -> list[Row]:
-    if not find_spec("mne_lsl"):
-        raise Skip("mne-lsl is not installed")
-    recording = noise(64, 1000.0, 4)
-    relay = added_delay(recording, free_template(recording), rounds=3)
-    return [*relay, decision_delay(60), large_stream(120)]

@@ -28,9 +28,11 @@ from neurojam.core.processes import Supervisor
 from neurojam.jammer import Renderer
 
 from . import Row
+from .live import free_template, noise
 
 CHUNK = 10  # samples
 WARM_UP = 50  # chunks
+ROUNDS = 3
 POLLS_S = {"its default 1 ms polls": 1e-3, "0.1 ms polls": 1e-4}
 
 Relay = Callable[[Bench, Layout, Template], AbstractContextManager[object]]
@@ -119,13 +121,15 @@ def _delay(relay: Relay | None, recording: Recording, template: Template) -> flo
     return median(delays[WARM_UP:])
 
 
-def added_delay(recording: Recording, template: Template, rounds: int) -> list[Row]:
+def run() -> list[Row]:
     """A row for each of the peer's settings. The goal is held against its default."""
+    recording = noise(64, 1000.0, 4)
+    template = free_template(recording)
     relays: dict[str, Relay | None] = {"direct": None, "ours": _jammer}
     relays |= {setting: partial(_peer, poll_s=poll_s) for setting, poll_s in POLLS_S.items()}
     delays = [
         {name: _delay(relay, recording, template) for name, relay in relays.items()}
-        for _ in range(rounds)
+        for _ in range(ROUNDS)
     ]
     direct = median(delay["direct"] for delay in delays)
     added = {name: median(delay[name] for delay in delays) - direct for name in relays}

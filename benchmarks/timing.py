@@ -23,13 +23,24 @@ def duration(seconds: float) -> str:
 
 
 def race(
-    name: str, ours: Work, peer: str, settings: Mapping[str, Work], goal: float | None, rounds: int
+    name: str,
+    ours: Work,
+    peer: str,
+    settings: Mapping[str, Work],
+    goal: float | None,
+    rounds: int,
+    repeats: int = 1,
 ) -> Row:
-    """Time ours and the peer's quickest setting in turn. The ratio is the median of the rounds'."""
+    """Time ours and the peer's quickest setting in turn. The ratio is the median of the rounds'.
+
+    One call of ``ours`` does the peer's work ``repeats`` times.
+    """
     for work in (ours, *settings.values()):
         work()
     best = min(settings, key=lambda setting: cpu_seconds(settings[setting], 0.2))
-    pairs = [(cpu_seconds(ours, 0.2), cpu_seconds(settings[best], 0.2)) for _ in range(rounds)]
+    pairs = [
+        (cpu_seconds(ours, 0.2) / repeats, cpu_seconds(settings[best], 0.2)) for _ in range(rounds)
+    ]
     ratios = [slow / fast for fast, slow in pairs]
     fast, slow = (duration(median(times)) for times in zip(*pairs, strict=True))
     detail = f"{fast} against {slow} ({best}); rounds {min(ratios):.1f}x to {max(ratios):.1f}x"

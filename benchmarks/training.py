@@ -16,6 +16,7 @@ from .cases import LAYOUTS, N_CLASSES, Case, cases
 from .timing import Work, race
 
 N_WINDOWS, BATCH = 512, 64
+EPOCHS = 5  # a third of the shortest training that the default schedule allows
 
 PEERS = {
     "eegnet": models.EEGNet,
@@ -34,12 +35,14 @@ PEERS = {
 }
 
 
-def _our_epoch(network: Network, windows: Tensor, labels: Tensor) -> None:
-    """Pays for what a real training does once (`prepare`) or every 20 steps (`calibrate`)."""
+def _our_epochs(network: Network, windows: Tensor, labels: Tensor) -> None:
+    """A whole short training: it prepares the windows once, and calibrates as often as usual."""
     prepared, rng = network.prepare(windows), np.random.default_rng(0)
-    fit = Fit(network, prepared, labels, np.arange(N_WINDOWS), Schedule(batch_size=BATCH), rng)
-    fit.advance(N_WINDOWS // BATCH)
-    fit.calibrate(at_most=256)
+    schedule, n_steps = Schedule(batch_size=BATCH), EPOCHS * N_WINDOWS // BATCH
+    fit = Fit(network, prepared, labels, np.arange(N_WINDOWS), schedule, rng)
+    for done in range(0, n_steps, schedule.check_every):
+        fit.advance(min(schedule.check_every, n_steps - done))
+        fit.calibrate(at_most=256)
 
 
 def _peer_epoch(case: Case, layout: torch.memory_format, windows: Tensor, labels: Tensor) -> Work:
@@ -60,6 +63,14 @@ def _peer_epoch(case: Case, layout: torch.memory_format, windows: Tensor, labels
 def run() -> Iterator[Row]:
     for case in cases():
         data = case.windows(N_WINDOWS), torch.arange(N_WINDOWS) % N_CLASSES
-        ours = partial(_our_epoch, case.network(), *data)
+        ours = partial(_our_epochs, case.network(), *data)
         settings = {name: _peer_epoch(case, layout, *data) for name, layout in LAYOUTS.items()}
-        yield race(f"Training epoch, {case}", ours, "braindecode", settings, case.goal(4), rounds=3)
+        yield race(
+            f"Training epoch, {case}",
+            ours,
+            "braindecode",
+            settings,
+            case.goal(4),
+            rounds=3,
+            repeats=EPOCHS,
+        )

@@ -113,7 +113,4 @@ class DeepTrainer(Trainer):
         return parts
 
     def _drop(self, x: Tensor) -> Tensor:
-        maps, steps, batch = x.shape
-        return x * dropout_mask((batch, maps, steps), self._net.dropout.p, x.device).permute(
-            1, 2, 0
-        )
+        return x * dropout_mask(x.shape, self._net.dropout.p, x.device)

@@ -20,7 +20,7 @@ from torch.nn import functional as F
 
 from .arrays import Array, blocks, elu
 from .base import Folded, Prepared, Trainer, batches
-from .layers import convolve, dropout_mask, elu_pool
+from .layers import convolve, elu_pool
 from .norms import affine, frozen, normalise, store
 
 if TYPE_CHECKING:
@@ -182,5 +182,6 @@ class EEGNetTrainer(Trainer):
         return mean, (square - mean * mean).relu()
 
     def _drop_maps(self, x: Tensor) -> Tensor:
-        mask = dropout_mask((x.shape[3], 16), self._net.dropout.p, x.device)
+        p = self._net.dropout.p
+        mask = torch.rand(x.shape[3], 16, device=x.device).ge_(p).div_(1 - p)
         return x * mask.T.contiguous()[:, None, None]

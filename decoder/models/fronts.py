@@ -23,6 +23,11 @@ class Fronts:
             for fronts, x in zip(batches(self._cache), batches(cached), strict=True):
                 fronts.copy_(folded.front(x))
 
+    @property
+    def nbytes(self) -> int:
+        """The size of the cache."""
+        return self._cache.nbytes
+
     def logits(self, index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
         """Logits (G, B, K) of ``windows[index[b]] + delta[g, which[b]]``, differentiable in delta.
 

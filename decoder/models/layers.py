@@ -47,8 +47,13 @@ def inner(fixed: Tensor, x: Tensor) -> Tensor:
 
 
 def dropout_mask(shape: tuple[int, ...], p: float, device: torch.device) -> Tensor:
-    """0 with probability p, else 1 / (1 - p). Uniform draws cost a quarter of Bernoulli ones."""
-    return torch.rand(shape, device=device).ge_(p).div_(1 - p)
+    """0 with probability p, to the nearest 1/256, else 1 / (1 - p).
+
+    Each 64-bit draw is cut into eight, since drawing costs more than all that follows.
+    """
+    count = math.prod(shape)
+    words = torch.empty(-(-count // 8), dtype=torch.int64, device=device).random_(-(2**63), None)
+    return words.view(torch.uint8)[:count].view(shape).float().ge_(round(256 * p)).div_(1 - p)
 
 
 def _shifts(x: Tensor, taps: int, padding: int, by_row: bool = False) -> tuple[Tensor, ...]:

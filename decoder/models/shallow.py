@@ -3,7 +3,8 @@
 from torch import Tensor, nn
 
 from .base import Folded, Network, Prepared, Trainer, max_norm
-from .shallow_fast import FoldedShallow, ShallowTrainer, prepare
+from .shallow_fast import FoldedShallow
+from .shallow_training import ShallowTrainer, prepare
 
 
 class ShallowCNN(Network):

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from neurojam.decoder.models import MODELS, DeepCNN, Fronts
+from neurojam.decoder.models.layers import dropout_mask
 
 every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -59,8 +60,12 @@ def exact(network):
 
 def draw_masks_as_the_trainer_does(dropout, device):
     def forward(x):
-        shape = (*x.shape[:2], 1, 1) if isinstance(dropout, nn.Dropout2d) else x.shape
-        return x * (torch.rand(shape, device=device).cpu() >= dropout.p) / (1 - dropout.p)
+        if isinstance(dropout, nn.Dropout2d):
+            kept = torch.rand(*x.shape[:2], 1, 1, device=device) >= dropout.p
+        else:
+            batch, maps, _, steps = x.shape
+            kept = dropout_mask((maps, steps, batch), dropout.p, device).permute(2, 0, 1) > 0
+        return x * kept.cpu().reshape(*x.shape[:2], 1, -1) / (1 - dropout.p)
 
     dropout.forward = forward
 
@@ -169,6 +174,24 @@ def test_training_step_gives_logits_and_gradients(model, case):
 @given(cases)
 def test_calibration_gives_the_statistics_of_the_windows(model, case):
     check_calibration(*trained(model, **case))
+
+
+@pytest.mark.parametrize("p", [0, 0.25, 0.5])
+def test_dropout_draws_each_value_apart_and_keeps_the_mean(p):
+    torch.manual_seed(0)
+    mask = dropout_mask((20_001, 8), p, torch.device("cpu"))  # a column for each byte of a draw
+    assert mask.max() == pytest.approx(1 / (1 - p))
+    np.testing.assert_allclose(mask.mean(0), 1, atol=0.03)
+    np.testing.assert_allclose(np.cov(mask.T), np.eye(8) * p / (1 - p), atol=0.03)
+
+
+@every_model
+def test_the_cache_keeps_to_its_bound_and_takes_what_fits(model):
+    network, windows = trained(model, 3, 20, 2, 12, 0)
+    folded = network.fold()
+    one = folded.front(windows[:1]).nbytes
+    for max_bytes, n_cached in ((one - 1, 0), (5 * one + 1, 5), (100 * one, 12)):
+        assert Fronts(folded, windows, max_bytes).nbytes == n_cached * one
 
 
 @every_model

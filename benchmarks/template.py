@@ -1,0 +1,185 @@
+"""A finished target template on real EEG, against ART's targeted universal attack.
+
+Both add to preprocessed epochs, the only place where ART can. ART is tuned for each target on the
+training runs, free of charge. The held-out run only scores the final templates.
+"""
+
+import copy
+import os
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+from time import process_time
+from typing import TypeVar
+
+import numpy as np
+import torch
+from art.attacks.evasion import TargetedUniversalPerturbation
+from art.estimators.classification import PyTorchClassifier
+from scipy.signal import resample_poly
+
+from neurojam.core import Event, Recording
+from neurojam.decoder import Decoder, train
+from neurojam.decoder.trials import TrialSet, cut_trials
+from neurojam.jammer import Tlm, craft
+from neurojam.streamer import read_recording
+
+from . import Row, Skip
+from .cases import cases
+from .timing import cpu_seconds, duration
+
+XI = 0.2
+EVENTS = {"T1": "fists", "T2": "feet"}
+# The montage of BCI Competition IV 2a.
+MOTOR_CHANNELS = "Fz FC3 FC1 FCz FC2 FC4 C5 C3 C1 Cz C2 C4 C6 CP3 CP1 CPz CP2 CP4 P1 Pz P2 POz"
+STEP_SIZES, MAX_PASSES = (0.02, 0.05, 0.1, 0.2), 10
+AS_GOOD = 0.02  # target rates this close count as equal when choosing a setting
+
+T = TypeVar("T")
+Attack = Callable[[], np.ndarray]  # from recordings to a pattern (C, T), in spreads
+
+
+@dataclass(frozen=True)
+class Setting:
+    step_size: float
+    windows_a_trial: int
+    passes: int
+
+
+class _Watched(PyTorchClassifier):
+    """Notes the pattern after each of ART's passes, when it scores all its windows at once."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        module = copy.deepcopy(decoder.network).requires_grad_(False)
+        shape, loss = (module.n_channels, module.n_times), torch.nn.CrossEntropyLoss()
+        super().__init__(module, loss, shape, module.n_classes, device_type="cpu")
+        self.firsts: list[np.ndarray] = []
+
+    def predict(self, x: np.ndarray, *args: object, **kwargs: object) -> np.ndarray:
+        if len(x) > 1:
+            self.firsts.append(x[0].copy())
+        return super().predict(x, *args, **kwargs)
+
+
+class Contest:
+    """One decoder and one target."""
+
+    def __init__(self, decoder: Decoder, recordings: Sequence[Recording], target: int) -> None:
+        self._decoder, self._recordings, self._target = decoder, recordings, target
+        self._trials = _trials(decoder, recordings)
+        self._classifier = _Watched(decoder)
+
+    def rate(self, pattern: np.ndarray, trials: TrialSet | None = None) -> float:
+        """The target rate over every window of the trials, by default the training ones."""
+        shares = self._decoder.predict((trials or self._trials).windows + pattern)
+        return float(np.mean(shares.argmax(1) == self._target))
+
+    def ours(self, settings: Tlm | None = None) -> np.ndarray:
+        target = self._decoder.spec.classes[self._target]
+        options = {"target": target, "xi": XI, "inject": "epoch", "settings": settings}
+        return craft(self._decoder, self._recordings, **options).pattern
+
+    def art(self, setting: Setting) -> np.ndarray:
+        """ART pays for filtering the recordings, but not for cutting its windows."""
+        for recording in self._recordings:
+            self._decoder.accept(recording)
+        return self._passes(setting)[-1]
+
+    def _passes(self, setting: Setting) -> list[np.ndarray]:
+        windows, n_trials = self._trials.windows, len(self._trials.labels)
+        x = windows[:: len(windows) // (n_trials * setting.windows_a_trial)]
+        random.seed(0)
+        self._classifier.firsts.clear()
+        step = {"eps": setting.step_size, "targeted": True}
+        attack = TargetedUniversalPerturbation(
+            self._classifier, "fgsm", step, delta=0.0, max_iter=setting.passes, eps=XI
+        )
+        attack.generate(x, np.eye(len(EVENTS))[[self._target] * len(x)])
+        return [first - x[0] for first in self._classifier.firsts[1:]]
+
+    def tune(self) -> tuple[tuple[Attack, Attack], tuple[Attack, Attack]]:
+        """Ours and ART as each stops by its own rule, and both stopped at ART's best rate."""
+        finished, stopped = [], []  # (seconds, rate, setting)
+
+        def attempt(setting: Setting) -> None:
+            seconds, patterns = _timed(partial(self._passes, setting))
+            for n, pattern in enumerate(patterns, 1):
+                share = n / len(patterns)
+                stopped.append((share * seconds, self.rate(pattern), replace(setting, passes=n)))
+            finished.append(stopped[-1])
+
+        for step_size in STEP_SIZES:
+            attempt(Setting(step_size, 1, MAX_PASSES))
+        attempt(replace(max(finished, key=lambda run: run[1])[2], windows_a_trial=3))
+        (_, whole), (rate, early) = _quickest_of_the_best(finished), _quickest_of_the_best(stopped)
+        budgets = (Tlm(max_steps=2**n) for n in range(9))
+        enough = next((tlm for tlm in budgets if self.rate(self.ours(tlm)) >= rate), None)
+        return (self.ours, partial(self.art, whole)), (
+            partial(self.ours, enough),
+            partial(self.art, early),
+        )
+
+
+def _timed(work: Callable[[], T]) -> tuple[float, T]:
+    start, result = process_time(), work()
+    return process_time() - start, result
+
+
+def _quickest_of_the_best(runs: list[tuple[float, float, Setting]]) -> tuple[float, Setting]:
+    best = max(rate for _, rate, _ in runs)
+    return min((run for run in runs if run[1] >= best - AS_GOOD), key=lambda run: run[0])[1:]
+
+
+def _trials(decoder: Decoder, recordings: Sequence[Recording]) -> TrialSet:
+    return cut_trials(decoder.spec, *zip(*map(decoder.accept, recordings), strict=True))
+
+
+def _read(run: int, n_channels: int) -> Recording:
+    """A run of PhysioNet's subject 42: all 64 channels at 160 Hz, or 22 of them at 128 Hz."""
+    name = f"eeg/eegmmidb/S042/S042R{run:02}.edf"
+    if not (path := Path(os.environ.get("NEUROJAM_TEST_DATA", ""), name)).is_file():
+        raise Skip(f"NEUROJAM_TEST_DATA does not name a folder that holds {name}")
+    recording = read_recording(path)
+    if n_channels == len(recording.ch_names):
+        return recording
+    recording = recording.pick(MOTOR_CHANNELS.split())
+    events = tuple(Event(sample * 4 // 5, label) for sample, label in recording.events)
+    data = resample_poly(recording.data, 4, 5, axis=1)
+    return replace(recording, data=data, sfreq=128.0, events=events)
+
+
+def _row(
+    name: str,
+    goal: float | None,
+    contests: Sequence[Contest],
+    pairs: Sequence[tuple[Attack, Attack]],
+    held_out: TrialSet,
+) -> Row:
+    seconds, rates = np.empty((2, len(pairs), 2))  # each (targets, ours and ART)
+    for target, (contest, pair) in enumerate(zip(contests, pairs, strict=True)):
+        first, patterns = zip(*map(_timed, pair), strict=True)
+        rates[target] = [contest.rate(pattern, held_out) for pattern in patterns]
+        rounds = [first, *(tuple(map(cpu_seconds, pair)) for _ in range(2) if sum(first) < 2)]
+        seconds[target] = [median(times) for times in zip(*rounds, strict=True)]
+    detail = "; ".join(
+        f"{label}: {duration(times[0])} for {rate[0]:.2f} against "
+        f"{duration(times[1])} for {rate[1]:.2f}"
+        for label, times, rate in zip(EVENTS.values(), seconds, rates, strict=True)
+    )
+    ratio, valid = seconds[:, 1].sum() / seconds[:, 0].sum(), rates[:, 0].sum() >= rates[:, 1].sum()
+    row = {"name": name, "peer": "ART", "ratio": float(ratio), "goal": goal}
+    return row | {"valid": bool(valid), "detail": detail}
+
+
+def run() -> Iterator[Row]:
+    for case in cases():
+        *seen, unseen = (_read(number, case.n_channels) for number in (6, 10, 14))
+        decoder = train(seen, events=EVENTS, model=case.model, device="cpu", max_steps=200)
+        contests = [Contest(decoder, seen, target) for target in range(len(EVENTS))]
+        finished, stopped = zip(*(contest.tune() for contest in contests), strict=True)
+        held_out = _trials(decoder, [unseen])
+        yield _row(f"Finished template, {case}", case.goal(3), contests, finished, held_out)
+        yield _row(f"Reaching ART's best rate, {case}", None, contests, stopped, held_out)
