@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from neurojam.core.device import choose_device
 from neurojam.decoder.models import MODELS, Network
 
 from . import ONLY_MODELS
@@ -40,6 +41,7 @@ class Case:
 
 
 def cases() -> Iterator[Case]:
+    choose_device("cpu")  # as every command does; what it does to the allocator helps peers too
     for model in os.environ.get(ONLY_MODELS, "").split() or MODELS:
         for shape in SHAPES:
             torch.manual_seed(0)

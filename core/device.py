@@ -8,9 +8,15 @@ import torch
 
 from .errors import InputError
 
+# A GPU too full even for CUDA's context or a library's workspace fails outside torch's allocator.
+_FULL = re.compile(r"CUDA error: out of memory|CU(BLAS|DNN|FFT)_\w*ALLOC\w*_FAILED")
+
 
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` is CUDA where there is one, and the CPU otherwise."""
+    # glibc keeps freed memory up to twice the largest block that it has unmapped, if that is under
+    # 32 MiB. Without this block, which is never touched, a step may fault its tensors in anew.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
     name = name.strip().lower()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
@@ -35,7 +41,9 @@ def gpu_memory() -> Iterator[None]:
     """Turn a full GPU into a message."""
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if not (isinstance(error, torch.OutOfMemoryError) or _FULL.search(str(error))):
+            raise
         raise InputError(
             "The GPU is out of memory. Free it of other programs, or use --device cpu."
         ) from error

@@ -5,7 +5,9 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from ..core.bench import Bench
 from ..core.device import choose_device
@@ -47,7 +49,9 @@ class DecoderService:
         self._tally = Tally(self._link)
 
     def run(self) -> None:
-        torch.set_num_threads(1)  # Batches are small, and three other services need the cores.
+        # Batches are small, and three other services need the cores.
+        torch.set_num_threads(1)
+        threadpool_limits(1)
         content = read_file(self._file, "decoder") if self._file else None
         with self._link:
             decoder = None if content is None else self._load(content, str(self._file))
@@ -85,6 +89,9 @@ class DecoderService:
     def _load(self, content: bytes, source: str) -> Decoder:
         decoder = Decoder.from_bytes(content, self._device, source=source)
         spec = decoder.spec
+        # The first call lays out the weights and starts CUDA's libraries. No window should wait.
+        shape = (2, len(spec.ch_names), spec.n_times)
+        decoder.predict(np.random.default_rng(0).standard_normal(shape, np.float32))
         self._link.send(
             DecoderInfo(
                 sha256=file_hash(content),

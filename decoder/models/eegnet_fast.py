@@ -20,6 +20,7 @@ from torch.nn import functional as F
 
 from .arrays import Array, blocks, elu
 from .base import Folded, Prepared, Trainer, batches
+from .eegnet_tail import LOG2E, Tail
 from .layers import convolve, elu_pool
 from .norms import affine, frozen, normalise, store
 
@@ -52,7 +53,7 @@ def _cut(x: Tensor, n_times: int) -> Tensor:
 
 
 class FoldedEEGNet(Folded):
-    """Its front is (B, 4, 16, 8, blocks), with the four samples of each pool on axis 1."""
+    """Its front is (B, 4, 16, T // 4), as `Tail` takes it."""
 
     _cpu_batch = 64
 
@@ -66,26 +67,30 @@ class FoldedEEGNet(Folded):
         self._mixing = mixing * (scale1 * scale2)[:, None]
         self._temporal = _toeplitz(net.temporal.weight.flatten(1).repeat_interleave(2, 0))
         self._offset = (shift1 * mixing.sum(1) * scale2 + shift2).view(16, 1, 1, 1)
-        self._depthwise = _toeplitz(net.depthwise.weight.flatten(1))
+        self._taps = net.depthwise.weight.flatten(1).clone()
+        self._depthwise = _toeplitz(self._taps)
         self._pointwise = net.pointwise.weight.flatten(1) * scale3[:, None]
         self._shift = shift3[:, None]
 
     def linear(self, x: Tensor) -> Tensor:
-        x = _mix_and_filter(self._mixing, self._temporal, x)
-        return x.unflatten(1, (8, 4)).permute(4, 2, 0, 1, 3).contiguous()
+        x = _mix_and_filter(self._mixing * LOG2E, self._temporal, x)
+        x = x.unflatten(1, (8, 4)).permute(4, 2, 0, 3, 1).flatten(3)
+        return x[..., : self.n_times // 4].contiguous()
 
     def front(self, x: Tensor) -> Tensor:
-        return self.linear(x).add_(self._offset[..., 0])
+        return self.linear(x).add_(self._offset[..., 0, 0], alpha=LOG2E)
 
     def tail(self, fronts: Tensor, added: Tensor) -> Tensor:
-        x = elu_pool(fronts + added, 2).flatten(0, 1).permute(1, 2, 3, 0)
-        return self._from_pooled(x).unflatten(0, (len(added), -1))
+        return self._tail(fronts, added)
+
+    @cached_property
+    def _tail(self) -> Tail:
+        layers = self._taps, self._pointwise, self._shift, self._weight, self._bias
+        return Tail(self.n_times, *layers)
 
     def _logits(self, x: Tensor) -> Tensor:
         x = _mix_and_filter(self._mixing, self._temporal, x).add_(self._offset)
-        return self._from_pooled(elu_pool(x.unflatten(1, (8, 4)), 2))
-
-    def _from_pooled(self, x: Tensor) -> Tensor:
+        x = elu_pool(x.unflatten(1, (8, 4)), 2)
         x = convolve(self._depthwise, _cut(x, self.n_times // 4), 1)
         x = torch.addmm(self._shift, self._pointwise, x.flatten(1)).view_as(x)
         return self._classify(elu_pool(x, 1)[:, : self.n_times // 32].flatten(0, 1).T)

@@ -1,8 +1,8 @@
 """ShallowCNN with its two convolutions merged, and applied to block spectra.
 
-Pools are 35 samples long and 7 apart, so each is five segments of 7, and a block holds four. Crafting
-expands the square of a front f and a perturbation g, so that only each segment's sum of f g
-depends on both.
+Pools are 35 samples long and 7 apart, so each is five segments of 7, and a block holds four.
+Crafting expands the square of a front f and a perturbation g, so that only each segment's sum of
+f g depends on both.
 """
 
 from functools import cached_property

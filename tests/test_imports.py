@@ -1,0 +1,51 @@
+"""What may be imported where. Each check needs an interpreter of its own."""
+
+import subprocess
+import sys
+
+import pytest
+
+# Of everything that is installed, only these four and what torch itself requires can be found.
+BARE_MACHINE = """
+import re, sys
+from importlib.metadata import packages_distributions, requires
+
+def canonical(name):
+    return re.match(r"[\\w.-]+", name)[0].lower().replace("_", "-")
+
+present = {"neurojam", "torch", "numpy", "scipy", "safetensors", "mpmath", "markupsafe"}
+present |= {canonical(line) for line in requires("torch") if "extra ==" not in line}
+for module, distributions in packages_distributions().items():
+    if not present & set(map(canonical, distributions)):
+        sys.modules.setdefault(module, None)
+assert sys.modules["pydantic"] is sys.modules["sklearn"] is sys.modules["mne"] is None
+
+import numpy as np
+from neurojam.core import Event, Recording
+from neurojam.decoder import Decoder, train
+from neurojam.jammer import Tlm, craft
+
+data = np.random.default_rng(0).standard_normal((2, 6000), np.float32)
+events = tuple(Event(600 * n, "ab"[n % 2]) for n in range(8))
+recording = Recording("noise", data, 128.0, ("C3", "C4"), events, True)
+decoder = Decoder.from_bytes(train([recording], max_steps=1).to_bytes())
+assert craft(decoder, [recording], target="a", settings=Tlm(max_steps=1)).pattern.any()
+"""
+
+
+def python(*arguments):
+    result = subprocess.run([sys.executable, "-P", *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result
+
+
+def test_training_and_crafting_need_only_torch_numpy_scipy_and_safetensors():
+    python("-c", BARE_MACHINE)
+
+
+@pytest.mark.parametrize("command", ["--help", "inspect simulated:mi"])
+def test_light_commands_do_not_import_torch(command):
+    log = python("-X", "importtime", "-m", "neurojam.cli", *command.split()).stderr
+    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
+    assert "typer" in imported
+    assert "torch" not in imported
