@@ -13,7 +13,9 @@ import typer
 from ..core.bench import free_port
 from .options import Device, Events, Seed, parse_events
 from .output import err, out, warn
-from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, Port
+from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, ImageData, ImageModels, Port
+
+PRETRAINED = ("microsoft/resnet-18", "microsoft/resnet-50", "google/vit-base-patch16-224")
 
 
 def demo(
@@ -31,6 +33,8 @@ def demo(
         typer.Option(case_sensitive=False, help="By default mi, or a simulated source's own."),
     ] = None,
     model: Annotated[str, typer.Option(help="The network, as for `train`.")] = "eegnet",
+    image_models: ImageModels = None,
+    image_data: ImageData = None,
     port: Port = DEFAULT_PORT,
     speed: Annotated[float, typer.Option(help="How many times faster than real time.")] = 1.0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open the page.")] = False,
@@ -40,6 +44,7 @@ def demo(
 ) -> None:
     """Train a decoder, craft templates, and attack a replay of held-out EEG on a live page."""
     from ..core.pipeline import launch
+    from ..dashboard.images import Catalogue
     from ..streamer import read_recording
     from ..streamer.replay import check_speed
     from .demo_kit import Settings, hold_out, prepare
@@ -49,6 +54,8 @@ def demo(
     free_port(port)
     check_speed(speed)
     classes, home = parse_events(events), home.expanduser().absolute()
+    offered = [*(image_models or ()), *PRETRAINED]
+    Catalogue(home, offered, image_data)  # Refuses a bad one before any training.
     sources = recordings or [f"simulated:{paradigm or 'mi'}"]
     training, held_out = hold_out([read_recording(source) for source in sources])
     own_paradigm = held_out.name.split(":")[1].lower() if held_out.simulated else "mi"
@@ -65,6 +72,9 @@ def demo(
 
     options = [f"--template={path}" for path in kit.templates]
     options += [f"--note={message}" for message in kit.warnings]
+    options += [f"--craft-on={source}" for source in sources[:-1] or sources]
+    options += [f"--image-model={name}" for name in offered] + [f"--device={device}"]
+    options += [f"--image-data={image_data}"] if image_data else []
     span = f"{held_out.start / held_out.sfreq:.0f} to {held_out.stop / held_out.sfreq:.0f} s"
     err.print(f"Replaying {held_out.name}, {span}, which was neither trained nor crafted on.")
     with (

@@ -7,7 +7,7 @@ import typer
 
 from ..core.bench import DEFAULT_BROKER, DEFAULT_RUN, LOOPBACK, Bench
 from ..core.processes import stop_signal
-from .options import DecoderFile
+from .options import DecoderFile, Device
 from .output import err
 from .services import Broker, Run
 
@@ -19,6 +19,20 @@ Home = Annotated[
     Path,
     typer.Option(
         metavar="DIR", envvar="NEUROJAM_HOME", file_okay=False, help="Where files are kept."
+    ),
+]
+ImageModels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--image-model",
+        metavar="MODEL",
+        help="An image classifier to offer: a file, a folder or a hub name. Repeatable.",
+    ),
+]
+ImageData = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DATA", help="Images to train patches on. [default: crops of two sample photos]"
     ),
 ]
 
@@ -33,6 +47,16 @@ def serve(
         list[str] | None,
         typer.Option(metavar="TEXT", help="A warning to show on the page. Repeatable."),
     ] = None,
+    craft_on: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RECORDING",
+            help="One that the decoder was trained on, for POST /api/templates/craft. Repeatable.",
+        ),
+    ] = None,
+    image_models: ImageModels = None,
+    image_data: ImageData = None,
+    device: Device = "auto",
     port: Port = DEFAULT_PORT,
     home: Home = DEFAULT_HOME,
     broker: Broker = DEFAULT_BROKER,
@@ -41,14 +65,22 @@ def serve(
     """Serve the page and the HTTP API, and hand the other services their files."""
     from .. import dashboard
 
-    bench = Bench(broker, run)
+    bench, home = Bench(broker, run), home.expanduser()
+    workshop = dashboard.Workshop(
+        home,
+        craft_on=craft_on or (),
+        image_models=image_models or (),
+        image_data=image_data,
+        device=device,
+    )
     err.print(f"Starting the dashboard at http://{LOOPBACK}:{port}")
     dashboard.serve(
         bench,
         decoder,
         stop_signal(),
         port=port,
-        home=home.expanduser(),
+        home=home,
         templates=template or (),
         notes=note or (),
+        workshop=workshop,
     )

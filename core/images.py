@@ -1,7 +1,9 @@
 """Sets of images, and all that an attack may know of an image classifier."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -82,6 +84,13 @@ class ImageVictim(Protocol):
 
     def classify(self, pictures: Sequence[Pixels] | Pixels) -> NDArray[np.float32]:
         """The judge: probabilities through the model's own preprocessing and unaltered network."""
+
+
+def is_hub_name(source: str) -> bool:
+    """Whether a model is named as `owner/name`, and not by a path."""
+    path = Path(source)
+    alike = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
+    return bool(alike) and path.suffix != ".safetensors" and not path.exists()
 
 
 def find_class(name: str, classes: Sequence[str]) -> int:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,11 +19,17 @@ from .guard import Guard
 from .live import Feed
 from .monitor import Monitor
 from .routes import bench_routes, template_routes
+from .workshop import Workshop
 
 STATIC = Path(__file__).parent / "static"
+PAGES = {"/": "index", "/patch": "patch", "/one-pixel": "one-pixel", "/docs": "docs"}
 
 
-def create_app(monitor: Monitor, control: Control, feed: Feed) -> FastAPI:
+async def _page(name: str, request: Request) -> FileResponse:
+    return FileResponse(STATIC / f"{name}.html")
+
+
+def create_app(monitor: Monitor, control: Control, feed: Feed, workshop: Workshop) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         sending = asyncio.create_task(feed.send_states())
@@ -40,15 +47,12 @@ def create_app(monitor: Monitor, control: Control, feed: Feed) -> FastAPI:
     app.add_middleware(Guard)
     app.include_router(bench_routes(monitor, control, feed))
     app.include_router(template_routes(monitor, control))
+    for router in workshop.routers(monitor):
+        app.include_router(router)
     app.mount("/static", StaticFiles(directory=STATIC))
 
-    @app.get("/", include_in_schema=False)
-    async def page() -> FileResponse:
-        return FileResponse(STATIC / "index.html")
-
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> FileResponse:
-        return FileResponse(STATIC / "docs.html")
+    for path, name in PAGES.items():
+        app.add_route(path, partial(_page, name), include_in_schema=False)
 
     @app.exception_handler(Refusal)
     async def refused(request: Request, error: Refusal) -> JSONResponse:

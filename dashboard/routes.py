@@ -18,7 +18,7 @@ _BYTES = "application/octet-stream"
 _UNKNOWN = {404: "No template has this id."}
 
 
-def _problems(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
+def problems(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
     meanings = {422: "The request is malformed."} | meanings
     return {status: {"model": Problem, "description": text} for status, text in meanings.items()}
 
@@ -38,7 +38,7 @@ def bench_routes(monitor: Monitor, control: Control, feed: Feed) -> APIRouter:
 
     @router.put(
         "/jammer",
-        responses=_problems(
+        responses=problems(
             _UNKNOWN
             | {
                 422: "The template does not fit the stream or the decoder, or the body is wrong.",
@@ -73,7 +73,7 @@ def template_routes(monitor: Monitor, control: Control) -> APIRouter:
     @router.post(
         "/api/templates",
         status_code=201,
-        responses=_problems(
+        responses=problems(
             {
                 413: f"The upload is over {MAX_UPLOAD_BYTES >> 20} MiB.",
                 422: "The file is not a template.",
@@ -86,7 +86,7 @@ def template_routes(monitor: Monitor, control: Control) -> APIRouter:
         entry = await asyncio.to_thread(store.add, file.filename or "", await file.read())
         return monitor.describe(entry)
 
-    @router.get("/api/templates/{id}", response_class=Response, responses=_problems(_UNKNOWN))
+    @router.get("/api/templates/{id}", response_class=Response, responses=problems(_UNKNOWN))
     def download(id: str) -> Response:
         """Download a template's file."""
         entry = store.get(id)
@@ -97,13 +97,13 @@ def template_routes(monitor: Monitor, control: Control) -> APIRouter:
     @router.delete(
         "/api/templates/{id}",
         status_code=204,
-        responses=_problems(_UNKNOWN | {409: "The template is being added."}),
+        responses=problems(_UNKNOWN | {409: "The template is being added."}),
     )
     async def delete(id: str) -> None:
         """Delete an upload. A template given at the start is only unlisted until the next start."""
         await control.remove(id)
 
-    @router.get(FILE_ROUTE, response_class=Response, responses=_problems({404: "No such file."}))
+    @router.get(FILE_ROUTE, response_class=Response, responses=problems({404: "No such file."}))
     def file(sha256: str) -> Response:
         """The decoder or template with this SHA-256. The services fetch their files here."""
         return Response(store.file(sha256), media_type=_BYTES)

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import uvicorn
@@ -27,6 +28,7 @@ from .control import Control
 from .live import Feed
 from .monitor import Monitor
 from .store import Store
+from .workshop import Workshop
 
 
 def serve(
@@ -38,8 +40,12 @@ def serve(
     home: Path,
     templates: Sequence[Path] = (),
     notes: Sequence[str] = (),
+    workshop: Workshop | None = None,
 ) -> None:
-    """Serve until ``stop`` is set. ``templates`` are offered beside the uploads in ``home``."""
+    """Serve until ``stop`` is set. ``templates`` are offered beside the uploads in ``home``.
+
+    ``workshop`` holds what background jobs may use, and is closed at the end.
+    """
     content = read_file(decoder, "decoder")
     if stored_kind(decoder) != "decoder":  # Its weights are for the decoder service to judge.
         raise InputError(f"{decoder} is not a decoder. Make one with `neurojam train`.")
@@ -48,12 +54,21 @@ def serve(
         listener = socket.create_server((LOOPBACK, port))
     except (OSError, OverflowError) as error:
         raise port_error(port, error) from error
-    with listener, asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-        runner.run(_run(bench, monitor, Feed(monitor, notes), listener, stop))
+    with (
+        listener,
+        asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner,
+        closing(workshop or Workshop(home)) as workshop,
+    ):
+        runner.run(_run(bench, monitor, Feed(monitor, notes), workshop, listener, stop))
 
 
 async def _run(
-    bench: Bench, monitor: Monitor, feed: Feed, listener: socket.socket, stop: threading.Event
+    bench: Bench,
+    monitor: Monitor,
+    feed: Feed,
+    workshop: Workshop,
+    listener: socket.socket,
+    stop: threading.Event,
 ) -> None:
     control = Control(monitor, lambda message: link.send(message))
     link: Link = Link(
@@ -70,7 +85,7 @@ async def _run(
         },
     )
     config = uvicorn.Config(
-        create_app(monitor, control, feed),
+        create_app(monitor, control, feed, workshop),
         log_level="warning",
         ws_max_size=1024,  # The page sends nothing.
         ws_per_message_deflate=False,

@@ -1,15 +1,12 @@
 """From what a user calls a model to a victim."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from ...core import InputError
-from ...core.images import ImageVictim
+from ...core.images import ImageVictim, is_hub_name
 from ...decoder.images import Classifier, Pretrained, train
 from ...streamer.images import BUNDLED, read_images
-
-_HUB_NAME = r"\w[\w.-]*/[\w.-]+"
 
 
 def open_model(source: str, device: str = "auto", *, keep_in: Path | None = None) -> ImageVictim:
@@ -22,7 +19,7 @@ def open_model(source: str, device: str = "auto", *, keep_in: Path | None = None
         return _bundled(source, device, keep_in)
     if path.is_file():
         return Classifier.load(path, device)
-    if path.is_dir() or (re.fullmatch(_HUB_NAME, source) and path.suffix != ".safetensors"):
+    if path.is_dir() or is_hub_name(source):
         return Pretrained(source, device)
     raise InputError(
         f"There is no model at {source}. Name a file made by `image train`, a transformers folder, "

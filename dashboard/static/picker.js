@@ -1,5 +1,6 @@
 // The template picker. It shows what the jammer has confirmed, not what was clicked.
 
+import { call, follow } from "./api.js";
 import { byId, element, setList, setText } from "./dom.js";
 
 const TIMINGS = { free: "repeats", locked: "at each cue", mini: "short bursts" };
@@ -24,25 +25,40 @@ function choice(template) {
   return button;
 }
 
-async function swap(button) {
-  let refusal = "";
-  button.ariaBusy = "true";
-  try {
-    const response = await fetch("/api/jammer", {
-      method: "PUT",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ template: button.value || null }),
-    });
-    if (!response.ok) refusal = (await response.json()).detail;
-  } catch {
-    refusal = "The dashboard did not answer. Check that it is running.";
-  }
-  button.ariaBusy = "false";
+/** Do some work, and show why if it is refused. */
+async function attempt(work) {
+  const refusal = await work().then(() => "", (error) => error.message);
   setText("refusal", refusal);
   byId("refusal").hidden = !refusal;
 }
 
-export function showPicker({ templates, jammer }, connected) {
+const send = (method, path, body) =>
+  call(path, { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+
+async function swap(button) {
+  button.ariaBusy = "true";
+  await attempt(() => send("PUT", "/api/jammer", { template: button.value || null }));
+  button.ariaBusy = "false";
+}
+
+/** The new template comes with the next state, like any other. */
+async function craft() {
+  const wanted = { target: byId("craft-target").value || null, xi: byId("craft-xi").valueAsNumber };
+  const { job } = await (await send("POST", "/api/templates/craft", wanted)).json();
+  await follow(job, ({ progress }) => (byId("craft-progress").value = progress));
+}
+
+byId("craft").onsubmit = async (event) => {
+  event.preventDefault();
+  [byId("craft-start").disabled, byId("craft-progress").hidden] = [true, false];
+  await attempt(craft);
+  [byId("craft-start").disabled, byId("craft-progress").hidden] = [false, true];
+};
+
+export function showPicker({ templates, jammer, decoder }, connected) {
+  setList("craft-target", [...(decoder?.classes ?? []), null], (name) =>
+    element("option", { value: name ?? "" }, name ?? "any wrong class"),
+  );
   setList("templates", [null, ...templates], choice);
   for (const button of byId("templates").children) {
     button.ariaPressed = String(button.value === (jammer.template ?? ""));

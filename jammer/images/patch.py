@@ -47,7 +47,7 @@ class PatchTraining:
             raise InputError(f"A patch cannot be {side} pixels wide. Give 2 to {MAX_SIDE}.")
         if not 0 <= self.lighting <= 1:
             raise InputError(f"The lighting cannot vary by {self.lighting:g}. Give 0 to 1.")
-        batch_size = self.batch_size or (8 if is_large(spec) else 32)
+        batch_size = self.batch_size or (4 if is_large(spec) else 32)
         return replace(self, batch_size=batch_size, side=side, min_area=low, max_area=high)
 
 

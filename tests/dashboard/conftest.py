@@ -1,6 +1,7 @@
 """The dashboard in this process, with the test playing the other services."""
 
 import asyncio
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from neurojam.core.messages import (
     Status,
     SwapConfirmed,
 )
+from neurojam.dashboard import Workshop
 from neurojam.dashboard.app import create_app
 from neurojam.dashboard.control import Control
 from neurojam.dashboard.live import Feed
@@ -116,7 +118,8 @@ def others(tmp_path, given, source, decoder_info):
 
 
 @pytest.fixture
-def client(others):
-    app = create_app(others.monitor, others.control, Feed(others.monitor, ["a note"]))
-    with TestClient(app, base_url="http://127.0.0.1:8000") as client:
+def client(others, tmp_path):
+    workshop = Workshop(tmp_path / "home")
+    app = create_app(others.monitor, others.control, Feed(others.monitor, ["a note"]), workshop)
+    with closing(workshop), TestClient(app, base_url="http://127.0.0.1:8000") as client:
         yield client

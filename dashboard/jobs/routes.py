@@ -1,0 +1,105 @@
+"""The endpoints of jobs, and the one that starts a job to craft a template."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from ...core import InputError, Template, Timing
+from ...core.errors import find_name
+from ...core.patch import Patch
+from ...core.template import check_xi
+from ..errors import Refusal
+from ..monitor import Monitor
+from ..routes import problems
+from .queue import MAX_WAITING, Job, Jobs
+
+JOB_FILE = "/api/jobs/{id}/files/{name}"
+PATCH_FILE = "patch.safetensors"
+TEMPLATE_FILE = "template.safetensors"
+MAX_LISTED = 100
+QUEUE_PROBLEMS = {429: f"{MAX_WAITING} jobs are waiting.", 507: "The job could not be stored."}
+
+Seed = Annotated[int, Field(ge=0, lt=2**32, description="Makes the result repeatable.")]
+
+
+class Started(BaseModel):
+    job: str = Field(description="Follow it at /api/jobs/{id}.")
+
+
+class CraftRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    target: str | None = Field(default=None, description="Null for any wrong class.")
+    xi: float = Field(default=0.2, description="The budget, as a share of each channel's spread.")
+    method: Literal["tlm", "deepfool", "noise"] = "tlm"
+    timing: Timing | None = Field(default=None, description="Null for the decoder's default.")
+    seed: Seed = 0
+
+
+def job_routes(jobs: Jobs) -> APIRouter:
+    router, missing = APIRouter(tags=["Jobs"]), problems({404: "No such job or file."})
+
+    @router.get("/api/jobs")
+    async def latest() -> list[Job]:
+        """The latest 100 jobs, the newest first."""
+        return jobs.latest(MAX_LISTED)
+
+    @router.get("/api/jobs/{id}", responses=missing)
+    async def job(id: str) -> Job:
+        """A job's state, progress and result. They are kept over restarts."""
+        return jobs.get(id)
+
+    @router.delete("/api/jobs/{id}", responses=missing)
+    def cancel(id: str) -> Job:
+        """Cancel a job. One that has ended stays as it is."""
+        return jobs.cancel(id)
+
+    @router.get("/api/jobs/{id}/files/patch.pdf", response_class=Response, responses=missing)
+    def printable(id: str, size_cm: Annotated[float, Query()] = 10) -> Response:
+        """A job's patch, to print `size_cm` wide."""
+        content = Patch.load(jobs.file(id, PATCH_FILE)).to_pdf(size_cm)
+        return Response(content, media_type="application/pdf")
+
+    @router.get(JOB_FILE, response_class=Response, responses=missing)
+    def file(id: str, name: str) -> Response:
+        """One of the `files` in a job's result."""
+        path = jobs.file(id, name)
+        return FileResponse(path, filename=path.name, content_disposition_type="inline")
+
+    return router
+
+
+def craft_routes(monitor: Monitor, jobs: Jobs, sources: Sequence[str], device: str) -> APIRouter:
+    """``sources`` are the recordings that the decoder was trained on."""
+    router, store = APIRouter(tags=["Templates"]), monitor.store
+
+    def offer(folder: Path, result: dict[str, Any]) -> dict[str, Any]:
+        content = (folder / TEMPLATE_FILE).read_bytes()
+        template = Template.from_bytes(content)
+        entry = store.add(template.target or template.method, content)
+        return {"template": entry.id, "target": entry.target, "max_uv": entry.max_uv, **result}
+
+    @router.post(
+        "/api/templates/craft",
+        status_code=202,
+        responses=problems({409: "The dashboard has no data to craft on."} | QUEUE_PROBLEMS),
+    )
+    def craft(wanted: CraftRequest | None = None) -> Started:
+        """Craft a template against the running decoder, on its training data, and offer it."""
+        wanted = wanted or CraftRequest()
+        if not sources:
+            raise Refusal("There is no data to craft on. Start `serve` with --craft-on.", 409)
+        check_xi(wanted.xi)
+        if wanted.target is not None and wanted.method == "deepfool":
+            raise InputError("DeepFool-UAP has no target. Leave it out, or use the tlm method.")
+        if wanted.target is not None and (decoder := monitor.decoder):
+            find_name("class", wanted.target[:100], decoder.classes)
+        arguments = {"sources": list(sources), "options": wanted.model_dump(), "device": device}
+        inputs = {"decoder": store.file(store.decoder_sha256)}
+        return Started(job=jobs.submit("craft", arguments, inputs, offer).id)
+
+    return router

@@ -1,0 +1,32 @@
+// Calling the API, and following a job.
+
+const POLL_MS = 300;
+
+/** The response, or an error that holds the server's own words. */
+export async function call(path, options) {
+  const response = await fetch(path, options).catch(() => {
+    throw new Error("The dashboard did not answer. Check that it is running.");
+  });
+  if (!response.ok) throw new Error((await response.json()).detail);
+  return response;
+}
+
+/** Post fields as a form. A later field replaces one of its name, and empty ones are left out. */
+export async function post(path, fields) {
+  const body = new FormData();
+  for (const [name, value] of fields) {
+    if (value !== "" && value?.name !== "") body.set(name, value);
+  }
+  return (await call(path, { method: "POST", body })).json();
+}
+
+/** Report a job to `watch` until it ends. Gives its result, or null if it was cancelled. */
+export async function follow(id, watch) {
+  for (;;) {
+    const job = await (await call(`/api/jobs/${encodeURIComponent(id)}`)).json();
+    if (job.state === "failed") throw new Error(job.error);
+    if (job.state === "done" || job.state === "cancelled") return job.result;
+    watch(job);
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+}

@@ -1,0 +1,258 @@
+"""The queue and its worker process, through the endpoints."""
+
+import io
+import json
+import time
+from contextlib import closing, contextmanager
+
+import numpy as np
+import psutil
+import pytest
+from fastapi.testclient import TestClient
+from PIL import Image
+
+from neurojam.core import InputError, Template
+from neurojam.core.patch import Patch
+from neurojam.core.pictures import decode_picture, encode_png
+from neurojam.dashboard import Workshop
+from neurojam.dashboard.app import create_app
+from neurojam.dashboard.control import Control
+from neurojam.dashboard.jobs import queue
+from neurojam.dashboard.live import Feed
+from neurojam.dashboard.monitor import Monitor
+from neurojam.dashboard.store import Store
+from neurojam.decoder import train
+from neurojam.decoder.images import Classifier
+from neurojam.streamer import read_recording
+
+pytestmark = pytest.mark.timeout(900)  # The worker has a low priority.
+
+PIXEL, PATCH, PREVIEW = (f"/api/images/{name}" for name in ("one-pixel", "patch", "preview"))
+PICTURE = encode_png(np.random.default_rng(0).integers(256, size=(40, 50, 3), dtype=np.uint8))
+ENDLESS = {"steps": 20_000}
+EEG = "simulated:p300"
+
+
+@contextmanager
+def serving(home, decoder=b"a decoder", **offered):
+    monitor, workshop = Monitor(Store(decoder, home)), Workshop(home, **offered)
+    app = create_app(monitor, Control(monitor, print), Feed(monitor, []), workshop)
+    with closing(workshop), TestClient(app, base_url="http://127.0.0.1:8000") as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def decoder():
+    recording = read_recording(EEG)
+    first, second = (recording.crop(start, start + 6000) for start in (0, 6000))
+    return train([first], validation=[second], paradigm="p300", max_steps=20, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def api(home, decoder):
+    with serving(home, decoder.to_bytes(), craft_on=[EEG]) as client:
+        yield client
+
+
+def start(client, path, image=PICTURE, files=None, **fields):
+    response = client.post(path, files={"image": image, **(files or {})}, data=fields)
+    assert response.status_code == 202, response.text
+    return response.json()["job"]
+
+
+def wait(client, job_id, until=lambda job: job["state"] not in ("queued", "running")):
+    deadline = time.monotonic() + 400
+    while not until(job := client.get(f"/api/jobs/{job_id}").json()):
+        assert job["state"] in ("queued", "running"), job
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return job
+
+
+def result(client, job_id):
+    job = wait(client, job_id)
+    assert (job["state"], job["progress"], job["error"]) == ("done", 1, None)
+    return job["result"]
+
+
+def download(client, found, name):
+    return client.get(found["files"][name]).content
+
+
+def test_one_pixel_needs_only_an_image_and_is_judged_on_the_download(api, home):
+    digit = api.get("/api/images/samples/digit-8").content
+    found = result(api, start(api, PIXEL, digit))
+    before, after = decode_picture(digit), decode_picture(download(api, found, "after.png"))
+    (change,) = found["changes"]
+    assert np.argwhere((before != after).any(2)).tolist() == [[change["y"], change["x"]]]
+
+    old, new = Classifier.load(home / "models/digits.safetensors").classify([before, after])
+    assert [entry["index"] for entry in found["after"]["top"]] == np.argsort(-new)[:5].tolist()
+    assert found["after"]["top"][0]["probability"] == pytest.approx(new.max(), abs=1e-5)
+    assert found["success"] == (old.argmax() != new.argmax())
+    assert (found["model"], found["target"]) == ("digits", None)
+
+
+def test_one_pixel_keeps_its_budget_and_runs_the_control(api):
+    found = result(api, start(api, PIXEL, pixels=5, max_queries=50, control=True, stop="label"))
+    assert max(found["queries"], found["control"]["queries"]) <= found["budget"] == 50
+    assert 1 < len(found["changes"]) <= 5
+
+
+def test_a_patch_is_trained_and_then_applied_by_id_or_by_file(api):
+    digit = api.get("/api/images/samples/digit-3").content
+    job = start(api, PATCH, digit, target="7", steps=60, area=0.5, x=0.5, y=0.5, tries=20)
+    found = result(api, job)
+    assert found["success"]
+    assert found["curve"]["patch"][-1] > found["curve"]["random"][-1] + 0.3
+    assert Image.open(io.BytesIO(download(api, found, "patch.png"))).mode == "RGBA"
+    assert download(api, found, "patch.pdf").startswith(b"%PDF")
+    assert api.get(found["files"]["patch.pdf"], params={"size_cm": 0}).status_code == 422
+
+    stored = download(api, found, "patch.safetensors")
+    by_id = result(api, start(api, PATCH, digit, patch=job, **found["placement"]))
+    by_file = result(api, start(api, PATCH, digit, {"patch": stored}, **found["placement"]))
+    for applied in (by_id, by_file):
+        assert download(api, applied, "after.png") == download(api, found, "after.png")
+        assert applied["curve"] is None
+
+
+def test_a_patch_takes_a_mask_and_a_disguise(api):
+    half = np.zeros((8, 8, 1), np.uint8)
+    half[:, :4] = 255
+    files = {"mask": encode_png(half), "disguise": encode_png(np.full((9, 9, 3), 200, np.uint8))}
+    found = result(api, start(api, PATCH, files=files, limit=0.1, steps=10, tries=0))
+    patch = Patch.from_bytes(download(api, found, "patch.safetensors"))
+    assert np.array_equal(patch.mask, half)
+    assert 0 < np.abs(patch.pixels.astype(int) - 200).max() <= 25
+    assert found["target"] == found["before"]["top"][1]["name"]
+
+
+def test_what_only_the_worker_can_tell_fails_the_job_with_the_cause(api):
+    digit = api.get("/api/images/samples/digit-0").content
+    job = wait(api, start(api, PIXEL, digit, target="0"))
+    assert (job["state"], job["result"]) == ("failed", None)
+    assert "already '0'" in job["error"]
+
+
+def test_a_template_is_crafted_on_the_decoders_training_stretches_alone(api, decoder):
+    response = api.post("/api/templates/craft", json={"target": "Target", "xi": 0.3})
+    assert response.status_code == 202
+    found = result(api, response.json()["job"])
+    template = Template.from_bytes(api.get(f"/api/templates/{found['template']}").content)
+    assert (template.target, template.xi) == ("target", pytest.approx(0.3))
+    assert template.crafted_on == decoder.spec.trained_on
+    assert max(source.stop for source in template.crafted_on) == 12_000
+
+
+def test_crafting_refuses_data_that_the_decoder_was_not_trained_on(tmp_path, decoder, client):
+    assert client.post("/api/templates/craft").status_code == 409
+    with serving(tmp_path, decoder.to_bytes(), craft_on=["simulated:p300:2"]) as other:
+        for body in ({"xi": -1}, {"method": "deepfool", "target": "target"}, {"speed": 1}):
+            assert other.post("/api/templates/craft", json=body).status_code == 422
+        job = wait(other, other.post("/api/templates/craft").json()["job"])
+        assert "not trained on" in job["error"]
+        assert other.get("/api/templates").json() == []
+
+
+def test_the_queue_is_bounded_and_outlives_cancels_and_a_dead_worker(api, home, monkeypatch):
+    monkeypatch.setattr(queue, "MAX_WAITING", 2)
+    first = start(api, PATCH, **ENDLESS)
+    wait(api, first, lambda job: job["progress"] > 0)
+    waiting = [start(api, PATCH, **ENDLESS) for _ in range(2)]
+    assert api.post(PIXEL, files={"image": PICTURE}).status_code == 429
+
+    assert api.delete(f"/api/jobs/{waiting[1]}").json()["state"] == "cancelled"
+    last = start(api, PIXEL, generations=1)
+    assert api.delete(f"/api/jobs/{first}").json()["state"] == "cancelled"
+    wait(api, waiting[0], lambda job: job["progress"] > 0)
+    children = psutil.Process().children()
+    (worker,) = (
+        each for each in children if each.status() != "zombie" and "jobs" in each.cmdline()[-1]
+    )
+    assert worker.nice() > psutil.Process().nice() or worker.nice() == 19
+    worker.kill()
+    assert "worker process ended" in wait(api, waiting[0])["error"]
+
+    found = result(api, last)
+    assert api.delete(f"/api/jobs/{last}").json()["result"] == found
+    assert [job["id"] for job in api.get("/api/jobs").json()[:4]] == [last, *waiting[::-1], first]
+    assert not list(home.glob("jobs/*/inputs"))
+
+
+def test_results_survive_a_restart_and_interrupted_jobs_say_so(api, home):
+    done = start(api, PIXEL, generations=1)
+    found = result(api, done)
+    record = json.loads((home / "jobs" / done / "job.json").read_text())
+    for name, text in {
+        "cut": json.dumps(record | {"id": "cut", "state": "running"}),
+        "bad": "{",
+    }.items():
+        (home / "jobs" / name).mkdir()
+        (home / "jobs" / name / "job.json").write_text(text)
+    with serving(home) as restarted:
+        assert result(restarted, done) == found
+        assert download(restarted, found, "after.png") == download(api, found, "after.png")
+        assert "dashboard stopped" in wait(restarted, "cut")["error"]
+        for path in ("bad", f"{done}/files/inputs", f"{done}/files/%2e%2e", "cut/files/job.json"):
+            assert restarted.get(f"/api/jobs/{path}").status_code == 404
+
+
+def bomb():
+    buffer = io.BytesIO()
+    Image.new("1", (9000, 9000)).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("path", [PIXEL, PATCH, PREVIEW])
+def test_bad_requests_start_no_job(client, path, tmp_path):
+    def refusal(image=PICTURE, **fields):
+        response = client.post(path, files={"image": image}, data=fields)
+        assert response.status_code == 422
+        return response.json()["detail"]
+
+    assert "not a picture" in refusal(b"plain text")
+    assert "cut off" in refusal(PICTURE[:2000])
+    assert "megapixels" in refusal(bomb())
+    for model in ("microsoft/resnet-18", str(tmp_path), "../digits"):
+        assert "Unknown model" in refusal(model=model)
+    assert "colour" in refusal(colour="red")
+    assert client.post(path, files={"image": bytes(41 * 2**20)}).status_code == 413
+    assert client.post(path, data={"image": "a.png"}).status_code == 422
+    assert client.get("/api/jobs").json() == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "files", "status", "cause"),
+    [
+        ({"target": "toaster"}, {}, 422, "Unknown class"),
+        ({"area": "nan"}, {}, 422, "area"),
+        ({"limit": 0.1}, {}, 422, "disguise"),
+        ({"min_area": 0.5, "max_area": 0.1}, {}, 422, "min_area"),
+        ({"ensemble": ["digits", "a/b"]}, {}, 422, "Unknown model"),
+        ({"patch": "../models"}, {}, 404, "No job"),
+        ({"patch": "any", "steps": 5}, {}, 422, "not trained"),
+        ({}, {"patch": PICTURE}, 422, "not a neurojam patch"),
+        ({}, {"mask": b"text"}, 422, "The mask is not a picture"),
+    ],
+)
+def test_bad_patch_options_name_their_cause(client, fields, files, status, cause):
+    response = client.post(PATCH, files={"image": PICTURE, **files}, data=fields)
+    assert response.status_code == status
+    assert cause in response.json()["detail"]
+
+
+def test_given_models_are_listed_without_their_paths(api, home, tmp_path):
+    result(api, start(api, PIXEL, generations=0))
+    path = tmp_path / "My Model.safetensors"
+    path.write_bytes((home / "models/digits.safetensors").read_bytes())
+    with serving(tmp_path, image_models=[str(path), "owner/name"]) as client:
+        listed = [model["id"] for model in client.get("/api/images/models").json()]
+    assert listed == ["digits", "photos", "my-model", "owner/name"]
+    with pytest.raises(InputError, match="not an image classifier"):
+        Workshop(tmp_path, image_models=[str(tmp_path / "absent.safetensors")])
