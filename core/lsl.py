@@ -9,7 +9,7 @@ import numpy as np
 import pylsl
 from numpy.typing import NDArray
 from pydantic import ValidationError
-from pylsl.util import LostError
+from pylsl.util import LostError, handle_error
 from pylsl.util import TimeoutError as LslTimeoutError
 
 from .confine import confine_discovery, confine_ports
@@ -93,9 +93,14 @@ class Outlet(_Outlet):
         super().__init__(info)
 
     def push(self, frames: Frames, stamps: Stamps) -> None:
-        if len(stamps) != len(frames):  # liblsl would read past the end.
-            raise ValueError(f"{len(stamps)} timestamps for {len(frames)} samples")
-        self._outlet.push_chunk(frames, stamps.tolist())
+        """Send rows at once. pylsl's wrapper would convert the timestamps one by one."""
+        outlet = self._outlet
+        if frames.shape != (len(stamps), outlet.channel_count):  # liblsl would read past the end.
+            raise ValueError(f"{len(stamps)} timestamps for frames of shape {frames.shape}")
+        values = frames.astype(np.float32, copy=False).tobytes()
+        times = stamps.astype(np.float64, copy=False).tobytes()
+        size = ctypes.c_ulong(frames.size)
+        handle_error(outlet.do_push_chunk_n(outlet.obj, values, size, times, True))
 
 
 class MarkerOutlet(_Outlet):
