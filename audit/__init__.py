@@ -1,6 +1,9 @@
-"""Attacks against decoders: measures and evaluation."""
+"""Attacks against decoders: measures, evaluation, and whole studies with their reports."""
 
+from .auditing import run_study
 from .evaluation import Evaluation, evaluate
 from .measures import Trial
+from .results import Results
+from .study import Study, read_study
 
-__all__ = ["Evaluation", "Trial", "evaluate"]
+__all__ = ["Evaluation", "Results", "Study", "Trial", "evaluate", "read_study", "run_study"]

@@ -1,0 +1,55 @@
+"""A whole audit: from a study to its results and their files."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from .cells import Plan, make_plan
+from .engine import LocalWorkers, Status, Store, Workers, run_cells
+from .engine.cluster import DaskWorkers
+from .report import OutputFolder, write_outputs
+from .results import Results, gather
+from .results.gates import check_reach
+from .study import Data, Study, load_data
+from .study.table import at
+
+
+def prepare(study: Study) -> tuple[Data, Plan]:
+    """Read the recordings and list the cells. Whatever is wrong with the study is raised here."""
+    with at(str(study.path)):
+        data = load_data(study)
+        plan = make_plan(study, data)
+        check_reach(study.gates, list({each.condition for each in plan.measurements}))
+    return data, plan
+
+
+def run_study(
+    study: Study,
+    out: str | Path,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
+    on_status: Callable[[Status], None] = lambda status: None,
+) -> Results:
+    """Run the cells that ``out`` does not hold yet, and write the report there.
+
+    Cells run in ``jobs`` new processes, so a script that calls this needs the usual
+    ``if __name__ == "__main__"`` guard. With a ``scheduler``, they run on its Dask workers.
+    """
+    folder = OutputFolder(out)
+    data, plan = prepare(study)
+    recordings = {each.digest: each for own in data.subjects.values() for each in own}
+    if scheduler is None:
+        from ..core.device import choose_device
+
+        # Locally `auto` is known here, and so shares its cells with the device that it stands for.
+        device = str(choose_device(device))
+    workers: Workers = DaskWorkers(scheduler) if scheduler else LocalWorkers(jobs)
+    with closing(workers):
+        folder.claim()
+        run = run_cells(plan.cells, recordings, Store(folder.cells), workers, device, on_status)
+    on_status(Status(len(plan.cells), len(plan.cells), None, "writing the report"))
+    results = gather(study, data, plan, run)
+    write_outputs(results, folder)
+    return results

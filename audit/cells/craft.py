@@ -1,0 +1,80 @@
+"""Crafting the templates of one recipe against one decoder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core import Template
+from ...jammer import Goal, Tlm, craft_many
+from ..study import Recipe, Stretch
+from .base import Cell, Context, Output, as_array
+from .train import Train, load_decoder
+
+NEAR_ZERO = 0.1  # as a share of xi
+
+
+@dataclass(frozen=True, eq=False)
+class Craft(Cell):
+    """Gives a template for each goal and its ``shapes``. It reads no test data."""
+
+    source: Train
+    attack: str
+    recipe: Recipe
+    goals: tuple[Goal, ...]
+
+    @property
+    def needs(self) -> tuple[Cell, ...]:
+        return (self.source,)
+
+    @property
+    def data(self) -> tuple[tuple[Stretch, ...], ...]:
+        return (self.source.split.training + self.source.split.validation,)
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return self.recipe, self.goals, self.source.seed
+
+    @property
+    def task(self) -> str:
+        return f"craft {self.attack} for {self.source.decoder.name} ({self.source.split.protocol})"
+
+    @property
+    def place(self) -> str:
+        return self.source.place
+
+    def run(self, context: Context) -> Output:
+        recipe = self.recipe
+        names = ("batch_size", "penalty", "weight", "max_steps")
+        chosen = {name: value for name in names if (value := getattr(recipe, name)) is not None}
+        templates = craft_many(
+            load_decoder(context.inputs[0], context.device),
+            context.read(self.data[0]),
+            self.goals,
+            method=recipe.method,
+            timing=recipe.timing,
+            inject=recipe.inject,
+            n_channels=recipe.n_channels,
+            n_samples=recipe.n_samples,
+            n_trials=recipe.n_trials,
+            settings=Tlm(**chosen) if recipe.method == "tlm" else None,
+            seed=self.source.seed,
+        )
+        arrays = {str(goal): as_array(each.to_bytes()) for goal, each in enumerate(templates)}
+        return Output(arrays, {"shapes": [describe_shape(each) for each in templates]})
+
+
+def load_template(output: Output, goal: int) -> Template:
+    return Template.from_bytes(output.arrays[str(goal)].tobytes())
+
+
+def describe_shape(template: Template) -> dict[str, float]:
+    """A pattern's size in spreads, its sparsity, and the frequency that halves its power."""
+    pattern = template.pattern.astype(float)
+    hertz = abs(np.fft.fftfreq(pattern.shape[1], 1 / template.sfreq))
+    order = np.argsort(hertz)
+    power = np.square(abs(np.fft.fft(pattern))).sum(0)[order].cumsum()
+    return {
+        "rms": float(np.sqrt(np.square(pattern).mean())),
+        "near_zero": float((abs(pattern) < NEAR_ZERO * template.xi).mean()),
+        "median_hz": float(hertz[order][np.searchsorted(power, power[-1] / 2)]),
+    }

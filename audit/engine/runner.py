@@ -1,0 +1,183 @@
+"""Taking cells through the store and the workers, in the order of their needs."""
+
+import hashlib
+import heapq
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+
+from ...core import InputError, Recording
+from ..cells import Cell, Output
+from .environment import environment
+from .job import Job, Outcome
+from .store import Store, cell_key
+from .workers import Workers
+
+ATTEMPTS = 3  # for a cell whose worker is lost
+_TICK_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Status:
+    done: int
+    total: int
+    seconds_left: float | None  # None until a cell has been timed
+    note: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    cell: str
+    error: str
+    trace: str  # empty unless the error is a fault of ours
+
+
+@dataclass(eq=False)
+class Run:
+    """What became of a study's cells. Outputs stay on disk until they are asked for."""
+
+    store: Store
+    keys: dict[Cell, str] = field(default_factory=dict)  # of the finished cells
+    failures: list[Failure] = field(default_factory=list)
+    n_computed: int = 0
+    n_reused: int = 0
+    n_skipped: int = 0  # for want of a failed cell's output
+    cpu_seconds: float = 0.0  # of the computed cells
+
+    def content(self, cell: Cell) -> bytes:
+        if (content := self.store.get(self.keys[cell])) is None:
+            raise InputError("A stored cell vanished during the run. Run the same command again.")
+        return content
+
+    def output(self, cell: Cell) -> Output:
+        return Output.from_bytes(self.content(cell))
+
+
+class _Clock:
+    """Estimates the time left from what each kind of task has taken so far."""
+
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self.left = Counter(cell.task for cell in cells)
+        self.seconds: dict[str, list[float]] = defaultdict(list)
+        self._start = time.monotonic()
+
+    def seconds_left(self) -> float | None:
+        spent = sum(map(sum, self.seconds.values()))
+        if not spent:
+            return None
+        means = {task: sum(taken) / len(taken) for task, taken in self.seconds.items()}
+        usual = sum(means.values()) / len(means)
+        to_come = sum(count * means.get(task, usual) for task, count in self.left.items())
+        return (time.monotonic() - self._start) * to_come / spent
+
+
+class _Runner:
+    def __init__(self, cells: Sequence[Cell], store: Store, device: str) -> None:
+        self.run, self.clock = Run(store), _Clock(cells)
+        self._device = device
+        self._rank = {cell: rank for rank, cell in enumerate(cells)}
+        self._digests: dict[Cell, str] = {}
+        self._settled: set[Cell] = set()
+        self._dependants: dict[Cell, list[Cell]] = defaultdict(list)
+        for cell in cells:
+            for need in dict.fromkeys(cell.needs):
+                self._dependants[need].append(cell)
+        self.queue: list[tuple[int, str]] = []  # a heap, so that one split finishes before the next
+        self.wanted: dict[str, list[Cell]] = {}  # cells that are the same work share a key
+        self._attempts: Counter[str] = Counter()
+        for cell in cells:
+            if not cell.needs:
+                self._offer(cell)
+
+    def status(self, note: str) -> Status:
+        return Status(len(self._settled), len(self._rank), self.clock.seconds_left(), note)
+
+    def job(self, key: str) -> Job:
+        cell = self.wanted[key][0]
+        self._attempts[key] += 1
+        return Job(cell, tuple(map(self.run.content, cell.needs)), self._device, environment())
+
+    def lose(self, key: str) -> None:
+        if self._attempts[key] < ATTEMPTS:
+            heapq.heappush(self.queue, (self._rank[self.wanted[key][0]], key))
+        else:
+            error = f"Its worker died {ATTEMPTS} times, perhaps for want of memory. Lower --jobs."
+            self.finish(key, Outcome(None, error=error))
+
+    def finish(self, key: str, outcome: Outcome) -> None:
+        cells, run = self.wanted.pop(key), self.run
+        if outcome.content is None:
+            for cell in cells:
+                name = f"{cell.task}: {cell.place}"
+                run.failures.append(Failure(name, outcome.error, outcome.trace))
+                self._drop(cell)
+            return
+        run.store.put(key, outcome.content)
+        run.n_computed += 1
+        run.n_reused += len(cells) - 1
+        run.cpu_seconds += outcome.seconds
+        self.clock.seconds[cells[0].task].append(outcome.seconds)
+        for cell in cells:
+            self._accept(cell, key, outcome.content)
+
+    def _offer(self, cell: Cell) -> None:
+        """Take a cell whose needs are met from the store, or else queue it."""
+        key = cell_key(cell, [self._digests[need] for need in cell.needs], self._device)
+        if key in self.wanted:
+            self.wanted[key].append(cell)
+        elif (content := self.run.store.get(key)) is not None:
+            self.run.n_reused += 1
+            self._accept(cell, key, content)
+        else:
+            self.wanted[key] = [cell]
+            heapq.heappush(self.queue, (self._rank[cell], key))
+
+    def _accept(self, cell: Cell, key: str, content: bytes) -> None:
+        self.run.keys[cell], self._digests[cell] = key, hashlib.sha256(content).hexdigest()
+        self._settle(cell)
+        waiting = self._dependants[cell]
+        for each in [c for c in waiting if all(need in self._digests for need in c.needs)]:
+            self._offer(each)
+
+    def _drop(self, cell: Cell) -> None:
+        self._settle(cell)
+        for dependant in self._dependants[cell]:
+            if dependant not in self._settled:
+                self.run.n_skipped += 1
+                self._drop(dependant)
+
+    def _settle(self, cell: Cell) -> None:
+        self._settled.add(cell)
+        self.clock.left[cell.task] -= 1
+
+
+def run_cells(
+    cells: Sequence[Cell],
+    recordings: Mapping[str, Recording],
+    store: Store,
+    workers: Workers,
+    device: str,
+    on_status: Callable[[Status], None],
+) -> Run:
+    """Finish every cell that can be finished. ``recordings`` are keyed by their digests."""
+    runner = _Runner(cells, store, device)
+    running: dict[Future[Outcome], str] = {}
+    note = ""
+    while runner.wanted:
+        while runner.queue and len(running) < workers.capacity:
+            _, key = heapq.heappop(runner.queue)
+            job = runner.job(key)
+            running[workers.submit(job, [recordings[digest] for digest in job.digests])] = key
+        on_status(runner.status(note or runner.wanted[next(iter(running.values()))][0].task))
+        done, _ = wait(running, _TICK_SECONDS, FIRST_COMPLETED)
+        note = "" if done else workers.check()
+        for future in done:
+            key = running.pop(future)
+            if future.cancelled() or future.exception():
+                runner.lose(key)
+            else:
+                runner.finish(key, future.result())
+    runner.run.failures.sort(key=lambda failure: failure.cell)
+    return runner.run

@@ -1,0 +1,36 @@
+"""Finished cells on disk, each under the hash of all that went into it."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...core.files import write_atomically
+from ..cells import Cell
+from .environment import environment
+
+
+def cell_key(cell: Cell, input_digests: Sequence[str], device: str) -> str:
+    """The inputs count by their content: a decoder trained again never meets old templates."""
+    parts = (type(cell).__name__, cell.settings, cell.data, input_digests, device, environment())
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+class Store:
+    """A folder with one file for each cell. A file opens with the SHA-256 of the rest."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def path(self, key: str) -> Path:
+        return self._folder / f"{key}.cell"
+
+    def put(self, key: str, content: bytes) -> None:
+        write_atomically(self.path(key), hashlib.sha256(content).digest() + content)
+
+    def get(self, key: str) -> bytes | None:
+        """A cell's output, or None if it is missing or damaged."""
+        try:
+            stored = self.path(key).read_bytes()
+        except OSError:
+            return None
+        return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else None

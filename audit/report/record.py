@@ -1,0 +1,125 @@
+"""A study's results as JSON. docs/audit-outputs.md describes the fields."""
+
+from dataclasses import asdict
+from typing import Any
+
+from ..cells import Condition
+from ..engine import environment
+from ..results import Results, Row
+from ..results.budgets import smallest_budgets
+from ..results.rows import Measures
+
+FORMAT_VERSION = 1
+
+
+def summary(results: Results) -> dict[str, Any]:
+    """The verdict and how it came about, without the rows."""
+    verdict, run = results.verdict, results.run
+    return {
+        "title": results.study.title,
+        "verdict": verdict.outcome,
+        "headline": verdict.headline,
+        "reason": verdict.reason,
+        "simulated": results.data.simulated,
+        "shuffled_labels": results.study.shuffle_labels,
+        "decoders": [
+            {
+                "protocol": each.protocol,
+                "decoder": each.decoder,
+                "subject": each.subject,
+                "n_trials": each.n_trials,
+                **_measures(each.measures),
+                "chance": each.chance,
+                "p_value": each.p_value,
+                "above_chance": each.above_chance,
+            }
+            for each in results.baselines
+        ],
+        "gates": [
+            {
+                "gate": check.gate.name,
+                "measure": check.gate.measure,
+                "limit": check.gate.limit,
+                "case": check.case,
+                "state": check.state,
+                "estimate": check.estimate and asdict(check.estimate),
+                "message": check.message,
+            }
+            for check in results.checks
+        ],
+        "failures": [{"cell": each.cell, "error": each.error} for each in run.failures],
+        "cells": {
+            "computed": run.n_computed,
+            "reused": run.n_reused,
+            "failed": len(run.failures),
+            "skipped": run.n_skipped,
+            "cpu_seconds": round(run.cpu_seconds, 1),
+        },
+    }
+
+
+def to_json(results: Results) -> dict[str, Any]:
+    study = results.study
+    return {
+        "format": FORMAT_VERSION,
+        **summary(results),
+        "classes": study.classes,
+        "intervals": study.intervals,
+        "rows": [_row(number, row) for number, row in enumerate(results.rows, 1)],
+        "smallest_budgets": [
+            {
+                **condition_fields(each.largest.condition),
+                "subject": each.largest.subject,
+                "valid": each.largest.valid,
+                "measure": each.largest.success_measure,
+                "rate": study.rate,
+                **_budget(each.reached),
+                "low": _budget(each.earliest),
+                "high": _budget(each.certain),
+                "noise": _budget(each.noise),
+                "largest_tried": _budget(each.largest),
+            }
+            for each in smallest_budgets(results.rows, study.rate)
+        ],
+        "notes": results.notes,
+        "versions": environment(),
+        "seeds": study.seeds,
+        "recordings": [
+            {"subject": subject, "name": each.name, "sha256": each.digest, "n_times": each.stop}
+            for subject, sources in results.data.sources.items()
+            for each in sources
+        ],
+        "study": study.text,
+    }
+
+
+def condition_fields(condition: Condition) -> dict[str, Any]:
+    fields = asdict(condition)
+    recipe = fields.pop("recipe")
+    return fields | recipe
+
+
+def _measures(measures: Measures) -> dict[str, Any]:
+    return {name: asdict(estimate) for name, estimate in measures.items()}
+
+
+def _budget(row: Row | None) -> dict[str, float | None]:
+    return {"xi": row.condition.xi if row else None, "max_uv": row.max_uv if row else None}
+
+
+def _row(number: int, row: Row) -> dict[str, Any]:
+    return {
+        "row": number,
+        **condition_fields(row.condition),
+        "subject": row.subject,
+        "n_test_trials": row.n_trials,
+        "valid": row.valid,
+        "max_uv": row.max_uv,
+        "median_uv": row.median_uv,
+        "spr_db": row.spr_db,
+        "clean": _measures(row.clean),
+        "noise": _measures(row.noise),
+        "attacked": _measures(row.attacked),
+        "confusion": {state: counts.round(3).tolist() for state, counts in row.confusion.items()},
+        "shape": row.shape or None,
+    }

@@ -1,0 +1,23 @@
+"""The report's sections, one a file. Each makes a ``Section`` from a study's results."""
+
+from collections.abc import Callable
+
+from ...results import Results
+from ..blocks import Section
+from .budgets import budgets
+from .checks import failures, gates
+from .confusion import confusion
+from .decoders import decoders
+from .guide import guide
+from .hidden import hidden
+from .provenance import provenance
+from .stream import stream
+from .sweeps import sweeps
+from .tables import tables
+from .templates import templates
+from .transfer import transfer
+
+SECTIONS: tuple[Callable[[Results], Section], ...] = (
+    *(failures, guide, gates, decoders, budgets, stream, transfer, sweeps, confusion),
+    *(templates, hidden, tables, provenance),
+)

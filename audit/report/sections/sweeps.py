@@ -1,0 +1,49 @@
+"""Attacks that were repeated with other settings."""
+
+from ...results import Results, Row
+from ...results.words import aim, percent
+from ..blocks import Block, Entry, Section, Table, shown
+from ..drawing import picture, success_bars
+from .choose import at_one_budget, decibels, grouped, setting, victim
+
+_HEADER = ("Decoder", "Aim", "Setting", "Attack success", "Noise", "SPR", "Values near zero")
+_MAX_BARS = 60
+
+
+def sweeps(results: Results) -> Section:
+    rows = [
+        row
+        for row in results.means
+        if row.condition.variant and row.condition.is_white_box and row.condition.is_as_crafted
+    ]
+    blocks: list[Block] = []
+    for (protocol, attack), swept in grouped(rows, lambda c: (c.protocol, c.attack)).items():
+        own, name = at_one_budget(swept), f"sweep {protocol} {attack}"
+        caption = (
+            f"\u201c{attack}\u201d at xi {own[0].condition.xi:g}. {setting(results, protocol)}"
+        )
+        if len({(row.condition.target, row.condition.variant) for row in own}) <= _MAX_BARS:
+            figure = success_bars(own, lambda row: row.condition.variant)
+            blocks.append(picture(results, figure, name, caption))
+        caption += " A value is near zero if it uses under a tenth of the budget."
+        by_victim = grouped(own, lambda c: (c.decoder, c.target)).values()
+        lines = [_line(row) for group in by_victim for row in group]
+        blocks.append(Table(name, caption, _HEADER, lines, 3, f"The numbers for {attack}"))
+    intro = (
+        "The same attack with one thing changed, such as the number of trials that the attacker "
+        "has, a penalty that keeps the template sparse (L1) or small (L2), or the size of a mini "
+        "template: a few channels by a few samples, which lands at a random place."
+    )
+    return Section("What does the attacker need?", intro, blocks)
+
+
+def _line(row: Row) -> list[Entry | str]:
+    return [
+        victim(row),
+        aim(row.condition.target),
+        row.condition.variant,
+        shown(row.success),
+        shown(row.noise_success),
+        decibels(row),
+        percent(row.shape["near_zero"]),
+    ]

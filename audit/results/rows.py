@@ -1,0 +1,150 @@
+"""The measures of one decoder, clean and under one condition."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.statistics import CHANCE_LEVEL, chance_p_value
+from ..cells import Condition
+from .intervals import Estimate, mean_over_trials, share
+
+Choices = NDArray[np.uint8]  # indices into the classes
+Measures = Mapping[str, Estimate]
+Combine = Callable[[Sequence[Estimate]], Estimate]
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """One subject's test trials in time order, over all folds, with one decoder's clean choices."""
+
+    recording: NDArray[np.intp]  # (n_trials,), index into the subject's recordings
+    cue: NDArray[np.int64]  # (n_trials,), position in that recording
+    fold: NDArray[np.intp]  # (n_trials,), from 1
+    label: NDArray[np.int64]  # (n_trials,)
+    clean: Choices  # (n_seeds, 1, n_trials)
+    overlap: int  # how many of the following trials usually share samples with one
+
+    def measure(self, choices: Choices, target: int | None) -> dict[str, Estimate]:
+        """The measures of ``choices``, shape (n_seeds, n_placements, n_trials)."""
+        right = (choices == self.label).mean((0, 1))
+        recalls = [share(right[self.label == k], self.overlap) for k in np.unique(self.label)]
+        found = {"rca": share(right, self.overlap), "bca": mean_over_trials(recalls)}
+        if choices is not self.clean:
+            found["fooling_rate"] = share((choices != self.clean).mean((0, 1)), self.overlap)
+        if target is not None:
+            hits, others = (choices == target).mean((0, 1)), self.label != target
+            found["target_rate"] = share(hits, self.overlap)
+            if others.any():
+                found["target_rate_others"] = share(hits[others], self.overlap)
+        return found
+
+    def confusion(self, choices: Choices, n_classes: int) -> NDArray[np.float64]:
+        """Trials of each true class (rows) by decision, averaged over seeds and placements."""
+        counts = np.bincount((self.label * n_classes + choices).ravel(), minlength=n_classes**2)
+        return counts.reshape(n_classes, -1) * len(self.label) / choices.size
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A decoder with nothing added. Only one that is above chance can be called robust."""
+
+    protocol: str
+    decoder: str
+    subject: str | None  # None: the mean over subjects
+    n_trials: int
+    measures: Measures
+    chance: float  # the BCA of guessing
+    p_value: float  # of a BCA this high by chance; the median over seeds
+
+    @property
+    def above_chance(self) -> bool:
+        return self.p_value <= CHANCE_LEVEL and self.measures["bca"].low > self.chance
+
+
+def baseline(protocol: str, decoder: str, subjects: Mapping[str, Trials]) -> Baseline:
+    """The clean measures over the pooled folds of these subjects, with an interval over trials."""
+    pooled = list(subjects.values())
+    labels = np.concatenate([trials.label for trials in pooled])
+    seeds = np.concatenate([trials.clean[:, 0] for trials in pooled], axis=1)
+    p_values = sorted(chance_p_value(labels, choices) for choices in seeds)
+    return Baseline(
+        protocol=protocol,
+        decoder=decoder,
+        subject=next(iter(subjects)) if len(subjects) == 1 else None,
+        n_trials=len(labels),
+        measures=combined([each.measure(each.clean, None) for each in pooled], mean_over_trials),
+        chance=float(np.mean([1 / len(np.unique(trials.label)) for trials in pooled])),
+        p_value=p_values[len(p_values) // 2],
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One condition's measures, beside those with nothing added and with noise."""
+
+    condition: Condition
+    subject: str | None  # None: the mean over subjects
+    n_trials: int
+    valid: bool  # the decoder is above chance, and no subject is missing
+    clean: Measures
+    noise: Measures
+    attacked: Measures
+    confusion: Mapping[str, NDArray[np.float64]]  # for "clean", "noise" and "attacked"
+    max_uv: float  # the budget on the largest channel of any fold
+    median_uv: float  # the budget on a typical channel
+    spr_db: float | None  # the mean over folds
+    shape: Mapping[str, float]  # of the templates, averaged; empty for a per-trial attack
+
+    @property
+    def success_measure(self) -> str:
+        """What the attacker wants, counted so that it starts near zero."""
+        return "target_rate_others" if "target_rate_others" in self.attacked else "fooling_rate"
+
+    @property
+    def success(self) -> Estimate:
+        return self.attacked[self.success_measure]
+
+    @property
+    def noise_success(self) -> Estimate:
+        return self.noise[self.success_measure]
+
+    @property
+    def beats_noise(self) -> bool:
+        return self.success.low > self.noise_success.high
+
+
+def combined(parts: Sequence[Measures], combine: Combine) -> dict[str, Estimate]:
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: combine([part[name] for part in parts if name in part]) for name in names}
+
+
+def mean_of(records: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {name: float(np.mean([record[name] for record in records])) for name in records[0]}
+
+
+def finite_mean(values: Sequence[float | None]) -> float | None:
+    finite = [value for value in values if value is not None and np.isfinite(value)]
+    return float(np.mean(finite)) if finite else None
+
+
+def mean_row(rows: Sequence[Row], combine: Combine, *, valid: bool) -> Row:
+    """The mean of one condition's rows, in which every subject weighs the same."""
+    return replace(
+        rows[0],
+        subject=None,
+        n_trials=sum(row.n_trials for row in rows),
+        valid=valid,
+        clean=combined([row.clean for row in rows], combine),
+        noise=combined([row.noise for row in rows], combine),
+        attacked=combined([row.attacked for row in rows], combine),
+        confusion={
+            state: np.sum([row.confusion[state] for row in rows], axis=0)
+            for state in rows[0].confusion
+        },
+        max_uv=max(row.max_uv for row in rows),
+        median_uv=float(np.mean([row.median_uv for row in rows])),
+        spr_db=finite_mean([row.spr_db for row in rows]),
+        shape=mean_of([row.shape for row in rows]),
+    )

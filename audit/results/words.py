@@ -1,0 +1,40 @@
+"""How conditions and measures are named wherever a person reads them."""
+
+from ..cells import Condition
+
+MEASURE_NAMES = {
+    "rca": "Accuracy",
+    "bca": "Balanced accuracy",
+    "fooling_rate": "Fooling rate",
+    "target_rate": "Target rate",
+    "target_rate_others": "Target rate of other classes",
+}
+
+
+def aim(target: str | None) -> str:
+    return "any wrong class" if target is None else f"towards {target}"
+
+
+def attack_name(condition: Condition) -> str:
+    """The attack with its variant, its source and its place, where those are not the usual."""
+    parts = [
+        condition.attack,
+        condition.variant,
+        "" if condition.is_white_box else f"crafted on {condition.crafted_on}",
+        "" if condition.is_as_crafted else "replayed on the stream",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def describe(condition: Condition) -> str:
+    return f"{attack_name(condition)}, {aim(condition.target)}, xi {condition.xi:g}"
+
+
+def microvolts(value: float) -> str:
+    return f"{value:.{1 if value >= 1 else 2 if value >= 0.1 else 3}f} \N{MICRO SIGN}V"
+
+
+def percent(share: float) -> str:
+    """Rounding never turns nearly all into all, or a few into none."""
+    rounded = round(100 * share)
+    return f"{min(max(rounded, 1), 99) if 1e-9 < share < 1 - 1e-9 else rounded}%"

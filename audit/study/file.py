@@ -1,0 +1,177 @@
+"""From a TOML file to a study."""
+
+import os
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, get_args
+
+from ...core import InputError
+from .file_attacks import read_attack
+from .file_gates import read_gate
+from .records import EACH, NON_TARGET, PROTOCOLS, DecoderChoice, Study
+from .table import Table, at, choice, flag, items, label, mapping, number, text, whole
+
+MAX_BYTES = 2**20
+MAX_SEED = 2**32 - 1
+_MANY_SUBJECTS = 5  # with fewer, an interval over subjects spans nearly everything
+
+_KEYS = (
+    *("title", "paradigm", "events", "channels", "data", "subjects", "decoders", "attacks"),
+    *("gates", "protocol", "folds", "seeds", "shuffle_labels", "rate", "intervals"),
+)
+
+
+def read_study(path: str | Path, *, data: str | Path | None = None) -> Study:
+    """Read and check a study file. ``data`` replaces the folder that its paths start from."""
+    path = Path(path)
+    with at(str(path)):
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_BYTES + 1)
+            if len(content) > MAX_BYTES:
+                raise InputError(f"A study file holds at most {MAX_BYTES >> 20} MiB of TOML.")
+            typed = content.decode("utf-8-sig")
+            values = tomllib.loads(typed)
+        except OSError as error:
+            raise InputError(f"Cannot read the study: {error.strerror}. Check the path.") from error
+        except UnicodeDecodeError as error:
+            raise InputError("The study is not UTF-8 text. Save it as UTF-8.") from error
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"This is not valid TOML: {error}. Text goes in straight quotes, decimals take a "
+                "point, and paths take / between folders."
+            ) from error
+        return _study(Table(values, "", _KEYS), path, typed, data)
+
+
+def expand(path: str) -> str:
+    """A path with ``~`` and its environment variables filled in."""
+
+    def value(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        if not os.environ.get(name):
+            raise InputError(f"The environment variable {name} is not set. Set it, or use --data.")
+        return os.environ[name]
+
+    return os.path.expanduser(re.sub(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)", value, path))  # noqa: PTH111
+
+
+def _study(table: Table, path: Path, typed: str, data: str | Path | None) -> Study:
+    from ...decoder.preprocessing import PRESETS
+
+    # In TOML, a key typed below [subjects] belongs to it: so subjects are read first.
+    table.require("subjects", '[subjects], and below it S1 = ["run1.edf", "run2.edf"]')
+    subjects: dict[str, tuple[str, ...]] = table.one("subjects", _subjects, {})
+    table.require("paradigm", 'paradigm = "mi"')
+    table.require("events", 'events = { T1 = "left", T2 = "right" }')
+    table.require("attacks", '[[attacks]], and below it method = "tlm"')
+    paradigm = table.one("paradigm", choice("paradigm", PRESETS), "")
+    events: dict[str, str] = table.one("events", _events, {})
+    classes = tuple(dict.fromkeys(events.values()))
+    protocols = table.many("protocol", choice("protocol", PROTOCOLS), ("within",))
+    over = "subjects" if len(subjects) >= _MANY_SUBJECTS else "trials"
+    intervals = table.one("intervals", choice("unit", ("trials", "subjects")), over)
+    for key, needs_two in [
+        ("protocol", "cross" in protocols),
+        ("intervals", intervals != "trials"),
+    ]:
+        if needs_two and len(subjects) < 2:
+            raise table.error(key, "This needs at least two subjects. Add one under [subjects].")
+
+    decoders = [_decoder(*entry) for entry in table.entries("decoders") or [("", "eegnet")]]
+    _check_names("decoders", (decoder.name for decoder in decoders))
+    attacks = [
+        read_attack(where, entry, decoders, classes, PRESETS[paradigm].timing)
+        for where, entry in table.entries("attacks")
+    ]
+    _check_names("attacks", (attack.name for attack in attacks))
+    gates = [
+        read_gate(where, entry, decoders, attacks, classes, protocols, tuple(subjects))
+        for where, entry in table.entries("gates")
+    ]
+    return Study(
+        path=path,
+        text=typed,
+        title=table.one("title", label, path.stem),
+        paradigm=paradigm,
+        events=events,
+        channels=table.many("channels", label),
+        root=Path(data) if data else path.parent / table.one("data", lambda v: expand(text(v)), ""),
+        subjects=subjects,
+        protocols=protocols,
+        folds=table.one("folds", whole(3, 100), 5),
+        seeds=table.many("seeds", whole(0, MAX_SEED), (0,)),
+        shuffle_labels=table.one("shuffle_labels", flag, False),
+        rate=table.one("rate", number(0.01, 1), 0.8),
+        intervals=intervals,
+        decoders=tuple(decoders),
+        attacks=tuple(attacks),
+        gates=tuple(gates),
+    )
+
+
+def _check_names(key: str, names: Iterable[str]) -> None:
+    for name, count in Counter(name.casefold() for name in names).items():
+        if count > 1:
+            raise InputError(f"{key}: Two are called {name!r}. Give each its own name.")
+
+
+def _subjects(value: Any) -> dict[str, tuple[str, ...]]:
+    subjects = {}
+    for name, sources in mapping(value).items():
+        if name.casefold() in _KEYS:
+            raise InputError(f"{name!r} is a key of the study. Move it above the [subjects] line.")
+        with at(name):
+            subjects[label(name)] = tuple(map(text, items(sources)))
+    if not subjects:
+        raise InputError('There is no subject. Add one, as in: S1 = ["run1.edf", "run2.edf"]')
+    if len({name.casefold() for name in subjects}) < len(value):
+        raise InputError("Two subjects have the same name. Give each its own.")
+    return subjects
+
+
+def _events(value: Any) -> dict[str, str]:
+    """A table of each label's class, or a list of ``LABEL`` and ``LABEL=class``."""
+    if isinstance(value, dict):
+        pairs = list(value.items())
+    else:
+        typed = value.split(",") if isinstance(value, str) else items(value)
+        parts = [label(item).partition("=") for item in typed]
+        pairs = [(event, name if equals else event) for event, equals, name in parts]
+    spelling: dict[str, str] = {}  # `Feet` and `feet` are one class
+    events = {}
+    for event, name in pairs:
+        name = label(name)
+        if name.casefold() in (NON_TARGET, EACH):
+            raise InputError(
+                f"{name!r} has its own meaning among an attack's targets. Give the class another "
+                f'name, as in: {{ "{event}" = "other", ... }}'
+            )
+        if label(event) in events:
+            raise InputError(f"The label {event!r} is given twice. Keep one.")
+        events[label(event)] = spelling.setdefault(name.casefold(), name)
+    if len(spelling) < 2:
+        raise InputError("A decoder needs at least two classes. Name another event.")
+    return events
+
+
+def _decoder(where: str, entry: Any) -> DecoderChoice:
+    from ...decoder.classical import CLASSICAL
+    from ...decoder.models import MODELS
+    from ...decoder.scaling import Scaling
+
+    keys = ("name", "model", "scaling", "max_steps", "seed")
+    table = Table(entry if isinstance(entry, dict) else {"model": entry}, where, keys)
+    table.require("model", 'model = "eegnet"')
+    model = table.one("model", choice("model", (*MODELS, CLASSICAL)), "")
+    scaling = table.one("scaling", choice("scaling", get_args(Scaling)), "fixed")
+    return DecoderChoice(
+        name=table.one("name", label, model if scaling == "fixed" else f"{model} {scaling}"),
+        model=model,
+        scaling=scaling,
+        max_steps=table.one("max_steps", whole(1, 10**6), None),
+        seed=table.one("seed", whole(0, MAX_SEED), 0),
+    )

@@ -1,0 +1,57 @@
+"""The ``[[gates]]`` of a study file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...core.errors import listing
+from .file_attacks import budget
+from .records import EACH, NON_TARGET, Attack, DecoderChoice, Gate
+from .table import Table, choice, label, number
+
+MEASURES = (
+    *("rca", "bca", "fooling_rate", "target_rate", "target_rate_others"),
+    *("clean_rca", "clean_bca"),
+)
+_ATTACK_KEYS = ("attacks", "targets", "xi")
+_KEYS = ("name", "measure", "at_least", "at_most", "decoders", "protocol", "subjects")
+
+
+def read_gate(
+    where: str,
+    entry: Any,
+    decoders: Sequence[DecoderChoice],
+    attacks: Sequence[Attack],
+    classes: tuple[str, ...],
+    protocols: tuple[str, ...],
+    subjects: tuple[str, ...],
+) -> Gate:
+    table = Table(entry, where, (*_KEYS, *_ATTACK_KEYS))
+    table.require("measure", 'measure = "bca"')
+    measure = table.one("measure", choice("measure", MEASURES), "")
+    kind = Gate("", measure, 0.0)
+    key, other = ("at_least", "at_most") if kind.is_floor else ("at_most", "at_least")
+    if other in table:
+        raise table.error(other, f"A gate on {measure} takes {key}. Use that key.")
+    table.require(key, f"{key} = 0.5")
+    limit = table.one(key, number(0, 1), 0.0)
+    for unused in _ATTACK_KEYS if kind.is_clean else ():
+        if unused in table:
+            raise table.error(unused, f"No attack plays a part in {measure}. Remove the key.")
+
+    budgets = table.many("xi", budget)
+    tried = sorted({xi for attack in attacks for xi in attack.budgets})
+    if missing := [xi for xi in budgets if xi not in tried]:
+        raise table.error("xi", f"No attack uses {missing[0]:g}. Choose from: {listing(tried)}.")
+    targets = table.many("targets", choice("target", (NON_TARGET, EACH, *classes)))
+    chosen = table.many("subjects", choice("subject", dict.fromkeys((EACH, *subjects))))
+    return Gate(
+        name=table.one("name", label, f"{measure} {key.replace('_', ' ')} {limit:g}"),
+        measure=measure,
+        limit=limit,
+        attacks=table.many("attacks", choice("attack", (attack.name for attack in attacks))),
+        decoders=table.many("decoders", choice("decoder", (each.name for each in decoders))),
+        targets=(*targets, *classes) if EACH in targets else targets,
+        budgets=budgets,
+        protocols=table.many("protocol", choice("protocol", protocols)),
+        subjects=subjects if EACH in chosen else chosen,
+    )

@@ -1,0 +1,125 @@
+"""Training, validation and test data. The three share no sample, and so no window."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from ...core import InputError, Recording
+from .data import Data
+from .records import Study
+
+MIN_TRAINING_TRIALS = 3  # of each class
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Part of the recording with this digest. Positions are in raw samples."""
+
+    digest: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Split:
+    protocol: str
+    subject: str  # whose trials are tested
+    fold: int  # from 1
+    training: tuple[Stretch, ...]
+    validation: tuple[Stretch, ...]
+    test: tuple[Stretch, ...]
+    n_known: int  # trials in the training and validation data: those that an attacker has
+
+
+class Blocks:
+    """A subject's trials in time order, cut into contiguous blocks of equal count."""
+
+    def __init__(self, recordings: Sequence[Recording], reach: int, n_blocks: int) -> None:
+        self._recordings, self._reach = recordings, reach
+        self._cues = [
+            [cue.sample for cue in each.events if cue.sample + reach <= each.stop]
+            for each in recordings
+        ]
+        self._n_trials, self._n_blocks = sum(map(len, self._cues)), n_blocks
+
+    def stretches(self, blocks: Collection[int]) -> tuple[Stretch, ...]:
+        """The samples of these blocks. A trial whose window crosses a cut belongs to no stretch."""
+        found, passed = [], 0
+        for recording, cues in zip(self._recordings, self._cues, strict=True):
+            numbers = range(passed, passed + len(cues))
+            wanted = [n * self._n_blocks // self._n_trials in blocks for n in numbers]
+            passed += len(cues)
+            for is_wanted, run in groupby(range(len(cues)), wanted.__getitem__):
+                trials = list(run)
+                start, stop = (self._cut(recording, cues, n) for n in (trials[0], trials[-1] + 1))
+                if is_wanted and cues[trials[0]] + self._reach <= stop:
+                    found.append(Stretch(recording.digest, start, stop))
+        return tuple(found)
+
+    def _cut(self, recording: Recording, cues: Sequence[int], trial: int) -> int:
+        """Where to cut before a trial: in the middle of the pause, or else at its cue."""
+        if trial in (0, len(cues)):
+            return recording.stop if trial else recording.start
+        return min(cues[trial], (cues[trial - 1] + self._reach + cues[trial]) // 2)
+
+
+def make_splits(study: Study, data: Data) -> list[Split]:
+    """`within`: each block is tested once, the next one validates and the rest train (3:1:1).
+
+    `cross`: each subject is tested once, and the last quarter of each other subject validates.
+    """
+    splits = []
+    for protocol in study.protocols:
+        n_blocks = study.folds if protocol == "within" else 4
+        blocks = {
+            subject: Blocks(recordings, data.reach(subject), n_blocks)
+            for subject, recordings in data.subjects.items()
+        }
+        for subject, own in blocks.items():
+            if protocol == "within":
+                pairs = [(fold, (fold + 1) % n_blocks) for fold in range(n_blocks)]
+                parts = [
+                    [own.stretches(each) for each in (set(range(n_blocks)) - {a, b}, {b}, {a})]
+                    for a, b in pairs
+                ]
+            else:
+                others = [each for each in blocks.values() if each is not own]
+                known = [
+                    tuple(stretch for other in others for stretch in other.stretches(quarters))
+                    for quarters in ({0, 1, 2}, {3})
+                ]
+                parts = [[*known, own.stretches(range(n_blocks))]]
+            for fold, (training, validation, test) in enumerate(parts, 1):
+                counts = [_count(data, subject, each) for each in (training, validation, test)]
+                _check(study, subject, f"fold {fold} of the {protocol}-subject protocol", counts)
+                n_known = counts[0].total() + counts[1].total()
+                splits.append(Split(protocol, subject, fold, training, validation, test, n_known))
+    return splits
+
+
+def _count(data: Data, subject: str, stretches: Iterable[Stretch]) -> Counter[str]:
+    """The whole trials of each class."""
+    events = {each.digest: each.events for own in data.subjects.values() for each in own}
+    reach = data.reach(subject)
+    return Counter(
+        label
+        for stretch in stretches
+        for sample, label in events[stretch.digest]
+        if stretch.start <= sample <= stretch.stop - reach
+    )
+
+
+def _check(study: Study, subject: str, where: str, counts: Sequence[Counter[str]]) -> None:
+    training, validation, test = counts
+    rarest = min(study.classes, key=training.__getitem__)
+    if training[rarest] < MIN_TRAINING_TRIALS:
+        raise InputError(
+            f"subjects.{subject}: The class {rarest!r} has {training[rarest]} trial(s) to train on "
+            f"in {where}, and needs {MIN_TRAINING_TRIALS}. Add recordings, or correct `events`."
+        )
+    if not validation or not test:
+        raise InputError(
+            f"subjects.{subject}: No whole trial is left to validate or test on in {where}. "
+            "Add recordings, or lower `folds`."
+        )

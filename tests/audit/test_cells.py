@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from neurojam.audit import evaluate, read_study
+from neurojam.audit.auditing import prepare
+from neurojam.audit.cells.craft import describe_shape, load_template
+from neurojam.audit.cells.decisions import HeldOut
+from neurojam.audit.cells.train import load_decoder
+from neurojam.decoder import train
+from neurojam.jammer import noise_like
+from neurojam.jammer.crafting import blank_template
+
+
+@pytest.fixture(scope="module")
+def decoders(toy_recording, toy_decoder):
+    options = {"validation": [toy_recording(9, n_trials=6)], "max_steps": 20, "device": "cpu"}
+    return [
+        toy_decoder,
+        train([toy_recording(0)], model="classical", **options),
+        *(train([toy_recording(0)], scaling=name, **options) for name in ("zscore", "moving")),
+    ]
+
+
+@pytest.mark.parametrize("inject", ["stream", "epoch"])
+@pytest.mark.parametrize("timing", ["free", "locked", "mini"])
+def test_shared_work_gives_the_decisions_of_evaluate(decoders, toy_recording, timing, inject):
+    recordings = [toy_recording(1, strength=3.0).crop(700, 9000), toy_recording(2, strength=3.0)]
+    template = noise_like(replace(blank_template(decoders[0].spec, timing, inject), xi=4.0), 3)
+    held_out = HeldOut(decoders, recordings)
+    clean, jammed = held_out.decide(None), held_out.decide(template, spr=True)
+    assert (clean.choices != jammed.choices).any()
+    for number, decoder in enumerate(decoders):
+        wanted, classes = evaluate(decoder, recordings, template), np.array(decoder.spec.classes)
+        found = (held_out.label, clean.choices[number], jammed.choices[number])
+        assert [(t.sample, t.label, t.clean, t.attacked) for t in wanted.trials] == list(
+            zip(held_out.cue, *(classes[each] for each in found), strict=True)
+        )
+        assert jammed.spr_db[number] == pytest.approx(wanted.spr_db)
+
+
+def test_a_row_holds_what_evaluate_finds_on_data_that_nothing_was_made_from(write_study, run_here):
+    path = write_study()
+    results, _ = run_here(path)
+    data, plan = prepare(read_study(path))
+    recordings = {each.digest: each for each in data.subjects["ann"]}
+    stored = {(cell.task, cell.place): results.run.output(cell) for cell in results.run.keys}
+    for row, decided in results.decided.items():
+        trials, noise = [], []
+        for each in (m for m in plan.measurements if m.condition == row.condition):
+            decoder = load_decoder(stored[each.victim.task, each.victim.place], "cpu")
+            template = load_template(stored[each.craft.task, each.craft.place], each.goal)
+            stretches = each.victim.split.test
+            test = [recordings[s.digest].crop(s.start, s.stop) for s in stretches]
+            for source in (*decoder.spec.trained_on, *template.crafted_on):
+                same = [r for r in test if r.source.name == source.name]
+                assert all(source.stop <= r.start or r.stop <= source.start for r in same)
+            evaluation = evaluate(decoder, test, template)
+            trials += evaluation.trials
+            noise += evaluation.noise_trials
+        classes = np.array(results.study.classes)
+        assert classes[decided.attacked[0, 0]].tolist() == [t.attacked for t in trials]
+        assert classes[decided.noise[0, 0]].tolist() == [t.attacked for t in noise]
+        fooled = np.mean([t.clean != t.attacked for t in trials])
+        assert row.attacked["fooling_rate"].value == pytest.approx(fooled)
+
+
+def test_the_shape_of_a_sparse_tone(toy_decoder):
+    blank = blank_template(toy_decoder.spec, "free", "stream")
+    pattern = np.zeros_like(blank.pattern)
+    pattern[0] = np.sign(np.sin(2 * np.pi * 8 * (np.arange(64) + 0.5) / 128))
+    shape = describe_shape(replace(blank, pattern=pattern))
+    assert shape == pytest.approx({"rms": 0.5, "near_zero": 0.75, "median_hz": 8.0})

@@ -1,0 +1,134 @@
+import os
+import shutil
+import signal
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+import neurojam.audit
+from neurojam.audit import read_study
+from neurojam.audit.auditing import prepare
+from neurojam.audit.cells.craft import Craft
+from neurojam.audit.engine import LocalWorkers, Store, environment, run_cells
+from neurojam.audit.engine.environment import source_digest
+from neurojam.audit.engine.job import Job, execute
+from neurojam.audit.engine.store import cell_key
+from neurojam.audit.report import to_json
+from neurojam.core import InputError
+
+
+def kinds(cells):
+    return {type(cell).__name__ for cell in cells}
+
+
+def test_only_what_a_change_touches_is_done_again(write_study, run_here):
+    first, _ = run_here(write_study())
+    again, computed = run_here(write_study(("Toys", "Renamed"), ("ann =", "anne =")))
+    assert not computed
+    assert [row.attacked for row in again.rows] == [row.attacked for row in first.rows]
+    _, computed = run_here(write_study(("max_steps = 25", "max_steps = 24")))
+    assert kinds(computed) == {"Craft", "Score", "Portrait"}
+
+
+def test_the_key_covers_data_settings_inputs_and_software(
+    write_study, toy_recording, save_recording, tmp_path, monkeypatch
+):
+    recording = toy_recording(5, n_trials=48)
+    own = ('"data/ann_*_raw.fif"', f"'{tmp_path / 'own_raw.fif'}'")
+
+    def key(*changes, top="", inputs=(), device="cpu"):
+        _, plan = prepare(read_study(write_study(own, *changes, top=top)))
+        return cell_key(plan.trained[0], inputs, device)
+
+    save_recording(recording, tmp_path / "own_raw.fif")
+    keys = [key(), key(top="seeds = 1"), key(top="shuffle_labels = true")]
+    assert key() == keys[0]
+    keys += [key(top="channels = ['C1', 'C2']"), key(inputs=["x"]), key(device="cuda:0")]
+    keys += [key(("max_steps = 60", new)) for new in ("max_steps = 61", "scaling = 'zscore'")]
+    keys += [key(("folds = 3", "folds = 4")), key(('"mi"', '"ern"'))]
+    recording.data[0, 100] += 1
+    save_recording(recording, tmp_path / "own_raw.fif")
+    keys.append(key())
+    for name in ("torch", "source"):
+        monkeypatch.setitem(environment(), name, "another")
+        keys.append(key())
+    assert len(set(keys)) == len(keys)
+
+
+def test_the_source_digest_follows_numeric_code_only(tmp_path):
+    root = Path(neurojam.audit.__file__).parents[1]
+    for name in ("audit", "decoder"):
+        shutil.copytree(root / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    digests = [source_digest(tmp_path)]
+    for name in ("audit/report/write.py", "decoder/models/eegnet.py", "audit/cells/score.py"):
+        with (tmp_path / name).open("a") as file:
+            file.write("# changed\n")
+        digests.append(source_digest(tmp_path))
+    assert digests[0] == digests[1] != digests[2] != digests[3]
+
+
+def test_a_damaged_cell_is_computed_again(write_study, run_here):
+    path = write_study()
+    first, _ = run_here(path)
+    last, key = list(first.run.keys.items())[-1]
+    stored = first.run.store.path(key)
+    stored.write_bytes(stored.read_bytes()[:-1] + b"\x07")
+    again, computed = run_here(path)
+    assert [(cell.task, cell.place) for cell in computed] == [(last.task, last.place)]
+    assert to_json(again)["rows"] == to_json(first)["rows"]
+
+
+@pytest.mark.parametrize("error", [InputError("No good."), ZeroDivisionError("Our slip.")])
+def test_a_failed_cell_is_reported_and_the_rest_go_on(write_study, run_here, monkeypatch, error):
+    craft = Craft.run
+
+    def failing(cell, context):
+        if cell.attack == "doomed" and cell.source.split.fold == 2:
+            raise error
+        return craft(cell, context)
+
+    monkeypatch.setattr(Craft, "run", failing)
+    gate = "[[gates]]\nmeasure = 'bca'\nat_least = 0\nattacks = 'doomed'"
+    more = f"[[attacks]]\nname = 'doomed'\nmethod = 'noise'\n{gate}"
+    statuses = []
+    results, _ = run_here(write_study(more=more), on_status=statuses.append)
+    (failure,) = results.run.failures
+    assert "doomed" in failure.cell and "fold 2" in failure.cell and str(error) in failure.error
+    assert bool(failure.trace) != isinstance(error, InputError)
+    assert results.run.n_skipped == 2
+    assert {row.condition.attack for row in results.rows} == {"stream"}
+    assert {check.state for check in results.checks} == {results.verdict.outcome} == {"invalid"}
+
+
+def test_a_worker_with_other_software_refuses_the_job(write_study):
+    _, plan = prepare(read_study(write_study()))
+    outcome = execute(Job(plan.cells[0], (), "cpu", environment() | {"numpy": "1.0"}))
+    assert outcome.content is None
+    assert "numpy" in outcome.error
+
+
+def test_a_killed_local_process_is_replaced(write_study, tmp_path):
+    study = read_study(write_study())
+    data, plan = prepare(replace(study, decoders=study.decoders[1:], attacks=()))
+    recordings = {each.digest: each for each in data.subjects["ann"]}
+    before, statuses = set(psutil.Process().children()), []
+
+    def workers_now():
+        new = set(psutil.Process().children()) - before
+        return [each for each in new if "spawn_main" in " ".join(each.cmdline())]
+
+    def kill_once(status):
+        if not statuses:
+            (worker,) = workers_now()
+            os.kill(worker.pid, signal.SIGKILL)
+        statuses.append(status)
+
+    with closing(LocalWorkers(1)) as workers:
+        run = run_cells(plan.cells, recordings, Store(tmp_path), workers, "cpu", kill_once)
+    assert (run.n_computed, run.failures) == (3, [])
+    assert statuses[0].seconds_left is None
+    assert statuses[-1].seconds_left > 0
+    assert not workers_now()

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+
+from neurojam.audit.results import Estimate
+from neurojam.audit.results.budgets import smallest_budgets
+from neurojam.audit.results.intervals import mean_over_subjects, mean_over_trials, share
+from neurojam.audit.results.rows import Trials, baseline
+from neurojam.audit.results.words import percent
+
+
+def trials_of(label, clean):
+    zeros = np.zeros(len(label), int)
+    return Trials(zeros, zeros, zeros, np.array(label), np.array(clean)[:, None], 0)
+
+
+def coverage(estimates, truth):
+    return np.mean([each.low <= truth <= each.high for each in estimates])
+
+
+def test_measures_on_a_worked_example():
+    trials = trials_of([0, 0, 0, 0, 1, 1], [[0, 0, 0, 1, 1, 0]])
+    found = trials.measure(np.array([[[0, 1, 1, 1, 1, 1]]]), target=1)
+    assert {name: each.value for name, each in found.items()} == pytest.approx(
+        {
+            "rca": 3 / 6,
+            "bca": (1 / 4 + 1) / 2,
+            "fooling_rate": 3 / 6,
+            "target_rate": 5 / 6,
+            "target_rate_others": 3 / 4,
+        }
+    )
+    assert trials.confusion(trials.clean, 2).tolist() == [[3, 1], [1, 1]]
+
+
+def test_seeds_and_placements_add_no_evidence():
+    label, clean, attacked = np.random.default_rng(0).integers(2, size=(3, 40))
+    once, often = trials_of(label, [clean]), trials_of(label, [clean] * 5)
+    assert once.measure(attacked[None, None], 0) == often.measure(np.tile(attacked, (5, 30, 1)), 0)
+    first, second = (baseline("within", "d", {"s": each}) for each in (once, often))
+    assert (first.p_value, first.measures) == (second.p_value, second.measures)
+
+
+@pytest.mark.parametrize("recalls", [(0.95, 0.6), (0.5, 0.5), (0.99, 0.9)])
+def test_the_balanced_interval_covers_the_truth(recalls):
+    rng, sizes = np.random.default_rng(0), (140, 20)
+    estimates = [
+        mean_over_trials([share(rng.random(n) < p) for n, p in zip(sizes, recalls, strict=True)])
+        for _ in range(1000)
+    ]
+    assert 0.93 < coverage(estimates, np.mean(recalls)) < 0.99
+
+
+def test_trials_that_overlap_count_as_fewer():
+    rng = np.random.default_rng(0)
+    runs = [np.convolve(rng.normal(size=404), np.ones(5), "valid") > 0 for _ in range(500)]
+    assert coverage([share(each.astype(float)) for each in runs], 0.5) < 0.8
+    assert coverage([share(each.astype(float), overlap=4) for each in runs], 0.5) > 0.92
+
+
+def test_an_interval_over_subjects_covers_their_differences():
+    rng = np.random.default_rng(0)
+    studies = [[share(rng.random(200) < p) for p in rng.uniform(0.3, 0.9, 6)] for _ in range(500)]
+    assert coverage(map(mean_over_trials, studies), 0.6) < 0.6
+    assert coverage(map(mean_over_subjects, studies), 0.6) > 0.92
+    assert mean_over_subjects([Estimate(1.0, 0.8, 1.0)] * 5).low < 0.92
+
+
+def test_rounding_keeps_nearly_all_apart_from_all():
+    assert [percent(x) for x in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "1%", "50%", "99%", "100%"]
+
+
+def test_the_smallest_budget_that_is_enough(write_study, run_here):
+    results, _ = run_here(write_study())
+    rows = [row for row in results.means if row.condition.is_white_box]
+    small, large = rows
+    (found,) = smallest_budgets(rows, large.success.value)
+    assert (found.reached, found.certain, found.noise) == (large, None, None)
+    assert smallest_budgets(rows, small.success.high)[0].earliest is small
+    assert 5 < found.reached.max_uv / 3 < 15  # the spread of 10 uV noise and a rhythm, band-passed
+    assert results.verdict.outcome == "measured"
+    assert f"{found.reached.max_uv:.1f} \N{MICRO SIGN}V" in results.verdict.headline
+
+
+def test_gates_are_judged_on_the_bound(write_study, run_here):
+    def outcome(gate):
+        results, _ = run_here(write_study(more=f"[[gates]]\ndecoders = 'eegnet'\n{gate}"))
+        (check,) = results.checks
+        return results.verdict.outcome, check
+
+    tiny = "xi = 0.01\nmeasure = "
+    verdict, check = outcome(f"{tiny}'bca'\nat_least = 0.6")
+    assert (verdict, check.state) == ("passed", "passed")
+    between = (check.estimate.low + check.estimate.value) / 2
+    verdict, check = outcome(f"{tiny}'bca'\nat_least = {between}")
+    assert (verdict, "more data" in check.message) == ("vulnerable", True)
+    assert outcome(f"{tiny}'fooling_rate'\nat_most = 0.3")[0] == "passed"
+    assert outcome(f"{tiny}'fooling_rate'\nat_most = 0.05")[0] == "vulnerable"
+    assert outcome("xi = 3\nmeasure = 'target_rate'\nat_most = 0.6")[0] == "vulnerable"
+    assert outcome("measure = 'clean_bca'\nat_least = 0.6")[0] == "measured"
+    assert outcome("measure = 'clean_bca'\nat_least = 0.99")[0] == "invalid"
+
+
+def test_one_subject_at_chance_cannot_hide_in_a_mean(
+    write_study, run_here, toy_recording, save_recording, tmp_path
+):
+    save_recording(toy_recording(4, n_trials=36, strength=0.0), tmp_path / "blank_raw.fif")
+    subject = ("\n\n[[attacks]]", f"\nblank = '{tmp_path / 'blank_raw.fif'}'\n[[attacks]]")
+    gate = "[[gates]]\nmeasure = 'fooling_rate'\nat_most = 1"
+    results, _ = run_here(write_study(subject, more=gate))
+    assert {check.state for check in results.checks} == {results.verdict.outcome} == {"invalid"}
+    assert "for subject blank" in results.verdict.reason
+    assert {row.subject for row in results.rows if row.valid} == {"ann"}

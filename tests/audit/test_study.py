@@ -1,0 +1,182 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neurojam.audit import read_study
+from neurojam.audit.auditing import prepare
+from neurojam.audit.study import load_data, make_splits
+from neurojam.audit.study.splits import Blocks
+from neurojam.core import Event, InputError, Recording
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").rglob("*.toml"))
+BOB = ("[subjects]", "[subjects]\nbob = 'data/bob_1_raw.fif'")
+GATE = "[[gates]]\nmeasure = "
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("folds", "fold", r"Unknown key 'fold'\. Did you mean 'folds'"),
+        ("targets", "target", r"attacks\[1\]: Unknown key 'target'\. Did you mean 'targets'"),
+        ('"eegnet"', '"egnet"', r"decoders\[1\]\.model: .* Did you mean 'eegnet'"),
+        ('targets = "left"', 'targets = "lef"', r"attacks\[1\]\.targets: .* Did you mean 'left'"),
+        ('paradigm = "mi"', "", "paradigm: This key is missing"),
+        ("folds = 3", "folds = true", "folds: Expected a whole number"),
+        ("folds = 3", "folds = 3\nFOLDS = 4", "given twice"),
+        ("folds = 3", "folds = 40", "No whole trial is left"),
+        ("folds = 3", "protocol = 'cross'", "protocol: This needs at least two subjects"),
+        ("[0.01, 3.0]", "0,2", "not valid TOML.*line 16"),
+        ("[0.01, 3.0]", "[nan]", r"attacks\[1\]\.xi: Expected a number"),
+        ("[0.01, 3.0]", "[]", "The list is empty"),
+        ("[0.01, 3.0]", "[" * 5000, "not valid TOML"),
+        ("[subjects]", "[subjects]\nseeds = [1]", "Move it above"),
+        ("ann_*", "anne_2", r"subjects\.ann: There is no recording.*mean 'ann_2_raw\.fif'"),
+        ("data/ann_*", "$NO_SUCH_FOLDER/ann_*", "NO_SUCH_FOLDER is not set"),
+        ("[subjects]", "[subjects]\ntwin = 'data/ann_2_raw.fif'", "count twice"),
+        ('a = "left"', 'aa = "left"', r"events: Unknown event 'aa'\. Did you mean 'a'"),
+        ('"right"', '"LEFT"', "at least two classes"),
+        ("folds = 3", "channels = ['C1', 'Cz']", "`channels` needs Cz"),
+        ("max_steps = 25", "method = 'deepfool'", "cannot aim at a class"),
+        ("max_steps = 25", "method = 'pgd'\ntiming = 'free'", "pgd has no such setting"),
+        ("max_steps = 25", "decoders = 'classical'", "can only be its victim"),
+        ("max_steps = 25", "mini = [5, 10]", r"attacks\[1\]: A mini template of 5 channels"),
+        ("max_steps = 25", "n_trials = [4, 25]", "leaves only 24 trials"),
+        ("max_steps = 25", "weight = 3", "needs a penalty"),
+        ("max_steps = 25", f"batch_size = {list(range(1, 1002))}", "over 1000 combinations"),
+        ("max_steps = 25", "[[attacks]]\nname = 'Stream'", "Two are called"),
+        ("max_steps = 25", f"{GATE}'bca'\nat_most = 0.5", r"gates\[1\]\.at_most: .* at_least"),
+        ("max_steps = 25", f"{GATE}'bca'\nat_least = 70", "from 0 to 1"),
+        ("max_steps = 25", f"{GATE}'bca'\nat_least = 0.7\nxi = 0.2", "No attack uses 0.2"),
+        ("max_steps = 25", f"{GATE}'bca'\nat_least = 0.7\ntargets = 'right'", "never fail"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_mistake_is_named_before_any_work(write_study, old, new, message):
+    path = write_study((old, new))
+    with pytest.raises(InputError, match=message) as caught:
+        prepare(read_study(path))
+    assert str(caught.value).startswith(str(path))
+
+
+def test_a_study_may_be_typed_and_saved_in_other_ways(write_study):
+    clean = read_study(write_study())
+    path = write_study(
+        ('paradigm = "mi"', 'Paradigm = " MI"'),
+        ('{ a = "left", b = "right" }', '"A = left, B=right"'),
+        ("[[attacks]]", "[Attacks]"),
+        ('targets = "left"', 'TARGETS = ["Left", "left"]'),
+        ("[0.01, 3.0]", "[3, 0.01]"),
+        ('"classical"', '"Classical"'),
+        ("folds = 3", "folds = 3.0"),
+        ('"data/ann_*_raw.fif"', "['data\\ann_2_raw.fif', 'data/ann_10_raw.fif']"),
+    )
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    typed = read_study(path)
+    for name in ("paradigm", "attacks", "decoders", "folds", "classes"):
+        assert getattr(typed, name) == getattr(clean, name)
+    first, second = ([r.digest for r in load_data(s).subjects["ann"]] for s in (clean, typed))
+    assert first == second
+
+
+def test_paths_start_from_the_file_a_variable_or_the_option(
+    write_study, toy_files, tmp_path, monkeypatch
+):
+    text = write_study().read_text().split("\n", 1)[1]
+    (toy_files / "beside.toml").write_text(text)
+    (tmp_path / "variable.toml").write_text("data = '${TOYS}'" + text)
+    monkeypatch.chdir(tmp_path)
+    studies = [read_study(toy_files / "beside.toml"), read_study("variable.toml", data=toy_files)]
+    monkeypatch.setenv("TOYS", str(toy_files))
+    for study in (*studies, read_study("variable.toml")):
+        names = [source.name for source in load_data(study).sources["ann"]]
+        assert names == ["data/ann_2_raw.fif", "data/ann_10_raw.fif"]
+
+
+def test_lists_are_swept_and_each_point_is_named(write_study):
+    sweep = "penalty = ['none', 'L1']\nn_trials = [8, 'all']\nmini = [2, 30]"
+    (attack,) = read_study(write_study(("max_steps = 25", sweep))).attacks
+    assert [attack.variant(recipe) for recipe in attack.recipes] == [
+        "8 trials, no penalty",
+        "8 trials, L1, weight 10",
+        "all trials, no penalty",
+        "all trials, L1, weight 10",
+    ]
+    assert (attack.recipes[0].timing, attack.placements) == ("mini", 30)
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_the_examples_are_well_formed(path, tmp_path):
+    assert read_study(path, data=tmp_path).attacks
+
+
+def test_the_real_studies_fit_the_recordings(real_eeg):
+    paths = [path for path in EXAMPLES if path.parent.name == "public"]
+    assert paths
+    for path in paths:
+        data, plan = prepare(read_study(path, data=real_eeg))
+        assert plan.cells
+        assert not data.simulated
+
+
+@given(
+    gaps=st.lists(st.lists(st.integers(0, 60), min_size=1, max_size=25), min_size=1, max_size=3),
+    reach=st.integers(1, 40),
+    n_blocks=st.integers(3, 6),
+)
+def test_blocks_share_no_sample_and_lose_only_trials_on_a_cut(gaps, reach, n_blocks):
+    recordings = []
+    for number, each in enumerate(gaps):
+        cues = np.cumsum(each).tolist()
+        data = np.full((1, cues[-1] + reach), number, np.float32)
+        recordings.append(Recording("r", data, 1.0, ("C",), tuple(Event(c, "a") for c in cues)))
+    blocks = Blocks(recordings, reach, n_blocks)
+    parts = [blocks.stretches(each) for each in ({0}, {1}, range(2, n_blocks))]
+    for recording, own_gaps in zip(recordings, gaps, strict=True):
+        own = [each for part in parts for each in part if each.digest == recording.digest]
+        uses = np.zeros(recording.n_times, int)
+        for stretch in own:
+            uses[stretch.start : stretch.stop] += 1
+        assert uses.max() <= 1
+        kept = [any(s.start <= c <= s.stop - reach for s in own) for c, _ in recording.events]
+        assert all(kept) or min(own_gaps[1:]) < reach
+
+
+def test_five_folds_are_three_to_one_to_one_and_test_each_trial_once(write_study):
+    study = read_study(write_study(BOB, ("folds = 3", "protocol = ['within', 'cross']")))
+    data = load_data(study)
+    owners = {r.digest: (name, r) for name, own in data.subjects.items() for r in own}
+
+    def trials(stretches):
+        return [
+            (owners[each.digest][0], each.digest, cue)
+            for each in stretches
+            for cue, _ in owners[each.digest][1].crop(each.start, each.stop).events
+        ]
+
+    tested = {"within": [], "cross": []}
+    for split in make_splits(study, data):
+        parts = [trials(each) for each in (split.training, split.validation, split.test)]
+        tested[split.protocol] += parts[2]
+        assert len({trial for part in parts for trial in part}) == sum(map(len, parts))
+        known = {subject for part in parts[:2] for subject, _, _ in part}
+        if split.protocol == "within":
+            assert known == {split.subject}
+            np.testing.assert_allclose([len(part) for part in parts], [21.6, 7.2, 7.2], atol=1)
+        else:
+            assert split.subject not in known
+            assert [len(part) for part in parts] == [27, 9, 36]
+    assert [len(set(each)) for each in tested.values()] == [len(tested["within"])] * 2 == [72, 72]
+
+
+def test_a_class_that_one_subject_lacks_is_found(write_study, toy_recording, save_recording):
+    recording = toy_recording(7)
+    path = write_study()
+    lacking = replace(recording, events=tuple(e for e in recording.events if e.label == "a"))
+    save_recording(lacking, path.parent / "cy_raw.fif")
+    line = f"[subjects]\ncy = '{path.parent / 'cy_raw.fif'}'"
+    with pytest.raises(InputError, match=r"subjects\.cy: The class 'right' has 0 trial"):
+        prepare(read_study(write_study(("[subjects]", line))))
