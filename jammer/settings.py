@@ -23,11 +23,12 @@ class Tlm:
     learning_rate: float = 0.3  # in units of xi
     decay_steps: float = 50.0  # the rate is divided by 1 + steps / decay_steps
     max_steps: int = 600
-    check_every: int = 25
-    patience: int = 100  # steps without a gain on the validation trials
-    min_gain: float = 0.002  # in the mean probability of success
+    check_every: int = 10
+    patience: int = 30  # steps without a gain on the validation trials
+    min_gain: float = 0.01  # in the mean probability of success
     penalty: Literal["l1", "l2"] | None = None  # the mean of |v| or of v squared
     weight: float = 0.0  # the paper's alpha
+    random_start: bool = False  # anywhere within the budget, and not at zero
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "learning_rate", "decay_steps", "max_steps", "check_every"):
