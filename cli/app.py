@@ -9,9 +9,11 @@ import traceback
 import typer
 
 from ..core import InputError
+from .audit import audit
 from .craft import craft
 from .demo import demo
 from .evaluate import evaluate
+from .image import image
 from .inspect import inspect
 from .output import err
 from .serve import serve
@@ -33,6 +35,8 @@ app.command()(inspect)
 app.command()(train)
 app.command()(craft)
 app.command()(evaluate)
+app.command()(audit)
+app.add_typer(image, name="image")
 app.command()(stream)
 app.command()(jam)
 app.command()(decode)
