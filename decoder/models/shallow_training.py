@@ -48,31 +48,39 @@ class _SegmentSums(Function):
     def forward(
         ctx: Any, kernel: Tensor, inverses: Tensor, spectra: Sequence[Tensor], index: Tensor
     ) -> tuple[Tensor, Tensor]:
-        totals, squares = (kernel.new_empty(len(spectra), 4, 40 * len(index)) for _ in range(2))
-        kept = []
-        for block, inverse, total, square in zip(spectra, inverses, totals, squares, strict=True):
-            x = block.index_select(0, index).transpose(0, 1)
-            out = inverse @ torch.bmm(kernel, x.mT).view(inverse.shape[1], -1)
-            y = out[:HOP].view(4, 7, -1)
-            total.copy_(out[HOP:])
-            torch.sum(y * y, 1, out=square)
-            if ctx.needs_input_grad[0]:
-                kept += x, y
-        ctx.save_for_backward(kernel, inverses, *kept)
-        return totals.view(-1, 40, len(index)), squares.view(-1, 40, len(index))
+        n_blocks, width = len(spectra), 40 * len(index)
+        gathered = kernel.new_empty(n_blocks, len(index), *spectra[0].shape[1:])
+        outs = kernel.new_empty(n_blocks, HOP + 4, width)
+        ys, squares = outs[:, :HOP].unflatten(1, (4, 7)), kernel.new_empty(n_blocks, 4, width)
+        product, squared = kernel.new_empty(*kernel.shape[:2], len(index)), torch.empty_like(ys[0])
+        by_row = product.view(-1, width)
+        # Every view is made before the loop, since making them in it is slower.
+        views = spectra, gathered, gathered.permute(0, 2, 3, 1), inverses, outs, ys, squares
+        for block, x, columns, inverse, out, y, square in zip(*views, strict=True):
+            torch.index_select(block, 0, index, out=x)
+            torch.bmm(kernel, columns, out=product)
+            torch.mm(inverse, by_row, out=out)
+            torch.sum(torch.mul(y, y, out=squared), 1, out=square)
+        ctx.save_for_backward(kernel, inverses, gathered, ys)
+        shape = (-1, 40, len(index))
+        return outs[:, HOP:].clone().view(shape), squares.view(shape)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
-        kernel, inverses, *kept = ctx.saved_tensors
-        by_totals = grads[0].reshape(len(inverses), 4, -1)
-        by_squares = 2 * grads[1].reshape(len(inverses), 4, 1, -1)
-        by_kernel, by_out = torch.zeros_like(kernel), kernel.new_empty(HOP + 4, by_totals.shape[2])
-        by_y = by_out[:HOP].view(4, 7, -1)
-        for n in reversed(range(len(inverses))):
-            x, y = kept[2 * n : 2 * n + 2]
-            torch.mul(y, by_squares[n], out=by_y)
-            by_out[HOP:] = by_totals[n]
-            by_kernel.baddbmm_((inverses[n].T @ by_out).view(*kernel.shape[:2], -1), x)
+        kernel, inverses, gathered, ys = ctx.saved_tensors
+        n_blocks, batch = gathered.shape[:2]
+        by_totals = grads[0].reshape(n_blocks, 4, -1)
+        by_squares = 2 * grads[1].reshape(n_blocks, 4, 1, -1)
+        by_kernel, by_out = torch.zeros_like(kernel), kernel.new_empty(HOP + 4, 40 * batch)
+        by_y, by_sums = by_out[:HOP].view(4, 7, -1), by_out[HOP:]
+        by_product = kernel.new_empty(*kernel.shape[:2], batch)
+        by_row = by_product.view(-1, 40 * batch)
+        views = gathered.transpose(1, 2), inverses.mT, ys, by_squares, by_totals
+        for x, transposed, y, by_square, by_total in zip(*views, strict=True):
+            torch.mul(y, by_square, out=by_y)
+            by_sums.copy_(by_total)
+            torch.mm(transposed, by_out, out=by_row)
+            by_kernel.baddbmm_(by_product, x)
         return by_kernel, None, None, None
 
 
