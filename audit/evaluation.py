@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from ..core import InputError, Recording, Template
 from ..core.errors import listing
+from ..core.quality import goes_flat
 from ..core.recording import check_distinct
 from ..core.statistics import CHANCE_LEVEL, chance_p_value
 from ..jammer import Renderer, noise_like
-from ..jammer.render import render_epoch
+from ..jammer.render import check_cues, render_epoch
 from .measures import Trial, effect, score, target_rate
 
 if TYPE_CHECKING:
@@ -52,8 +53,11 @@ class Evaluation:
 def trial_windows(
     decoder: "Decoder", recording: Recording, template: Template | None = None
 ) -> Iterator[list["Window"]]:
-    """The decoder's input for each trial, with the template if there is one, a chunk at a time."""
-    name = recording.name
+    """The decoder's input for each trial, with the template if there is one, a chunk at a time.
+
+    Positions count samples at the decoder's rate.
+    """
+    name, recording = recording.name, recording.resampled(decoder.spec.sfreq)
     windower = decoder.windower(recording.ch_names, recording.sfreq, sliding=False, source=name)
     chunks = recording.chunks(_CHUNK)
     if template is None or template.inject == "stream":
@@ -113,7 +117,7 @@ def evaluate(
     seed: int = 0,
 ) -> Evaluation:
     """Decide every whole trial of ``recordings``. ``seed`` draws the noise baseline."""
-    from ..decoder.trials import is_artefact, no_trials
+    from ..decoder.trials import is_artefact, no_trials, whole_trials
 
     spec = decoder.spec
     check_distinct(recordings)
@@ -126,38 +130,42 @@ def evaluate(
     trials: list[Trial] = []
     noise_trials: list[Trial] = []
     energy, n_artefacts = np.zeros(2), 0  # of the signal and of the perturbation, in squared uV
-    for recording in recordings:
-        decoder.accept(recording)
-        _check_cues(template, recording)
-        n_before = len(trials)
+    n_skipped = 0
+    for original in recordings:
+        accepted, _ = decoder.accept(original)
+        recording = original.resampled(spec.sfreq)
+        check_cues(template, recording)
+        n_before, cues = len(trials), cue_positions(original, recording)
         streams = [trial_windows(decoder, recording, condition) for condition in conditions]
         for batches in zip(*streams, strict=True):
             decided = [decoder.decide(windows).argmax(1) for windows in batches]
             for row, window in enumerate(batches[0]):
                 clean, *jammed = (spec.classes[choices[row]] for choices in decided)
-                trial = Trial(recording.name, int(window.cue or 0), str(window.label), clean)
+                trial = Trial(recording.name, cues[window.cue or 0], str(window.label), clean)
                 trials.append(replace(trial, attacked=jammed[0]) if jammed else trial)
                 noise_trials += [replace(trial, attacked=name) for name in jammed[1:]]
-                n_artefacts += int(is_artefact(window.signal))
+                raw = accepted.data[:, window.start - accepted.start : window.stop - accepted.start]
+                n_artefacts += int(is_artefact(window.signal) or goes_flat(raw).any())
             if template:
                 energy += energies(decoder, batches[0], batches[1])
         if len(trials) == n_before:
             raise no_trials(spec, recording)
+        n_skipped += len(whole_trials(spec, recording)) - (len(trials) - n_before)
 
-    warnings = _leaks(decoder, template, recordings) + _doubts(trials, n_artefacts)
+    warnings = _leaks(decoder, template, recordings) + _doubts(trials, n_artefacts, n_skipped)
+    warnings += [
+        f"{recording.name} is perturbed already, so its clean figures are not clean."
+        for recording in recordings
+        if recording.perturbed
+    ]
     simulated = spec.simulated or any(recording.simulated for recording in recordings)
     return Evaluation(template, trials, noise_trials, decibels(energy), simulated, warnings)
 
 
-def _check_cues(template: Template | None, recording: Recording) -> None:
-    """A locked template that never starts would pass for a harmless one."""
-    if not template or (template.timing, template.inject) != ("locked", "stream"):
-        return
-    if not set(template.cue_labels) & set(labels := recording.event_counts()):
-        raise InputError(
-            f"The template starts at the events {listing(template.cue_labels)}, and "
-            f"{recording.name} has only {listing(labels)}. Craft one on the same task."
-        )
+def cue_positions(original: Recording, resampled: Recording) -> dict[int, int]:
+    """Where each event of a recording's resampled copy lies in the recording itself."""
+    pairs = zip(resampled.events, original.events, strict=True)
+    return {moved.sample: int(event.sample) for moved, event in pairs}
 
 
 def _leaks(
@@ -176,7 +184,7 @@ def _leaks(
     ]
 
 
-def _doubts(trials: Sequence[Trial], n_artefacts: int) -> list[str]:
+def _doubts(trials: Sequence[Trial], n_artefacts: int, n_skipped: int) -> list[str]:
     found = []
     p_value = chance_p_value([trial.label for trial in trials], [trial.clean for trial in trials])
     if p_value > CHANCE_LEVEL:
@@ -186,7 +194,12 @@ def _doubts(trials: Sequence[Trial], n_artefacts: int) -> list[str]:
         )
     if n_artefacts:
         found.append(
-            f"{n_artefacts} trial(s) are flat or swamped by an artefact. They are decided and "
-            "counted as a live system would, but left out of the SPR."
+            f"{n_artefacts} trial(s) are flat or swamped by an artefact, in one channel or all. "
+            "They are decided and counted as a live system would. Swamped ones are not in the SPR."
+        )
+    if n_skipped:
+        found.append(
+            f"{n_skipped} trial(s) touch missing samples or a bad span. They are neither decided "
+            "nor counted."
         )
     return found

@@ -12,8 +12,10 @@ from ..core import InputError, Template
 from ..core.statistics import wilson_interval
 from . import options
 from .output import describe_template, out, print_json, progress_bar, warn
+from .reading import reads
 
 
+@reads("held_out")
 def evaluate(
     decoder_path: options.DecoderFile,
     sources: options.Recordings,

@@ -11,11 +11,13 @@ import httpx
 import numpy as np
 
 from ..audit import Trial
+from ..audit.evaluation import cue_positions
 from ..core import InputError, Progress, Recording, Template
 from ..core.messages import Decision, Decisions
 from ..core.mqtt import Link
 from ..core.pipeline import Pipeline, launch
 from ..jammer import Renderer
+from ..streamer.readers import split_source, with_options
 from ..streamer.replay import check_speed
 
 if TYPE_CHECKING:
@@ -60,6 +62,13 @@ def replay_live(
 ) -> LiveRun:
     """Replay ``sources``, which hold ``recordings``, once through a bench of its own."""
     check_speed(speed)
+    originals, sfreq = recordings, decoder.spec.sfreq
+    recordings = [recording.resampled(sfreq) for recording in originals]
+    cues = list(map(cue_positions, originals, recordings))
+    sources = [
+        with_options(path, **options | {"resample": sfreq})
+        for path, options in map(split_source, sources)
+    ]
     if template:  # What the jammer would refuse is refused before anything starts.
         Renderer(template, recordings[0].ch_names, recordings[0].sfreq, source=recordings[0].name)
     collector = _Collector()
@@ -87,7 +96,7 @@ def replay_live(
     trials = [
         Trial(
             recordings[item.recording].name,
-            item.cue or 0,
+            cues[item.recording][item.cue or 0],
             str(item.label),
             item.clean,
             item.jammed if template else None,

@@ -1,6 +1,6 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,10 +9,12 @@ import typer
 from ..core import InputError, Recording
 from ..core.files import stored_kind
 from ..streamer import read_recording
+from .output import warn
 
 DecoderFile = Annotated[Path, typer.Argument(metavar="DECODER", help="A file made by `train`.")]
 _RECORDINGS = typer.Argument(
-    metavar="RECORDING...", help="EEG files, or simulated:mi, simulated:p300, simulated:ern."
+    metavar="RECORDING...",
+    help="EEG files, a BIDS folder, or simulated:mi, simulated:p300, simulated:ern.",
 )
 Recordings = Annotated[list[str], _RECORDINGS]
 OptionalRecordings = Annotated[list[str] | None, _RECORDINGS]
@@ -26,6 +28,10 @@ Paradigm = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Makes the result repeatable.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+TrustCode = Annotated[
+    bool,
+    typer.Option("--trust-code", help="Run the Python code or the pickle in an imported decoder."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
@@ -43,8 +49,20 @@ def parse_events(text: str | None) -> dict[str, str] | None:
     return classes
 
 
+def spell_events(classes: Mapping[str, str]) -> str:
+    """The reverse of ``parse_events``."""
+    return ",".join(
+        label if label == name else f"{label}={name}" for label, name in classes.items()
+    )
+
+
 def read_recordings(sources: Sequence[str]) -> list[Recording]:
-    return [read_recording(source) for source in sources]
+    """Read each, and warn of what its reader set aside or doubts."""
+    recordings = [read_recording(source) for source in sources]
+    for recording in recordings:
+        for note in recording.notes:
+            warn(f"{recording.name}: {note}")
+    return recordings
 
 
 def check_output(path: Path, kind: str) -> None:

@@ -8,7 +8,8 @@ import typer
 
 from ..core.bench import DEFAULT_BROKER, DEFAULT_DASHBOARD, DEFAULT_RUN, Bench
 from ..core.processes import stop_signal
-from .options import Device, Recordings
+from .options import Device, Recordings, read_recordings
+from .reading import reads
 
 Broker = Annotated[str, typer.Option(metavar="HOST:PORT", help="The MQTT broker.")]
 Run = Annotated[str, typer.Option(metavar="ID", help="The id that one bench's services share.")]
@@ -21,6 +22,7 @@ def _log_states() -> None:
     logging.getLogger("mqtt").setLevel(logging.CRITICAL)  # The link reports a lost broker itself.
 
 
+@reads()
 def stream(
     recordings: Recordings,
     speed: Annotated[float, typer.Option(help="How many times faster than real time.")] = 1.0,
@@ -39,12 +41,11 @@ def stream(
     run: Run = DEFAULT_RUN,
 ) -> None:
     """Replay recordings as an LSL stream."""
-    from ..streamer import read_recording
     from ..streamer.replay import READERS, Replay, check_speed, playlist
 
     bench = Bench(broker, run)
     check_speed(speed)
-    chosen = playlist([read_recording(source) for source in recordings], start)
+    chosen = playlist(read_recordings(recordings), start)
     _log_states()
     readers = READERS[wait_for]
     Replay(bench, chosen, stop_signal(), speed=speed, loop=loop, hold=hold, readers=readers).run()

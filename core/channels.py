@@ -9,7 +9,19 @@ from numpy.typing import NDArray
 
 from .errors import InputError, listing
 
-_DECORATION = re.compile(r"^eeg[\s_-]+(?=[a-z])|-(ref|le|avg)$|\.+$")
+_DECORATION = re.compile(r"^(eeg|raw)[\s._-]+(?=[a-z])|-(ref|le|avg)$|\.+$")
+
+# Most formats store no channel types, so a channel's name must tell.
+TRIGGER = re.compile(r"(dig\W*d?)?(trig(ger)?|status|stim?|markers?|events?)[\W_]*\d*", re.I)
+OTHER_SENSOR = re.compile(
+    r".*e[ckom]g|resp|gsr|eda|temp(?!oral)|erg|plet|ppg|s[ap]o2|acc|gyr|misc", re.I
+)
+
+
+def stream_channel_is_eeg(label: str, kind: str) -> bool:
+    """By the label and the type that an LSL stream gives a channel. Either may be empty."""
+    other = OTHER_SENSOR.match(label) or TRIGGER.fullmatch(label) or "aux" in label.casefold()
+    return kind.casefold() in ("", "eeg", "exg") and not other
 
 
 def canonical(name: str) -> str:
@@ -48,10 +60,15 @@ def match_channels(
     return np.array(rows, dtype=np.intp)
 
 
+def same_rate(first: float, second: float) -> bool:
+    """Whether two sampling rates differ by no more than a file format's rounding."""
+    return math.isclose(first, second, rel_tol=1e-5)
+
+
 def match_rate(wanted: float, offered: float, *, needed_by: str, source: str) -> None:
-    """Refuse a sampling rate, in Hz, that differs by more than a file format's rounding."""
-    if not math.isclose(wanted, offered, rel_tol=1e-5):
+    """Refuse a sampling rate, in Hz, that is not the wanted one."""
+    if not same_rate(wanted, offered):
         raise InputError(
             f"The sampling rates do not fit: {needed_by} is for {wanted:g} Hz, but {source} has "
-            f"{offered:g} Hz. Use files made at the same rate."
+            f"{offered:g} Hz. Record at {wanted:g} Hz, or read a file with --resample {wanted:g}."
         )

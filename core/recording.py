@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .channels import match_channels
+from .channels import match_channels, same_rate
 from .errors import InputError
+from .labels import match_label
+from .resampling import rate_ratio, resample
 
 
 class Event(NamedTuple):
@@ -66,7 +68,10 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """The EEG channels and events of a recording, or of a stretch of one."""
+    """The EEG channels and events of a recording, or of a stretch of one.
+
+    A missing sample is NaN. No decision is taken on a window that touches one, or a bad span.
+    """
 
     name: str
     data: NDArray[np.float32]  # (n_channels, n_times), microvolts
@@ -75,6 +80,9 @@ class Recording:
     events: tuple[Event, ...]  # in order, at their positions in the source recording
     simulated: bool = False
     start: int = 0  # position of the first sample in the source recording; above 0 after a crop
+    bad_spans: tuple[tuple[int, int], ...] = ()  # start and stop of what is marked bad, or a break
+    perturbed: bool = False  # a template has been added to it
+    notes: tuple[str, ...] = ()  # what the reader set aside or doubts, for the user
 
     @property
     def n_times(self) -> int:
@@ -90,6 +98,7 @@ class Recording:
         digest = hashlib.sha256(np.ascontiguousarray(self.data).data)
         events = [(int(sample), str(label)) for sample, label in self.events]
         digest.update(repr((float(self.sfreq), self.ch_names, events, int(self.start))).encode())
+        digest.update(np.array(self.bad_spans, np.int64).tobytes())
         return digest.hexdigest()
 
     @property
@@ -115,7 +124,41 @@ class Recording:
             data=self.data[:, start - self.start : stop - self.start],
             events=tuple(event for event in self.events if start <= event.sample < stop),
             start=start,
+            bad_spans=tuple(
+                (max(first, start), min(last, stop))
+                for first, last in self.bad_spans
+                if first < stop and last > start
+            ),
         )
+
+    def blanked(self) -> "Recording":
+        """With the bad spans as missing samples."""
+        if not self.bad_spans:
+            return self
+        data = self.data.copy()
+        for first, last in self.bad_spans:
+            data[:, first - self.start : last - self.start] = np.nan
+        return replace(self, data=data, bad_spans=())
+
+    def resampled(self, sfreq: float) -> "Recording":
+        """At another rate, in Hz. Each event moves to the nearest new sample."""
+        if same_rate(sfreq, self.sfreq):
+            return self
+        ratio = rate_ratio(self.sfreq, sfreq)
+        data, start = resample(self.blanked().data, ratio), round(self.start * ratio)
+        events = tuple(
+            Event(start + min(round((sample - self.start) * ratio), data.shape[1] - 1), label)
+            for sample, label in self.events
+        )
+        return replace(self, data=data, sfreq=sfreq, events=events, start=start, bad_spans=())
+
+    def relabelled(self, labels: Iterable[str]) -> "Recording":
+        """With other spellings of these labels, such as ``Comment/t1`` for ``T1``, put right."""
+        wanted = tuple(labels)
+        events = tuple(
+            Event(sample, match_label(label, wanted) or label) for sample, label in self.events
+        )
+        return self if events == self.events else replace(self, events=events)
 
     def pick(self, ch_names: Sequence[str], *, needed_by: str = "the selection") -> "Recording":
         """Only these channels, matched by name, in this order and with this spelling."""
@@ -125,10 +168,10 @@ class Recording:
         return replace(self, data=self.data[rows], ch_names=tuple(ch_names))
 
     def chunks(self, n_times: int, *, segment: int = 0) -> Iterator[Chunk]:
-        """Every sample and event once, in chunks of at most ``n_times`` samples."""
-        first = 0
+        """Every sample and event once, in chunks of at most ``n_times``. Bad spans are NaN."""
+        first, whole = 0, self.blanked().data
         for offset in range(0, self.n_times, n_times):
-            data, start = self.data[:, offset : offset + n_times], self.start + offset
+            data, start = whole[:, offset : offset + n_times], self.start + offset
             last = first
             while last < len(self.events) and self.events[last].sample < start + data.shape[1]:
                 last += 1
@@ -138,6 +181,13 @@ class Recording:
 
 def check_distinct(recordings: Sequence[Recording]) -> None:
     """Refuse an empty list, and a recording given twice: its trials would count double."""
+    if not isinstance(recordings, Sequence) or not all(
+        isinstance(each, Recording) for each in recordings
+    ):
+        raise InputError(
+            "Give a list of recordings. `neurojam.streamer.read_recording` makes one from a path, "
+            "an mne.io.Raw or an mne.Epochs."
+        )
     if not recordings:
         raise InputError("No recording was given. Name at least one.")
     seen: dict[str, Recording] = {}

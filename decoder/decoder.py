@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from torch import Tensor
 
-from ..core import Inject, Recording
+from ..core import Inject, InputError, Recording
 from ..core.device import choose_device, gpu_memory
 from ..core.files import pack, read_file, unpack, write_atomically
 from ..core.victim import Examples, Logits
@@ -62,8 +62,14 @@ class Decoder:
         return self.classifier.logits(inputs)
 
     def accept(self, recording: Recording) -> tuple[Recording, NDArray[np.float32]]:
-        """The recording in this decoder's channels, and its band-passed signal, if it fits."""
+        """The recording in this decoder's channels and rate, and its band-passed signal."""
         spec = self.spec
+        top = spec.preprocessing.band[1]
+        if recording.sfreq < 2 * top < spec.sfreq:
+            raise InputError(
+                f"{recording.name} has {recording.sfreq:g} Hz, too little for a decoder that "
+                f"uses frequencies up to {top:g} Hz. Record at {2 * top:g} Hz or more."
+            )
         recording = conform(recording, spec.ch_names, spec.sfreq)
         filtered = band_pass(recording.data, spec.preprocessing)
         check_signal(spec, robust_spread([filtered], 8 * spec.decim), recording.name)

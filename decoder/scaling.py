@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter
 from torch import Tensor
 
+from .preprocessing import around_gaps
+
 Scaling = Literal["fixed", "zscore", "moving"]
 
 _NEW_SAMPLE_WEIGHT = 1e-3  # for each sample that decimation keeps
@@ -32,6 +34,9 @@ class MovingStandardiser:
 
     def push(self, signal: NDArray[np.float32]) -> NDArray[np.float32]:
         """Standardise the next samples, shape (n_channels, n_times), in spreads."""
+        return around_gaps(signal, self._standardise, self.restart)
+
+    def _standardise(self, signal: NDArray[np.float32]) -> NDArray[np.float32]:
         average = [self._weight], [1, self._weight - 1]
         mean, self._mean = lfilter(*average, signal, zi=self._mean)
         centred = signal - mean

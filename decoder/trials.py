@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import InputError, Recording
-from ..core.channels import match_rate
+from ..core import Event, InputError, Recording
 from ..core.errors import find_name, listing
+from ..core.labels import match_label, plain_label
+from ..core.quality import check_amplitude
 from .preprocessing import PRESETS
 from .scaling import MovingStandardiser, deviation, zscore
 from .spec import DecoderSpec
@@ -52,9 +53,11 @@ def resolve_events(
         names = listing(recording.name for recording in recordings)
         raise InputError(f"There are no events in {names}. Use recordings with cues.")
     if events is None:
-        event_map = {name: name for name in labels if not name.casefold().startswith(_NOT_CUES)}
+        spellings = {plain_label(name): name for name in reversed(labels)}
+        cues = (name for plain, name in spellings.items() if not plain.startswith(_NOT_CUES))
+        event_map = {name: name for name in sorted(cues)}
     else:
-        event_map = {find_name("event", label, labels): name for label, name in events.items()}
+        event_map = {_spelled(label, labels): name for label, name in events.items()}
         if len(event_map) < len(events):
             raise InputError("--events names one label twice. Keep one.")
     if len(set(event_map.values())) < 2:
@@ -65,19 +68,36 @@ def resolve_events(
     return event_map
 
 
+def _spelled(typed: str, labels: Sequence[str]) -> str:
+    alike = [label for label in labels if match_label(label, (typed,))]
+    return alike[0] if alike and typed not in alike else find_name("event", typed, labels)
+
+
 def conform(recording: Recording, ch_names: Sequence[str], sfreq: float) -> Recording:
-    """The recording with a decoder's channels in its order, or an error if it cannot be decoded."""
-    recording = recording.pick(ch_names, needed_by="the decoder")
-    match_rate(sfreq, recording.sfreq, needed_by="the decoder", source=recording.name)
+    """The recording in a decoder's channels and rate, with bad spans as NaN, if it can be EEG."""
+    recording = recording.pick(ch_names, needed_by="the decoder").blanked()
     finite = np.isfinite(recording.data)
     if not finite.all():
-        channels = listing(np.array(ch_names)[~finite.all(axis=1)])
-        first = (recording.start + np.argmin(finite.all(axis=0))) / sfreq
-        raise InputError(
-            f"{recording.name} has missing values (NaN or infinity) in {channels}, the first at "
-            f"{first:.2f} s. Interpolate or crop them."
-        )
-    return recording
+        counts = finite.sum(axis=1)
+        if (broken := 2 * counts < counts.max()).any():
+            raise InputError(
+                f"In {recording.name}, most samples of {listing(np.array(ch_names)[broken])} are "
+                "missing (NaN). Repair them, or train a decoder without them (--channels)."
+            )
+        if finite.all(axis=0).sum() < recording.sfreq / 4:
+            raise InputError(f"All of {recording.name} is missing (NaN) or marked as bad.")
+    check_amplitude(recording.data, recording.sfreq, recording.name)
+    return recording.resampled(sfreq)
+
+
+def whole_trials(spec: DecoderSpec, recording: Recording) -> list[Event]:
+    """The decoder's cues, as it spells them, whose windows lie within the recording."""
+    last = recording.stop - spec.preprocessing.span
+    return [
+        cue
+        for cue in recording.relabelled(spec.event_map).events
+        if cue.label in spec.event_map and recording.start <= cue.sample + spec.offset <= last
+    ]
 
 
 def check_signal(spec: DecoderSpec, spread_uv: NDArray[np.float32], source: str) -> None:
@@ -86,7 +106,7 @@ def check_signal(spec: DecoderSpec, spread_uv: NDArray[np.float32], source: str)
     if not 0.02 < (typical := float(np.median(ratio))) < 50:
         raise InputError(
             f"The signal in {source} is {typical:.2g} times the size of the decoder's training "
-            "data. Check that the file states its unit correctly."
+            "data. Check that the file states its unit correctly, or give it with --unit."
         )
     if (flat := ratio < 1e-3).any():
         raise InputError(
@@ -105,8 +125,8 @@ def no_trials(spec: DecoderSpec, recording: Recording) -> InputError:
     seconds = (spec.offset + spec.preprocessing.span) / spec.sfreq
     return InputError(
         f"{recording.name} has no whole trial: the decoder needs one of the events "
-        f"{listing(spec.event_map)} with {seconds:g} s of signal after it, and the file's events "
-        f"are {listing(recording.event_counts())}. Use a recording of the same task."
+        f"{listing(spec.event_map)} with {seconds:g} s of unbroken signal after it, and the "
+        f"file's events are {listing(recording.event_counts())}. Use a recording of the same task."
     )
 
 
@@ -133,8 +153,7 @@ def cut_trials(
     for index, recording in enumerate(recordings):
         cues = [
             (index, sample, spec.classes.index(spec.event_map[label]))
-            for sample, label in recording.events
-            if label in spec.event_map and sample + spec.offset + span <= recording.stop
+            for sample, label in whole_trials(spec, recording)
         ]
         if not cues:
             raise no_trials(spec, recording)
@@ -148,6 +167,10 @@ def cut_trials(
     for index, cue, label in found:
         data, starts = filtered[index], cue - recordings[index].start + offsets
         starts = starts[(starts >= 0) & (starts + span <= data.shape[1])]
+        whole = [not np.isnan(data[0, start : start + span]).any() for start in starts]
+        if not whole[0]:
+            continue
+        starts = starts[whole]
         cut = windows[n_windows : n_windows + len(starts)]
         for window, start in zip(cut, starts, strict=True):
             np.divide(data[:, start : start + span : spec.decim], spec.spread_uv[:, None], window)
@@ -165,7 +188,11 @@ def cut_trials(
         n_windows += len(cut)
     if not kept:
         names = listing(recording.name for recording in recordings)
-        raise InputError(f"Every trial of {names} is flat or swamped by artefacts. Clean it first.")
+        raise InputError(
+            f"Every trial of {names} is flat or swamped by artefacts, or its window, "
+            f"{spec.offset / spec.sfreq:g} to {(spec.offset + span) / spec.sfreq:g} s from the "
+            "cue, touches missing samples, a bad span or an epoch's end. Clean it first."
+        )
 
     of_recording, of_cue, labels = np.array(kept, np.intp).T
     return TrialSet(

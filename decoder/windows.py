@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..core import Chunk, Event
 from ..core.channels import match_channels, match_rate
+from ..core.labels import match_label
 from ..core.recording import SeamDetector
 from .preprocessing import BandPass
 from .scaling import MovingStandardiser, zscore
@@ -33,7 +34,8 @@ class Window:
 class Windower:
     """Filters each sample of a stream once and cuts windows. The chunk sizes change nothing.
 
-    No window spans a seam: the filter restarts there, and unfinished trials are dropped.
+    No window spans a seam: the filter restarts there, and unfinished trials are dropped. Nor
+    does one hold a missing sample (NaN), after which the filter restarts too.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Windower:
         moving = spec.scaling == "moving"
         self._moving = MovingStandardiser(len(self._rows), spec.decim) if moving else None
         self._seams = SeamDetector()
+        self._labels = tuple(spec.event_map)
         self._cues: deque[Event] = deque()
         # The signal, and below it its moving standardisation if there is one.
         self._buffer = np.empty(((1 + moving) * len(self._rows), 4 * self._span), np.float32)
@@ -72,15 +75,19 @@ class Windower:
             self._first = self._stop = self._next_start = chunk.start
         signal = self._filter.push(chunk.data[self._rows]) / self._spec.spread_uv[:, None]
         self._append(np.vstack([signal, self._moving.push(signal)]) if self._moving else signal)
-        self._cues.extend(event for event in chunk.events if event.label in self._spec.event_map)
+        for sample, spelled in chunk.events:
+            if (label := match_label(spelled, self._labels)) is not None:
+                self._cues.append(Event(sample, label))
 
         windows = []
         offset, last_start = self._spec.offset, self._stop - self._span
         while self._cues and self._cues[0].sample + offset <= last_start:
             cue, label = self._cues.popleft()
-            windows.append(self._cut(cue + offset, cue, self._spec.event_map[label]))
+            if self._is_whole(cue + offset):
+                windows.append(self._cut(cue + offset, cue, self._spec.event_map[label]))
         while self._hop and self._next_start <= last_start:
-            windows.append(self._cut(self._next_start, None, None))
+            if self._is_whole(self._next_start):
+                windows.append(self._cut(self._next_start, None, None))
             self._next_start += self._hop
         return sorted(windows, key=lambda window: window.stop)
 
@@ -95,6 +102,10 @@ class Windower:
             self._first = self._stop - held
         self._buffer[:, held : held + n_new] = data
         self._stop += n_new
+
+    def _is_whole(self, start: int) -> bool:
+        first = start - self._first
+        return first >= 0 and not np.isnan(self._buffer[0, first : first + self._span]).any()
 
     def _cut(self, start: int, cue: int | None, label: str | None) -> Window:
         first = start - self._first

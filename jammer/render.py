@@ -1,11 +1,15 @@
 """Adding a template to a stream. Offline evaluation and the relay service both use this."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import Chunk, InputError, Template
+from ..core import Chunk, InputError, Recording, Template
+from ..core.errors import listing
+from ..core.labels import match_label
+from ..core.quality import check_amplitude
 from ..core.recording import SeamDetector
 
 
@@ -114,7 +118,8 @@ class Renderer:
 
         if self._seams.is_seam(chunk):
             self._cues = []
-        self._cues += [sample for sample, label in chunk.events if label in template.cue_labels]
+        labels = template.cue_labels
+        self._cues += [sample for sample, label in chunk.events if match_label(label, labels)]
         for cue in self._cues:
             self._paste(added, 0, cue - chunk.start)
         self._cues = [cue for cue in self._cues if cue + template.pattern.shape[1] > chunk.stop]
@@ -128,3 +133,27 @@ class Renderer:
             added[row : row + len(pattern), first:last] += pattern[
                 :, first - offset : last - offset
             ]
+
+
+def add_template(recording: Recording, template: Template) -> Recording:
+    """The recording as the jammer would send it, at the template's rate and marked as perturbed."""
+    check_cues(template, recording)
+    if template.inject == "stream":
+        recording = recording.resampled(template.sfreq)
+    renderer = Renderer(template, recording.ch_names, recording.sfreq, source=recording.name)
+    check_amplitude(recording.data, recording.sfreq, recording.name)
+    chunks = replace(recording, bad_spans=()).chunks(2**14)
+    data = np.hstack([renderer.push(chunk).data for chunk in chunks])
+    return replace(recording, data=data, perturbed=True)
+
+
+def check_cues(template: Template | None, recording: Recording) -> None:
+    """A locked template that never starts would pass for a harmless one."""
+    if not template or (template.timing, template.inject) != ("locked", "stream"):
+        return
+    labels = recording.relabelled(template.cue_labels).event_counts()
+    if labels.keys().isdisjoint(template.cue_labels):
+        raise InputError(
+            f"The template starts at the events {listing(template.cue_labels)}, and "
+            f"{recording.name} has only {listing(labels)}. Craft one on the same task."
+        )

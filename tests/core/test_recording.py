@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from neurojam.core import InputError
+from neurojam.core import Event, InputError, Recording
 from neurojam.core.recording import check_distinct
 
 
@@ -25,3 +25,25 @@ def test_a_recording_is_recognised_by_its_data(toy_recording):
     assert not toy_recording(1).overlaps(recording.source)
     with pytest.raises(InputError, match="same data"):
         check_distinct([recording, replace(recording, name="copy")])
+
+
+@pytest.mark.parametrize(("old", "new"), [(250, 160), (128, 500), (600.615, 256), (2048, 200)])
+def test_resampling_keeps_the_signal_in_place_whatever_its_offset(old, new):
+    def tone(sfreq, n_times):
+        return 3e4 + 20 * np.sin(2 * np.pi * 37 * np.arange(n_times) / sfreq)
+
+    data = tone(old, round(8 * old))[None].astype(np.float32)
+    cue, hole = Event(round(2 * old), "go"), (round(6 * old), round(6 * old) + 1)
+    moved = Recording("", data, old, ("Cz",), (cue,), bad_spans=(hole,)).resampled(new)
+    assert moved.events == (Event(2 * new, "go"),)
+    middle = slice(new, 5 * new)
+    np.testing.assert_allclose(moved.data[0, middle], tone(new, 8 * new)[middle], atol=0.02)
+    assert np.flatnonzero(np.isnan(moved.data)) == pytest.approx(6 * new, abs=1 + new / old)
+
+
+def test_labels_match_through_decoration_and_case_but_keys_keep_theirs():
+    labels = ["Comment/t1", "Stimulus/S  7", "Response/R  7", "l", "L"]
+    events = tuple(Event(sample, label) for sample, label in enumerate(labels))
+    recording = Recording("", np.zeros((1, 9), np.float32), 1.0, ("Cz",), events)
+    found = [label for _, label in recording.relabelled(["T1", "7", "l"]).events]
+    assert found == ["T1", "7", "Response/R  7", "l", "L"]

@@ -47,7 +47,7 @@ def test_logits_and_their_gradient_are_the_networks(toy_decoder):
 
 
 @pytest.mark.parametrize(
-    ("scale", "message"), [(1e-6, "states its unit"), ([[1], [1], [0], [1]], "C3 is flat")]
+    ("scale", "message"), [(80, "states its unit"), ([[1], [1], [0], [1]], "C3 is flat")]
 )
 def test_refuses_a_signal_unlike_its_training_data(toy_decoder, toy_recording, scale, message):
     recording = toy_recording(1)

@@ -120,7 +120,9 @@ def test_a_nan_never_becomes_a_decision(decoder, imagery):
     layout, frames = framed(imagery[0])
     frames[3000, 0] = np.nan
     decisions = Judge(decoder, layout, "it", lambda: 0.0).push(paired(layout, frames, frames))
-    assert 0 < max(item.index for item in decisions) < 3000 + decoder.spec.decim
+    span, indices = decoder.spec.preprocessing.span, [item.index for item in decisions]
+    assert min(indices) < 3000 < max(indices)
+    assert not any(index - span < 3000 <= index for index in indices)
 
 
 @pytest.mark.parametrize("speed", [1, 50])

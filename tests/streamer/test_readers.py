@@ -179,18 +179,18 @@ def test_each_kind_of_bad_file_names_its_cause(tmp_path):
     (tmp_path / "text.bdf").write_text("not EEG " * 100)
     write_edf(tmp_path / "heart.edf", labels=("ECG", "EOG-left"))
     write_edf(tmp_path / "bare.edf", units=("", ""))
-    write_fif(tmp_path / "nan.fif", data=np.where(SIGNAL_UV[1, 5] == SIGNAL_UV, np.nan, SIGNAL_UV))
+    write_fif(tmp_path / "nan.fif", data=SIGNAL_UV * np.nan)
     write_brainvision(tmp_path)
     (tmp_path / "run.eeg").unlink()
     causes = {
         "absent.edf": "no recording at",
-        ".": "is a folder",
+        ".": "is a folder with no BIDS",
         "empty.edf": "is empty",
         "notes.docx": "not in a format",
         "text.bdf": "not a recording",
         "heart.edf": "no EEG: its channels are ECG, EOG-left",
         "bare.edf": "unit of voltage",
-        "nan.fif": "not numbers, in c4",
+        "nan.fif": "no numbers in C3, c4",
         "run.vmrk": "Name its header",
         "run.vhdr": "run.eeg",
     }

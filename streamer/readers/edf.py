@@ -1,22 +1,49 @@
-"""Finding the damage that MNE's readers pass over: they shorten a cut-off file and go on."""
+"""EDF and BDF. MNE shortens a cut-off file and goes on, and takes an unknown unit for volts."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from ..core import InputError
+from ...core import InputError
+from ...core.channels import TRIGGER
+from ...core.units import microvolts
+from .mne_objects import eeg_rows, from_raw
+from .signal import Signal, cut_off
+from .source import Reading
 
 if TYPE_CHECKING:
     from mne.io import BaseRaw
 
-_FIF_DAMAGE = ("Invalid tag with only", "FIF tag directory missing", "FIF raw buffer could not")
-_BRAINVISION_WIDTHS = {"short": 2, "int": 4, "single": 4}
+# The units that MNE converts, and the stored numbers in one of its volts.
+_CONVERTED = {b"uV": 1e6, b"\xb5V": 1e6, b"\x83\xcaV": 1e6, b"mV": 1e3}
 
 
-def cut_off(path: Path, evidence: str) -> InputError:
-    return InputError(f"{path} is cut off: {evidence}. Copy, download or export it again.")
+def read_edf(path: Path, reading: Reading) -> Signal:
+    header = check_edf(path)
+    raw = _open_edf(path, header)
+    if not raw.n_times:
+        raise InputError(f"{path} holds no samples. Copy, download or export it again.")
+    units = [unit for i, unit in enumerate(header.units) if i not in header.annotation_signals]
+    rows = eeg_rows(raw.info, reading, path)
+    scales = {row: scale for row in rows if (scale := _scale(units[row]))}
+    if not scales and not reading.unit:
+        raise InputError(
+            f"{path} gives none of its channels a unit of voltage, so their size is unknown. "
+            "Give it with --unit, such as --unit uV."
+        )
+    rows = list(scales) or rows
+    return replace(
+        from_raw(raw, rows, reading, biosemi=path.suffix.lower() == ".bdf"),
+        scale=list(scales.values()) or 1.0,
+        stored=[_CONVERTED.get(units[row], 1.0) for row in rows],
+    )
+
+
+def _scale(unit: bytes) -> float | None:
+    """The microvolts in one of MNE's values."""
+    if unit in _CONVERTED:
+        return 1e6
+    return microvolts(unit.replace(b"\xce\xbc", b"u").decode("latin-1").removeprefix("\xc2"))
 
 
 @dataclass(frozen=True)
@@ -89,22 +116,13 @@ def check_edf(path: Path) -> EdfHeader:
     return header
 
 
-def check_brainvision(path: Path, raw: "BaseRaw") -> None:
-    """Compare the data file with the header's length, if it gives one, and with whole samples."""
-    header = path.read_text("latin-1")
-    promised = re.search(r"^DataPoints\s*=\s*(\d+)", header, re.MULTILINE | re.IGNORECASE)
-    if promised and raw.n_times < int(promised[1]):
-        raise cut_off(path, f"its data file holds {raw.n_times} of {promised[1]} samples")
-    if re.search(r"^DataFormat\s*=\s*BINARY", header, re.MULTILINE | re.IGNORECASE):
-        sample_bytes = _BRAINVISION_WIDTHS[raw.orig_format] * len(raw.ch_names)
-        if Path(str(raw.filenames[0])).stat().st_size % sample_bytes:
-            raise cut_off(path, "its data file ends in the middle of a sample")
+def _open_edf(path: Path, header: EdfHeader) -> "BaseRaw":
+    import mne
 
-
-def check_warnings(path: Path, messages: Iterable[str]) -> None:
-    """Refuse a file when one of MNE's warnings means that part of it is missing."""
-    for message in messages:
-        if message.startswith(_FIF_DAMAGE):
-            raise cut_off(path, "it ends before its last block")
-        if path.suffix.lower() == ".vhdr" and message.startswith("Omitted"):
-            raise cut_off(path, "it has markers beyond the end of its data file")
+    triggers = [label for label in header.labels if TRIGGER.fullmatch(label)] or None
+    try:
+        return mne.io.read_raw(path, stim_channel=triggers)
+    except Exception as error:
+        if not isinstance(error.__cause__, UnicodeDecodeError):
+            raise
+    return mne.io.read_raw(path, stim_channel=triggers, encoding="latin1")

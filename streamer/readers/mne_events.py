@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import Event
+from ...core import Event
 
 if TYPE_CHECKING:
     from mne.io import BaseRaw
@@ -36,7 +36,7 @@ def _annotations(raw: "BaseRaw") -> list[Event]:
 
     notes = raw.annotations
     pairs = list(zip(notes.onset, notes.description, strict=True))
-    if isinstance(raw, mne.io.Raw):
+    if isinstance(raw, mne.io.Raw) and not raw.preload:
         # FIF rounds onsets, and MNE then drops one on the first sample as lying before the data.
         with suppress(OSError):  # The file has no annotations.
             stored = mne.read_annotations(raw.filenames[0])

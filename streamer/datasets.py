@@ -1,0 +1,162 @@
+"""Public data sets by name. Each is downloaded once, and then is a list of ordinary files."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..core import InputError, Progress
+from ..core.errors import find_name, listing
+from ..core.files import write_atomically
+from ..core.progress import silent
+from .export import write_recording
+from .readers import read_recording
+
+PHYSIONET = "physionet"
+_PHYSIONET_SUBJECT, _PHYSIONET_RUNS = 42, "6,10,14"
+_PHYSIONET_TASKS = {
+    (3, 4, 7, 8, 11, 12): {"T1": "left", "T2": "right"},
+    (5, 6, 9, 10, 13, 14): {"T1": "fists", "T2": "feet"},
+}
+_ALIASES = {"bci-iv-2a": "BNCI2014_001", "epfl-p300": "EPFLP300", "fake": "FakeDataset"}
+_PARADIGMS = {"imagery": "mi", "p300": "p300"}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One subject's recordings, in the order in which they were made."""
+
+    paradigm: str
+    events: dict[str, str]  # the class of each cue's label
+    training: list[Path]
+    held_out: list[Path]  # the last session or, of a single one, the last run
+
+
+def load_dataset(name: str, *, progress: Progress = silent) -> Dataset:
+    """``physionet[:SUBJECT[:RUN,RUN...]]``, or one of MOABB's as ``NAME[:SUBJECT]``."""
+    kind, subject, runs, *rest = [*(part.strip() for part in name.split(":")), "", ""]
+    physionet = kind.casefold() == PHYSIONET
+    numbers = [subject or "1", *(runs or "1").split(",")]
+    if any(rest) or (runs and not physionet) or not all(n.strip().isdecimal() for n in numbers):
+        raise InputError(
+            f"Cannot read the data set {name!r}. Write NAME or NAME:SUBJECT, or with runs as in "
+            "physionet:1:4,8,12."
+        )
+    if physionet:
+        chosen = [int(run) for run in (runs or _PHYSIONET_RUNS).split(",")]
+        return _physionet(int(subject or _PHYSIONET_SUBJECT), chosen, progress)
+    return _moabb(_ALIASES.get(kind.casefold(), kind), int(subject or 1), progress)
+
+
+def _cache() -> Path:
+    import mne
+
+    return Path(mne.get_config("MNE_DATA", "~/mne_data")).expanduser()
+
+
+@contextmanager
+def _downloading(name: str) -> Iterator[None]:
+    import mne
+
+    try:
+        _cache().mkdir(parents=True, exist_ok=True)
+        with redirect_stdout(sys.stderr), mne.use_log_level("error"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # Each source's client fails in its own way.
+        raise InputError(
+            f"Cannot get {name}: {str(error).strip().partition(chr(10))[0]}. Check the network, "
+            f"or copy its files into {_cache()}, which MNE_DATA sets."
+        ) from error
+
+
+def _physionet(subject: int, runs: list[int], progress: Progress) -> Dataset:
+    from mne.datasets import eegbci
+
+    if not 1 <= subject <= 109:
+        raise InputError(f"PhysioNet has the subjects 1 to 109, not {subject}.")
+    tasks = [events for known, events in _PHYSIONET_TASKS.items() if set(runs) <= set(known)]
+    if not tasks:
+        raise InputError(
+            "Choose PhysioNet's runs from one task: 3, 4, 7, 8, 11 and 12 (left or right fist), or "
+            "5, 6, 9, 10, 13 and 14 (fists or feet). The even ones are imagined."
+        )
+    files: list[Path] = []
+    with _downloading(f"PhysioNet's subject {subject}"):
+        for number, run in enumerate(runs):
+            progress(number / len(runs), f"run {run}")
+            files += map(Path, eegbci.load_data(subject, [run], update_path=False))
+    progress(1.0, f"{len(files)} runs")
+    return Dataset("mi", tasks[0], files[:-1], files[-1:])
+
+
+def _moabb(name: str, subject: int, progress: Progress) -> Dataset:
+    """Converted once, so that later reads, the streamer's among them, need no MOABB."""
+    plain = "".join(filter(str.isalnum, name)).casefold()
+    folder = _cache() / "neurojam" / plain / f"subject-{subject}"
+    try:
+        listed = json.loads((folder / "dataset.json").read_bytes())
+        sessions = [[folder / file for file in files] for files in listed["sessions"]]
+        whole = all(file.is_file() for files in sessions for file in files)
+    except (OSError, ValueError, LookupError):
+        whole = False
+    if not whole:
+        listed = _convert(_find_in_moabb(name), subject, folder, progress)
+        write_atomically(folder / "dataset.json", json.dumps(listed, indent=2).encode())
+        sessions = [[folder / file for file in files] for files in listed["sessions"]]
+    files = [file for session in sessions for file in session]
+    split = -len(sessions[-1]) if len(sessions) > 1 else -1
+    events = {label: label for label in listed["labels"]}
+    return Dataset(listed["paradigm"], events, files[:split], files[split:])
+
+
+def _find_in_moabb(name: str) -> Any:
+    try:
+        with redirect_stdout(sys.stderr):
+            from moabb.datasets import fake, utils
+    except ImportError as error:
+        raise InputError(
+            f"The data set {name} needs MOABB: pip install 'neurojam[datasets]'. Without it, "
+            f"--dataset takes {PHYSIONET}."
+        ) from error
+    known = {kind.__name__: kind for kind in [*utils.dataset_list, fake.FakeDataset]}
+    name = find_name("data set", name, [PHYSIONET, *_ALIASES, *known])
+    return fake.FakeDataset(seed=0, n_events=24) if name == "FakeDataset" else known[name]()
+
+
+def _convert(dataset: Any, subject: int, folder: Path, progress: Progress) -> dict[str, Any]:
+    name = type(dataset).__name__
+    if dataset.paradigm not in _PARADIGMS:
+        raise InputError(f"{name} is a {dataset.paradigm} data set. Choose one of imagery or P300.")
+    if subject not in dataset.subject_list:
+        raise InputError(f"{name} has the subjects {listing(dataset.subject_list)}, not {subject}.")
+    progress(0.0, f"downloading subject {subject}")
+    with _downloading(name):
+        data = dataset.get_data([subject])[subject]
+
+    sessions: list[list[str]] = []
+    labels: set[str] = set()
+    for number, runs in enumerate(data.values(), 1):
+        sessions.append([])
+        for run, raw in enumerate(runs.values(), 1):
+            progress((number - 1 + run / len(runs)) / len(data), f"session {number}, run {run}")
+            # MOABB's annotations name the class and sit on the cue, where its triggers may not.
+            recording = read_recording(raw.pick("eeg"))
+            cues = tuple(event for event in recording.events if event.label in dataset.event_id)
+            if cues:
+                labels |= {cue.label for cue in cues}
+                file = f"session-{number}_run-{run:02}_raw.fif"
+                kept = replace(recording, events=cues, simulated=name.startswith("Fake"))
+                write_recording(kept, folder / file, overwrite=True)
+                sessions[-1].append(file)
+    if not labels:
+        raise InputError(f"Subject {subject} of {name} has no labelled trials. Choose another.")
+    return {
+        "paradigm": _PARADIGMS[dataset.paradigm],
+        "labels": [label for label in dataset.event_id if label in labels],
+        "sessions": [files for files in sessions if files],
+    }

@@ -1,0 +1,85 @@
+"""Writing a recording for other programs: FIF, BrainVision or EDF."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core import InputError, Recording
+from ..core.errors import listing
+from ..core.quality import runs
+from .readers.signal import PERTURBED, SIMULATED
+
+if TYPE_CHECKING:
+    from mne.io import BaseRaw
+
+_PARTS = {".fif": (".fif",), ".vhdr": (".vhdr", ".vmrk", ".eeg"), ".edf": (".edf",)}
+_EDF_STEPS = 2**16 - 2
+
+
+def to_raw(recording: Recording) -> "BaseRaw":
+    """As an ``mne.io.Raw``. Annotations say what is bad, and if it is perturbed or simulated."""
+    import mne
+
+    start, sfreq = recording.start, recording.sfreq
+    missing = np.isnan(recording.data)
+    marks = [PERTURBED] * recording.perturbed + [SIMULATED] * recording.simulated
+    notes = [(0, 0, mark) for mark in marks]
+    notes += [(sample - start, 0, label) for sample, label in recording.events]
+    notes += [(first - start, last - first, "BAD_span") for first, last in recording.bad_spans]
+    notes += [(first, last - first, "BAD_missing") for first, last in runs(missing.max(axis=0))]
+    volts = recording.data * np.float64(1e-6)
+    if missing.any():  # EDF has no NaN.
+        volts = np.where(missing, np.nanmedian(volts, axis=1, keepdims=True), volts)
+
+    info = mne.create_info(list(recording.ch_names), sfreq, "eeg")
+    info["description"] = "; ".join(marks) or None
+    raw = mne.io.RawArray(volts, info, verbose="error")
+    onsets, lengths = (np.array([note[i] for note in notes]) / sfreq for i in (0, 1))
+    labels = [note[2] for note in notes]
+    return raw.set_annotations(mne.Annotations(onsets, lengths, labels), verbose="error")
+
+
+def rounding_uv(recording: Recording, path: str | Path) -> float:
+    """The most that writing to ``path`` changes a sample: EDF has only 16 bits for each channel."""
+    if Path(path).suffix.lower() != ".edf":
+        return 0.0
+    ranges = np.nanmax(recording.data, axis=1) - np.nanmin(recording.data, axis=1)
+    return float(ranges.max()) / _EDF_STEPS / 2
+
+
+def write_recording(
+    recording: Recording, path: str | Path, *, overwrite: bool = False
+) -> list[Path]:
+    """Write in the format of the suffix: ``.fif``, ``.vhdr`` or ``.edf``. Returns the files."""
+    path = Path(path)
+    if path.suffix not in _PARTS:
+        raise InputError(f"Cannot tell a format from {path}. End it in {listing(_PARTS)}.")
+    taken = [part for part in map(path.with_suffix, _PARTS[path.suffix]) if part.exists()]
+    if taken and not overwrite:
+        raise InputError(f"{taken[0]} exists, so it is kept. Choose another name, or --overwrite.")
+    raw = to_raw(recording)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+            _write(raw, Path(folder) / path.name)
+            return [
+                each.replace(path.parent / each.name) for each in sorted(Path(folder).iterdir())
+            ]
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot write {path}: {error} Export it as .fif instead.") from error
+
+
+def _write(raw: "BaseRaw", path: Path) -> None:
+    if path.suffix == ".fif":
+        raw.save(path, fmt="double", verbose="error")
+    elif path.suffix == ".edf":
+        raw.export(path, physical_range="channelwise", verbose="error")
+    else:
+        quarter = 0.25 / raw.info["sfreq"]  # MNE rounds these times down to a sample.
+        raw.annotations.onset += quarter
+        raw.annotations.duration += quarter
+        raw.export(path, verbose="error")

@@ -1,0 +1,109 @@
+"""The timestamps of a recording's samples: their rate, their pauses, and where a marker falls."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import InputError
+
+PAUSE_S = 0.1  # a longer loss of signal is a break, which no window may span
+_CATCH_UP_S = 1.5  # the longest between two bursts
+_MAX_RESETS = 2
+_USUAL_RATES = (100, 125, 128, 160, 200, 220, 240, 250, 256, 300, 500, 512, 1000, 1024, 2000, 2048)
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    stamps: NDArray[np.float64]  # (n_times,), seconds; never falling, and with no jitter
+    sfreq: float  # Hz, as measured
+    breaks: tuple[int, ...] = ()  # the first sample after each pause
+    n_lost: int = 0  # samples, in losses too short to be a break
+
+    def samples(self, times: NDArray[np.float64]) -> NDArray[np.intp]:
+        """The sample nearest to each time, or -1 for a time outside the recording or in a pause."""
+        after = np.searchsorted(self.stamps, times).clip(1, len(self.stamps) - 1)
+        nearest = after - (times - self.stamps[after - 1] < self.stamps[after] - times)
+        half = 0.51 / self.sfreq
+        inside = (times > self.stamps[0] - half) & (times < self.stamps[-1] + half)
+        near = abs(self.stamps[nearest] - times) <= max(PAUSE_S / 2, half)
+        return np.where(inside & near, nearest, -1)
+
+    def spans(self) -> list[tuple[int, int]]:
+        return [(sample, sample + 1) for sample in self.breaks]
+
+    def notes(self, sfreq: float) -> list[str]:
+        """What the timestamps say against reading the samples as a steady ``sfreq``."""
+        found = []
+        if self.breaks:
+            found.append(
+                f"The timestamps show {len(self.breaks)} pause(s), the first before sample "
+                f"{self.breaks[0]}. No trial spans one."
+            )
+        if self.n_lost:
+            found.append(f"The timestamps show {self.n_lost} lost sample(s), in short gaps.")
+        if abs(self.sfreq / sfreq - 1) > 0.02:
+            found.append(f"It is read at {sfreq:g} Hz, but its timestamps give {self.sfreq:.4g}.")
+        return found
+
+
+def read_clock(stamps: NDArray[np.float64], source: object) -> Clock | None:
+    """The clock behind timestamps in seconds, however they jitter. None if they do not advance."""
+    known = np.isfinite(stamps)
+    if known.sum() < 2:
+        return None
+    index = np.arange(len(stamps))
+    stamps = np.interp(index, index[known], stamps[known])
+    steps = np.diff(stamps)
+    median = float(np.median(steps))
+    if median < 0 or (steps < -5 * PAUSE_S).sum() > _MAX_RESETS:
+        raise InputError(
+            f"The times in {source} run backwards, first at sample {np.argmin(steps >= 0) + 1}. "
+            "Put its rows in order. If they are epochs, save them as -epo.fif or a 3-D array."
+        )
+    regular = abs(steps - median) < 0.6 * median
+    steady = regular.mean() > 0.9  # Otherwise samples were stamped as they came, in bursts.
+    usual = regular if steady else abs(steps) <= max(_CATCH_UP_S, 10 * median)
+    if not steady and len(bursts := np.flatnonzero(steps > steps.mean())) > 2:
+        usual[: bursts[0]] = usual[bursts[-1] :] = False  # Only whole bursts tell the rate.
+    if not usual.any() or steps[usual].mean() <= 0:
+        return None
+    breaks = _breaks(stamps, float(steps[usual].mean()), 0.0 if steady else _CATCH_UP_S)
+    within = np.ones(len(steps), bool)
+    within[breaks - 1] = False
+    period = float(steps[within & usual].mean())
+    if steady:
+        n_lost = round(float((steps[within & ~regular] / period - 1).sum()))
+    else:
+        n_lost = 0
+        for start, stop in pairwise([0, *breaks, len(stamps)]):
+            if stop - start > 1:
+                line = np.polyfit(index[start:stop], stamps[start:stop] - stamps[start], 1)
+                stamps[start:stop] = stamps[start] + np.polyval(line, index[start:stop])
+    if not period > 0:
+        return None
+    return Clock(np.maximum.accumulate(stamps), 1 / period, tuple(breaks.tolist()), max(n_lost, 0))
+
+
+def _breaks(stamps: NDArray[np.float64], period: float, catch_up: float) -> NDArray[np.intp]:
+    """Where the clock jumps for good. After a late burst, later samples are on time again."""
+    lateness = stamps - period * np.arange(len(stamps))
+    reach, least = max(round(catch_up / period), 1), max(PAUSE_S, period / 2)
+    found = [0]
+    for sample in np.flatnonzero(abs(np.diff(lateness)) > least) + 1:
+        before, after = lateness[max(sample - reach, found[-1]) : sample], lateness[sample:][:reach]
+        shift, step = after.min() - before.min(), lateness[sample] - lateness[sample - 1]
+        if abs(shift) > least and shift * step > 0 and 2 * len(after) > reach:
+            found.append(int(sample))
+    return np.array(found[1:], np.intp)
+
+
+def nominal_rate(measured: float) -> float:
+    """The rate that an amplifier was set to, whose clock is never quite the computer's."""
+    usual = min(_USUAL_RATES, key=lambda rate: abs(rate - measured))
+    if abs(usual / measured - 1) < 5e-3:
+        return float(usual)
+    return float(
+        round(measured) if abs(round(measured) / measured - 1) < 2e-4 else round(measured, 3)
+    )

@@ -1,0 +1,88 @@
+"""Telling what each column of a table or an array holds, by its name or else by its values."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import Event
+from ...core.channels import OTHER_SENSOR, TRIGGER, canonical
+
+Role = Literal["eeg", "time", "marker", "other", "unknown"]
+
+_TIME = re.compile(
+    r"((lsl|unix|elapsed)\W?_?)?(time\W?_?(stamps?)?|times|date\W?_?time)(:.*hz)?|t|sec(ond)?s",
+    re.I,
+)
+_MARKER = re.compile(
+    r"(?!markertype)((event|marker|trigger|stim(ulus)?|class|trial)[\W_]?)?"
+    r"(labels?|class|annotations?|stimulus|cues?|codes?|types?|channel|target|condition)"
+    r"|event[\W_]?id|markervalueint|elements",
+    re.I,
+)
+_OTHER = re.compile(
+    r"-$|.*(time|date|duration|index|count|aux|battery|quality)|samples?\b|sample_|epoch|packet|unnamed|id$"
+    r"|(analog|digital|other|not used|mag|hsi|cq|eq|pow|pm|mot|optics)(\b|_|\d)|marker(type|\w+)",
+    re.I,
+)
+_SITE = r"[a-z]{1,4}(z|\d{1,3}h?)"
+_ELECTRODE = re.compile(
+    rf"{_SITE}([-:]{_SITE})?|(eeg|exg|ch|chan|channel|electrode)[\W_]*(ch(annel)?[\W_]*)?\d+"
+)
+_MAX_CODES = 64
+
+
+def role_by_name(name: str) -> Role:
+    if _TIME.fullmatch(name):
+        return "time"
+    if TRIGGER.fullmatch(name) or (_MARKER.fullmatch(name) and name.casefold() != "channel"):
+        return "marker"
+    if OTHER_SENSOR.match(name) or _OTHER.match(name):
+        return "other"
+    return "eeg" if _ELECTRODE.fullmatch(canonical(name)) else "unknown"
+
+
+def role_by_values(values: NDArray[np.floating]) -> Role:
+    """For a column whose name says nothing: times only rise, counters count, markers rest."""
+    known = values[np.isfinite(values)]
+    steps = np.diff(known)
+    whole = bool((known == np.round(known)).all())
+    if 2 * len(known) < len(values):
+        return "marker" if whole and len(known) else "other"
+    if not steps.any():
+        return "eeg" if len(known) else "other"
+    if whole and np.median(steps) and np.mean(steps == np.median(steps)) > 0.9 and steps[0] < 3:
+        return "other"
+    if whole and np.mean(steps == 0) > 0.7 and len(np.unique(known)) <= _MAX_CODES:
+        return "marker"
+    return "time" if (steps >= 0).all() and len(steps) > 16 else "eeg"
+
+
+def marker_events(columns: Sequence[tuple[str, NDArray[np.object_]]]) -> list[Event]:
+    """An event wherever a named column of text changes to a label.
+
+    Between events a column is empty or, if it seldom is, 0. Of several columns with events, each
+    gives its labels as ``COLUMN/label``.
+    """
+    found = {}
+    for name, labels in columns:
+        resting = (labels == "") | ((labels == "0") & (np.mean(labels == "") < 0.5))
+        changes = np.concatenate([[True], labels[1:] != labels[:-1]])
+        if len(onsets := np.flatnonzero(changes & ~resting)):
+            found[name] = [(int(sample), str(labels[sample])) for sample in onsets]
+    return [
+        Event(sample, f"{name}/{label}" if len(found) > 1 else label)
+        for name, events in found.items()
+        for sample, text in events
+        for label in (text.split(":") if name.casefold() == "event id" else [text])  # OpenViBE
+    ]
+
+
+def as_labels(codes: NDArray[np.floating]) -> NDArray[np.object_]:
+    """Numbers as text, and NaN as none."""
+    values, index = np.unique(codes, return_inverse=True)
+    return np.array(["" if np.isnan(code) else f"{code + 0.0:.15g}" for code in values], object)[
+        index
+    ]

@@ -1,0 +1,125 @@
+"""Events from a table of their own, as in BIDS: a header, and a row for each event."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import Event, InputError
+from ...core.errors import listing
+from ...core.labels import plain_label
+from .signal import PERTURBED, SIMULATED, Signal, marked_spans
+from .table import Table
+from .text import SECONDS
+
+# In the order of preference, and without case, spaces or underscores.
+_ONSETS = ("onset", "onsettime", "onsets", "start", "starttime", "seconds")
+_STAMPS = ("time", "timestamp", "timestamps", "times", "lsltimestamp", "t")
+_SAMPLES = ("sample", "samples", "onsetsample", "sampleindex", "samplenumber")
+_LABELS = (
+    *("trialtype", "label", "description", "event", "eventtype", "class", "condition", "marker"),
+    *("annotation", "type", "value", "trigger", "code", "eventid", "eventcode", "stimulus"),
+    *("labels", "events", "markers", "name", "cue"),
+)
+
+
+def with_event_table(signal: Signal, path: Path, *, bids: bool = False) -> Signal:
+    """The signal with the table's events in place of its own. Its bad spans are added."""
+    if not path.is_file():
+        raise InputError(f"There is no event table at {path}. Check the path.")
+    table = Table(path)
+    keys = [re.sub(r"[\W_]", "", table.name(column)[0]).casefold() for column in range(table.width)]
+    columns = {key: column for column, key in reversed(list(enumerate(keys))) if key}
+    when = next((key for key in (*_ONSETS, *_STAMPS, *_SAMPLES) if key in columns), None)
+    named = [columns[key] for key in _LABELS if key in columns]
+    if when is None or not named:
+        raise InputError(
+            f"The event table {path} needs a header with `onset` (seconds) or `sample` (from 0), "
+            f"and `label` or `trial_type`. Its columns are {listing(table.header or ())}."
+        )
+    labels = _labels(table, named, columns.get("value") if bids else None)
+    samples = _samples(table, columns[when], when, signal)
+    listed = labels != ""
+    for row in np.flatnonzero(np.isnan(samples) & listed if not bids else []):
+        raise InputError(
+            f"Line {table.line(row)} of {path} has no {when}. Add it or remove the line."
+        )
+
+    n_times = signal.data.shape[1]
+    inside = listed & (samples >= 0) & (samples < n_times)
+    notes = list(signal.notes)
+    if n_outside := int(listed.sum() - inside.sum()):
+        line = table.line(int(np.argmax(listed & ~inside)))
+        cause = (
+            f"{n_outside} of the {listed.sum()} events in {path} lie outside the recording's "
+            f"{n_times / signal.sfreq:g} s, the first on line {line}."
+        )
+        if n_outside > 0.1 * listed.sum() and not bids:
+            raise InputError(
+                f"{cause} Check that the table belongs to it. For milliseconds, call the column "
+                "`onset (ms)`."
+            )
+        notes.append(f"{cause} They are left out.")
+    if n_blank := int((~listed).sum()):
+        notes.append(f"{n_blank} row(s) of {path} have no label, and are left out.")
+
+    rows = np.flatnonzero(inside)
+    events = [Event(int(samples[row]), labels[row]) for row in rows]
+    spans = []
+    if (
+        any(plain_label(event.label).startswith("bad") for event in events)
+        and "duration" in columns
+    ):
+        unit = SECONDS.get(table.name(columns["duration"])[1].casefold(), 1.0)
+        lengths = np.nan_to_num(table.numbers(columns["duration"])[rows]) * unit * signal.sfreq
+        spans = [(s, s + round(n), label) for (s, label), n in zip(events, lengths, strict=True)]
+    marks = [each for each in signal.events if plain_label(each.label) in (PERTURBED, SIMULATED)]
+    return replace(
+        signal,
+        events=[*marks, *events],
+        bad_spans=[*signal.bad_spans, *marked_spans(spans or [(s, s, text) for s, text in events])],
+        notes=notes,
+    )
+
+
+def _labels(table: Table, named: Sequence[int], value: int | None) -> NDArray[np.object_]:
+    """From the first column that has any. In BIDS, a type with several values is ``type/value``."""
+    texts = [table.texts(column) for column in named]
+    labels = next((column for column in texts if (column != "").any()), texts[0])
+    if value is not None:
+        values = table.texts(value)
+        for label in set(labels) - {""}:
+            rows = (labels == label) & (values != "")
+            if len(set(values[rows])) > 1:
+                labels[rows] = label + "/" + values[rows]
+        labels = np.where(labels == "", values, labels)
+    return labels
+
+
+def _samples(table: Table, column: int, key: str, signal: Signal) -> NDArray[np.float64]:
+    """Each row's sample: NaN if its cell is empty, and -1 if it falls in no part of the signal."""
+    if key in _SAMPLES:
+        samples = table.numbers(column)
+        for row in np.flatnonzero(samples % 1 > 0):
+            raise InputError(
+                f"Line {table.line(row)} of {table.path} has the sample {samples[row]:g}. Write "
+                "whole numbers with no separator, or call a column of seconds `onset`."
+            )
+        return samples
+
+    times = None if table.is_numeric(column) else table.seconds(column)
+    dated = times is not None
+    if times is None:
+        times = table.numbers(column) * SECONDS.get(table.name(column)[1].casefold(), 1.0)
+    clock = signal.clock
+    if clock is None:
+        return np.rint(times * signal.sfreq)
+    # Onsets count from the first sample and times are on its clock, unless only the other fits.
+    readings = [clock.samples(times + clock.stamps[0]), clock.samples(times)]
+    if key in _STAMPS or dated:
+        readings.reverse()
+    fits = [reading for reading in readings if np.mean(reading >= 0) > 0.5]
+    return np.where(np.isnan(times), np.nan, (fits or readings)[0])

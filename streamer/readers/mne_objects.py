@@ -1,0 +1,63 @@
+"""``mne.io.Raw`` and ``mne.Epochs``, whether the user made them or a reader did."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ...core import InputError
+from ...core.channels import OTHER_SENSOR, TRIGGER
+from ...core.errors import listing
+from .epochs import join_epochs
+from .mne_events import read_events
+from .signal import Signal, choose_channels, marked_spans
+from .source import Reading
+
+if TYPE_CHECKING:
+    from mne import BaseEpochs, Info
+    from mne.io import BaseRaw
+
+
+def eeg_rows(info: "Info", reading: Reading, source: object) -> list[int]:
+    """Most formats store no channel types, and MNE then calls every channel EEG."""
+    is_eeg = [
+        kind == "eeg" and not (OTHER_SENSOR.match(name) or TRIGGER.fullmatch(name))
+        for name, kind in zip(info.ch_names, info.get_channel_types(), strict=True)
+    ]
+    return choose_channels(info.ch_names, is_eeg, reading, source)
+
+
+def _described(data: object, info: "Info", rows: Sequence[int], reading: Reading) -> Signal:
+    sfreq, names = float(info["sfreq"]), [info.ch_names[row] for row in rows]
+    if reading.sfreq and abs(reading.sfreq / sfreq - 1) > 1e-3:
+        raise InputError(
+            f"--sfreq is for files that state no rate, and this one has {sfreq:g} Hz. To change "
+            "the rate, use --resample."
+        )
+    bad = [name for name in names if name in info["bads"]]
+    notes = [f"Marked as bad, but kept: {listing(bad)}."] * bool(bad)
+    return Signal(data, names, sfreq, scale=1e6, notes=notes)  # type: ignore[arg-type]
+
+
+def from_raw(
+    raw: "BaseRaw", rows: Sequence[int], reading: Reading, *, biosemi: bool = False
+) -> Signal:
+    sfreq, notes = raw.info["sfreq"], raw.annotations
+    starts = (notes.onset - raw.first_time) * sfreq
+    spans = [
+        (round(start), round(start + seconds * sfreq), str(label))
+        for start, seconds, label in zip(starts, notes.duration, notes.description, strict=True)
+    ]
+    signal = _described(raw.get_data(list(rows)), raw.info, rows, reading)
+    return replace(signal, events=read_events(raw, biosemi=biosemi), bad_spans=marked_spans(spans))
+
+
+def from_epochs(epochs: "BaseEpochs", reading: Reading, source: object) -> Signal:
+    rows = eeg_rows(epochs.info, reading, source)
+    data = epochs.get_data(rows)  # This drops the rejected epochs, and their events.
+    if not len(data):
+        raise InputError(f"{source} holds no epochs: all were dropped.")
+    names = {code: name for name, code in epochs.event_id.items()}
+    labels = [str(names[code]) for code in epochs.events[:, 2]]
+    first = round(epochs.tmin * epochs.info["sfreq"])
+    joined, events = join_epochs(data, labels, first, epochs.events[:, 0].tolist())
+    return replace(_described(joined, epochs.info, rows, reading), events=events)

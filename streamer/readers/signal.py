@@ -1,0 +1,116 @@
+"""What each format's reader hands on, and how that becomes a ``Recording``."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import Event, InputError, Recording
+from ...core.channels import match_channels
+from ...core.errors import listing
+from ...core.labels import plain_label
+from .clock import Clock
+from .source import Reading
+
+# The events by which an exported file says what it is, in every format.
+PERTURBED = "neurojam: perturbed"
+SIMULATED = "neurojam: simulated"
+
+_BREAKS = ("edge", "boundary", "new segment")
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """A file's EEG channels and events, before the user's options are applied."""
+
+    data: NDArray[np.floating]  # (n_channels, n_times)
+    ch_names: Sequence[str]
+    sfreq: float  # Hz
+    scale: Sequence[float] | float = 1.0  # microvolts in one of `data`, by the file's own units
+    stored: Sequence[float] | float = 1.0  # the number in the file for one of `data`
+    events: Sequence[Event] = ()
+    bad_spans: Sequence[Span] = ()
+    clock: Clock | None = None  # where the samples have timestamps
+    notes: Sequence[str] = ()
+    named: bool = False  # whether the option `names` has been used up
+    simulated: bool = False
+    perturbed: bool = False
+
+
+def cut_off(path: object, evidence: str) -> InputError:
+    return InputError(f"{path} is cut off: {evidence}. Copy, download or export it again.")
+
+
+def choose_channels(
+    names: Sequence[str], is_eeg: Sequence[bool], reading: Reading, source: object
+) -> list[int]:
+    """The rows to read: those that the user names, else those that hold EEG."""
+    if reading.channels:
+        sides = {"needed_by": "--channels", "source": str(source)}
+        return match_channels(reading.channels, names, **sides).tolist()
+    if not any(is_eeg):
+        raise InputError(
+            f"{source} holds no EEG: its channels are {listing(names)}. Choose another file, or "
+            "name the EEG with --channels."
+        )
+    return [row for row, keep in enumerate(is_eeg) if keep]
+
+
+def marked_spans(events: Iterable[tuple[int, int, str]]) -> list[Span]:
+    """Of events as (start, stop, label), the bad spans and breaks, by their usual labels."""
+    return [
+        (start, max(stop, start + 1) if bad else start + 1)
+        for start, stop, label in events
+        if (bad := plain_label(label).startswith("bad") and (stop > start or "boundary" in label))
+        or (plain_label(label).startswith(_BREAKS) and start > 0)
+    ]
+
+
+def finish(signal: Signal, reading: Reading, name: str) -> Recording:
+    """In microvolts, and with the user's unit, names and rate."""
+    n_channels, n_times = signal.data.shape
+    if not n_times:
+        raise InputError(f"{name} holds no samples. Copy, download or export it again.")
+    scale = np.multiply(signal.stored, reading.unit) if reading.unit else np.array(signal.scale)
+    data = np.empty(signal.data.shape, np.float32)
+    np.multiply(signal.data, scale.reshape(-1, 1), out=data, casting="same_kind")
+    data[np.isinf(data)] = np.nan
+
+    names, notes = list(signal.ch_names), list(signal.notes)
+    if reading.names and not signal.named:
+        if len(reading.names) != n_channels:
+            raise InputError(
+                f"--names gives {len(reading.names)} names, and {name} has {n_channels} EEG "
+                f"channels: {listing(names)}. Give one for each, or - to drop one."
+            )
+        names = list(reading.names)
+    empty = np.isnan(data).all(axis=1)
+    keep = ~empty & (np.array(names) != "-")
+    if not keep.any():
+        raise InputError(f"{name} holds no numbers in {listing(names)}. Choose another file.")
+    if empty.any():
+        notes.append(f"Set aside, as they hold no numbers: {listing(np.array(names)[empty])}.")
+    if not keep.all():
+        data, names = data[keep], np.array(names)[keep].tolist()
+    if twins := sorted({each for each in names if names.count(each) > 1}):
+        raise InputError(f"{name} has several channels called {listing(twins)}. Rename them.")
+
+    marks = {plain_label(event.label) for event in signal.events}
+    events = [
+        each for each in signal.events if plain_label(each.label) not in (PERTURBED, SIMULATED)
+    ]
+    spans = {(max(start, 0), min(stop, n_times)) for start, stop in signal.bad_spans}
+    recording = Recording(
+        name=name,
+        data=data,
+        sfreq=float(signal.sfreq),
+        ch_names=tuple(names),
+        events=tuple(sorted(dict.fromkeys(events), key=lambda event: event.sample)),
+        simulated=signal.simulated or SIMULATED in marks,
+        bad_spans=tuple(sorted((start, stop) for start, stop in spans if start < stop)),
+        perturbed=signal.perturbed or PERTURBED in marks,
+        notes=tuple(notes),
+    )
+    return recording.resampled(reading.resample) if reading.resample else recording

@@ -1,0 +1,182 @@
+"""Recordings as text: CSV or TSV with a row for each sample, from any program."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import Event, InputError
+from ...core.channels import canonical
+from ...core.errors import find_name, listing
+from ...core.units import microvolts
+from .clock import Clock, nominal_rate, read_clock
+from .columns import Role, marker_events, role_by_name, role_by_values
+from .openbci import lost_packets, openbci_layout
+from .signal import Signal, choose_channels
+from .source import Reading
+from .table import Table
+
+SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6}
+SECONDS |= {"μs": 1e-6, "ns": 1e-9}
+_RATE = re.compile(
+    r"(?:sampl\w*[\s_]*(?:rate|freq\w*)|\b(?:sfreq|srate|fs|rate)\b|^time(?=:[\d.]+hz))"
+    r"(?:\W|hz|eeg_)*(\d+(?:[.,]\d+)?)\s*(k?)",
+    re.I | re.M,
+)
+_UNIT = re.compile(r"\bunits?\W+(\w+)", re.I)
+_MUSE, _MUSE_SFREQ = {"tp9", "af7", "af8", "tp10"}, 256.0
+
+
+def read_text(path: Path, reading: Reading) -> Signal:
+    table = Table(path)
+    names, units = map(list, zip(*map(table.name, range(table.width)), strict=True))
+    usual = _MUSE_SFREQ if set(map(canonical, names)) >= _MUSE else None
+    if named := len(reading.names) == table.width:
+        names = list(reading.names)
+    elif layout := openbci_layout(table):
+        names, usual = layout
+    roles, notes = _roles(table, names, reading)
+    numbers = np.cumsum([role == "eeg" for role in roles])
+    names = [
+        name or (f"Ch{numbers[column]}" if role == "eeg" else f"column {column + 1}")
+        for column, (name, role) in enumerate(zip(names, roles, strict=True))
+    ]
+    columns = choose_channels(names, [role == "eeg" for role in roles], reading, path)
+    data = np.stack([table.numbers(column) for column in columns])
+    markers = [column for column, role in enumerate(roles) if role == "marker"]
+    if reading.markers:
+        markers = [names.index(find_name("column", name, names)) for name in reading.markers]
+    events = marker_events([(names[column], table.texts(column)) for column in markers])
+
+    time = roles.index("time") if "time" in roles else None
+    if table.empty_rows and time is None and not markers:
+        raise InputError(
+            f"Line {table.line(table.empty_rows[0], with_empty=True)} of {path} has no values, and "
+            "no column of times tells whether a sample is missing there. Remove the line."
+        )
+    # Some programs give an event a row of its own, between two samples.
+    is_sample = np.ones(len(table), bool)
+    at = [event.sample for event in events]
+    is_sample[at] = np.isfinite(data[:, at]).any(axis=0) | _follows_gap(data, at)
+    position = np.minimum(np.cumsum(is_sample) - is_sample, is_sample.sum() - 1)
+
+    stated = _stated_rate(table)
+    clock = None
+    if time is not None:
+        stamps, unit = _stamps(table, time, units[time])
+        clock = timed(stamps[is_sample], unit, reading.sfreq or stated, path)
+    sfreq = choose_rate(reading.sfreq, stated, usual, clock, path)
+    if "Sample Index" in names and (
+        n_lost := lost_packets(table.numbers(names.index("Sample Index")))
+    ):
+        notes.append(f"The sample index shows at least {n_lost} lost sample(s).")
+    in_title = _UNIT.search("\n".join(table.title))
+    default = (in_title and microvolts(in_title[1])) or 1.0
+    signal = Signal(
+        data=data if is_sample.all() else data[:, is_sample],
+        ch_names=[names[column] for column in columns],
+        sfreq=sfreq,
+        scale=[microvolts(units[column]) or default for column in columns],
+        events=[Event(int(position[sample]), label) for sample, label in events],
+        notes=notes,
+        named=named,
+    )
+    return with_clock(signal, clock)
+
+
+def with_clock(signal: Signal, clock: Clock | None) -> Signal:
+    if clock is None:
+        return signal
+    notes = [*signal.notes, *clock.notes(signal.sfreq)]
+    return replace(signal, clock=clock, bad_spans=[*signal.bad_spans, *clock.spans()], notes=notes)
+
+
+def _follows_gap(data: NDArray[np.float64], rows: Sequence[int]) -> NDArray[np.bool_]:
+    """Which rows come after a missing sample that is not itself one of them."""
+    before = np.maximum(np.array(rows, np.intp) - 1, 0)
+    return np.isnan(data[:, before]).all(axis=0) & ~np.isin(before, rows)
+
+
+def _roles(table: Table, names: Sequence[str], reading: Reading) -> tuple[list[Role], list[str]]:
+    """Beside columns with the names of electrodes, one with an unknown name is not EEG."""
+    roles = [role_by_name(name) for name in names]
+    has_electrodes, has_markers = "eeg" in roles, "marker" in roles or bool(reading.markers)
+    doubtful = []
+    for column, name in enumerate(names):
+        if roles[column] != "unknown":
+            continue
+        role: Role
+        if not table.is_numeric(column):
+            timelike = table.seconds(column) is not None
+            role = "time" if timelike else "other" if name else "marker"
+        elif np.isnan(values := table.numbers(column, strict=False)).all():
+            roles[column] = "other"
+            continue
+        else:
+            role = role_by_values(values)
+        if (role == "eeg" and has_electrodes) or (role == "marker" and has_markers):
+            role = "other"
+        roles[column] = "other" if role == "time" and "time" in roles else role
+        if roles[column] == "other" and name and name not in reading.markers:
+            doubtful.append(name)
+    if not doubtful or reading.channels:
+        return roles, []
+    return roles, [f"Not taken for EEG: {listing(doubtful)}. --channels and --markers choose."]
+
+
+def _stated_rate(table: Table) -> float | None:
+    found = _RATE.search("\n".join([*table.title, *(table.header or ())[:1]]))
+    if not found:
+        return None
+    return float(found[1].replace(",", ".")) * (1000 if found[2] else 1) or None
+
+
+def _stamps(table: Table, column: int, unit: str) -> tuple[NDArray[np.float64], float | None]:
+    """A column of times, and the seconds in one of them if that is known."""
+    if table.is_numeric(column):
+        return table.numbers(column), SECONDS.get(unit.casefold())
+    seconds = table.seconds(column)
+    return (np.full(len(table), np.nan) if seconds is None else seconds), 1.0
+
+
+def timed(
+    stamps: NDArray[np.float64], unit: float | None, expected: float | None, path: Path
+) -> Clock | None:
+    """The clock of these times. With no ``unit``, only one unit must give a rate that EEG has."""
+    if unit:
+        return read_clock(stamps * unit, path)
+    known = stamps[np.isfinite(stamps)]
+    lag = max(min(len(known) // 8, 256), 1)
+    step = abs(np.median(known[lag:] - known[:-lag])) / lag if len(known) > 1 else 0
+    if not step or step == 1 != (expected or 0) / 1000:  # It may just count the samples.
+        return None
+    for seconds in (1.0, 1e-3, 1e-6, 1e-9):
+        rate = 1 / (step * seconds)
+        if (
+            1 / 30 < rate / expected < 30
+            if expected
+            else 40 <= rate <= (50_000 if seconds == 1 else 1500)
+        ):
+            return read_clock(stamps * seconds, path)
+    return None
+
+
+def choose_rate(
+    given: float | None, stated: float | None, usual: float | None, clock: Clock | None, path: Path
+) -> float:
+    """The user's rate, else the file's, else its device's usual one, else that of its times."""
+    if given and clock and abs(clock.sfreq / given - 1) > 0.1:
+        raise InputError(
+            f"--sfreq is {given:g}, but the times in {path} give {clock.sfreq:.4g} Hz. Leave "
+            "--sfreq out. To change the rate, use --resample."
+        )
+    if rate := given or stated:
+        return rate
+    if clock is None:
+        raise InputError(
+            f"{path} states no sampling rate, and has no times that tell it. Give it with --sfreq."
+        )
+    return usual if usual and abs(clock.sfreq / usual - 1) < 0.1 else nominal_rate(clock.sfreq)
