@@ -17,7 +17,7 @@ class OutputFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.cells = self.path / "cells"
-        self._manifest = self.cells / "outputs.json"
+        self._manifest = self.path / ".neurojam-audit.json"
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"--out {self.path} is a file. Name a folder.")
         self._ours: set[str] = set()
@@ -25,7 +25,7 @@ class OutputFolder:
             self._ours = self._read_manifest()
             self._refuse(FILES)
         else:
-            self._refuse([*FILES, "figures", "tables", "cells"])
+            self._refuse([*FILES, "figures", "tables"])
 
     def _read_manifest(self) -> set[str]:
         try:
@@ -53,7 +53,7 @@ class OutputFolder:
         self._refuse(files)
         self.claim(files)
         for name, pieces in files.items():
-            path, partial = self.path / name, self.cells / f".{uuid.uuid4().hex}.partial"
+            path, partial = self.path / name, self.path / f".{uuid.uuid4().hex}.partial"
             try:
                 path.parent.mkdir(exist_ok=True)
                 with partial.open("x", encoding="utf-8", newline="") as file:
