@@ -29,6 +29,7 @@ def evaluate(
     speed: Annotated[float, typer.Option(help="With --live: times real time.")] = 10.0,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure a decoder on held-out recordings: clean, under a template, and under noise."""
@@ -41,7 +42,7 @@ def evaluate(
 
     from ..decoder import Decoder
 
-    decoder = Decoder.load(decoder_path, device)
+    decoder = Decoder.load(decoder_path, device, trust_code=trust_code)
     evaluation = audit.evaluate(decoder, recordings, template, seed=seed)
     figures = None
     if live:

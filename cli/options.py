@@ -11,7 +11,9 @@ from ..core.files import stored_kind
 from ..streamer import read_recording
 from .output import warn
 
-DecoderFile = Annotated[Path, typer.Argument(metavar="DECODER", help="A file made by `train`.")]
+DecoderFile = Annotated[
+    Path, typer.Argument(metavar="DECODER", help="A file made by `train` or `import`.")
+]
 _RECORDINGS = typer.Argument(
     metavar="RECORDING...",
     help="EEG files, a BIDS folder, or simulated:mi, simulated:p300, simulated:ern.",

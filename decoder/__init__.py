@@ -1,8 +1,19 @@
-"""All that classifies: preprocessing, networks and training."""
+"""All that classifies: preprocessing, networks, training, and models trained elsewhere."""
 
 from .decoder import Decoder
+from .external import Description, from_onnx, from_sklearn, from_torch
 from .spec import DecoderSpec
 from .training import train
 from .windows import Window, Windower
 
-__all__ = ["Decoder", "DecoderSpec", "Window", "Windower", "train"]
+__all__ = [
+    "Decoder",
+    "DecoderSpec",
+    "Description",
+    "Window",
+    "Windower",
+    "from_onnx",
+    "from_sklearn",
+    "from_torch",
+    "train",
+]

@@ -23,6 +23,8 @@ from .trials import check_signal, conform, cut_trials
 from .windows import Window, Windower
 
 FORMAT_VERSION = 1
+_WITH_CODE = {"torch": "Python code", "sklearn": "a pickle"}
+IMPORTED = ("onnx", *_WITH_CODE)  # the models of decoders that were trained elsewhere
 
 
 class Decoder:
@@ -34,6 +36,11 @@ class Decoder:
             classifier = NetworkClassifier(classifier)
         self.classifier = classifier
         self.network, self.device = classifier.network, classifier.device
+
+    @property
+    def holds_code(self) -> bool:
+        """Whether loading its file runs code, and so needs ``trust_code``."""
+        return self.spec.model in _WITH_CODE
 
     def windower(
         self,
@@ -110,17 +117,34 @@ class Decoder:
 
     @classmethod
     def from_bytes(
-        cls, content: bytes, device: str = "auto", *, source: str = "The file"
+        cls,
+        content: bytes,
+        device: str = "auto",
+        *,
+        source: str = "The file",
+        trust_code: bool = False,
     ) -> "Decoder":
+        """Never set ``trust_code`` for bytes that came over a network or from a request."""
         where = choose_device(device)
         stored = unpack(content, "decoder", FORMAT_VERSION, source=source)
         with gpu_memory(), stored as (arrays, metadata):
             spec = DecoderSpec.from_json(metadata)
-            return cls(spec, load_classifier(spec, arrays, where))
+            if spec.model not in IMPORTED:
+                return cls(spec, load_classifier(spec, arrays, where))
+        if spec.model in _WITH_CODE and not trust_code:
+            raise InputError(
+                f"{source} holds {_WITH_CODE[spec.model]}, which can do anything that you can. If "
+                "you trust whoever made it, name the file on the command line with --trust-code."
+            )
+        from .external.loading import load_external
+
+        with gpu_memory():
+            return cls(spec, load_external(spec, arrays, where, source))
 
     def save(self, path: str | Path) -> None:
         write_atomically(path, self.to_bytes())
 
     @classmethod
-    def load(cls, path: str | Path, device: str = "auto") -> "Decoder":
-        return cls.from_bytes(read_file(path, "decoder"), device, source=str(path))
+    def load(cls, path: str | Path, device: str = "auto", *, trust_code: bool = False) -> "Decoder":
+        content = read_file(path, "decoder")
+        return cls.from_bytes(content, device, source=str(path), trust_code=trust_code)

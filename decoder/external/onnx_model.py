@@ -1,0 +1,79 @@
+"""An ONNX graph, run by ONNX Runtime on the CPU. It is data, and holds no Python."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core import InputError
+from .classifier import Model
+
+_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
+_NEEDS = "An ONNX decoder needs two more packages: pip install 'neurojam[onnx]'."
+
+
+class OnnxModel(Model):
+    kind = "onnx"
+
+    def __init__(self, graph: bytes) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        try:
+            import onnxruntime
+        except ImportError as error:
+            raise InputError(_NEEDS) from error
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+        # A graph may name files to take its weights from. Here it finds none.
+        with tempfile.TemporaryDirectory() as empty:
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", empty
+            )
+            try:
+                session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            except Exception as error:  # Its errors share no base class.
+                raise InputError(f"ONNX Runtime cannot run the graph: {error}") from error
+        inputs = session.get_inputs()
+        outputs = [output.name for output in session.get_outputs() if output.type in _TYPES]
+        if len(inputs) != 1 or inputs[0].type not in _TYPES or not outputs:
+            raise InputError(
+                "The graph must take one tensor of floats and give one of scores. From skl2onnx, "
+                "export it with zipmap=False."
+            )
+        self._graph, self._session, self._input, self._output = (
+            graph,
+            session,
+            inputs[0],
+            outputs[0],
+        )
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        values = inputs.numpy().astype(_TYPES[self._input.type], copy=False)
+        fixed = self._input.shape[0] if self._input.shape else None
+        size = fixed if isinstance(fixed, int) else len(values)
+        scores = []
+        for start in range(0, len(values), size):
+            batch = values[start : start + size]
+            feed = {self._input.name: np.resize(batch, (size, *batch.shape[1:]))}
+            scores.append(self._session.run([self._output], feed)[0][: len(batch)])
+        return torch.from_numpy(np.concatenate(scores))
+
+    def parts(self) -> dict[str, bytes]:
+        return {"graph": self._graph}
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> Self:
+        """With the weights that torch's exporter puts in a second file."""
+        try:
+            import onnx
+        except ImportError as error:
+            raise InputError(_NEEDS) from error
+        try:
+            graph = onnx.load(path, format="protobuf").SerializeToString()
+        except Exception as error:  # The file, its format or its second file may be at fault.
+            raise InputError(f"Cannot read {path} as ONNX: {error}. Export it again.") from error
+        return cls(graph)
