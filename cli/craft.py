@@ -56,11 +56,21 @@ def craft(
     weight: Annotated[
         float | None, typer.Option(help="The penalty's weight. [default: 10 for l1, 100 for l2]")
     ] = None,
+    cue_interval: Annotated[
+        float | None,
+        typer.Option(
+            help="For a substitute with no recording: the seconds between cues. "
+            "[default: 0.2 for P300, else far apart]"
+        ),
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Craft a universal template against a decoder, on recordings that you will not test on."""
+    """Craft a universal template against a decoder, on recordings that you will not test on.
+
+    A file made by `substitute` needs no recording.
+    """
     options.check_output(path, "template")
     settings = _penalised(method, penalty, weight)
     recordings = options.read_recordings(sources or [])
@@ -79,6 +89,7 @@ def craft(
             inject=inject,
             n_channels=channels,
             n_samples=samples,
+            cue_interval=cue_interval,
             settings=settings,
             seed=seed,
             progress=progress,
@@ -88,6 +99,7 @@ def craft(
     for message in decoder.spec.warnings():
         warn(message)
     rate = template.origin.get("validation_rate")
+    synthetic = template.origin.get("synthetic", False)
     if as_json:
         print_json(
             {
@@ -100,6 +112,7 @@ def craft(
                 "max_uv": template.max_uv,
                 "shape": template.pattern.shape,
                 "validation_rate": rate,
+                "synthetic": synthetic,
                 "simulated": template.origin["simulated"],
                 "warnings": decoder.spec.warnings(),
             }
@@ -107,7 +120,9 @@ def craft(
         return
     data = " on simulated EEG" if template.origin["simulated"] else ""
     out.print(f"Crafted{data}: {describe_template(template)}.")
-    if rate is not None:
+    if synthetic:
+        out.print("It was crafted on noise. `evaluate` measures it on the victim and real data.")
+    elif rate is not None:
         measure = "Fooling" if template.target is None else "Target"
         out.print(f"{measure} rate {rate:.2f} while crafting. `evaluate` measures it on new data.")
     out.print(f"Wrote {path}")

@@ -102,6 +102,7 @@ def craft_many(
     n_channels: int | None = None,
     n_samples: int | None = None,
     n_trials: int | None = None,
+    cue_interval: float | None = None,
     settings: Tlm | DeepFool | None = None,
     seed: int = 0,
     progress: Progress = silent,
@@ -111,6 +112,9 @@ def craft_many(
     With no ``timing``, a stream template takes the paradigm's default and an epoch template is
     `locked`, as in the paper. ``n_channels`` and ``n_samples`` override the default size.
     ``n_trials`` crafts on a random choice of that many trials.
+
+    A substitute needs no ``recordings``: it is then crafted on noise, with cues that come
+    ``cue_interval`` seconds apart.
     """
     spec, method = victim.spec, find_name("method", method, METHODS)
     blank = blank_template(
@@ -130,13 +134,26 @@ def craft_many(
     from ..core.device import gpu_memory
     from .deepfool import universal_deepfool
     from .placement import placement_for
+    from .substitute.synthetic import least_certain, noise_recording
     from .tlm import minimise
 
+    sources = tuple(recording.source for recording in recordings)
+    substitute = getattr(spec, "origin", {}).get("substitute", {})
+    synthetic = bool(substitute) and not recordings
+    if substitute:
+        origin |= {"substitute": substitute, "synthetic": synthetic}
+    if synthetic:
+        interval = substitute.get("cue_interval") if cue_interval is None else cue_interval
+        recordings = [noise_recording(spec, interval, seed)]
+    elif cue_interval is not None:
+        raise InputError("--cue-interval is for a substitute with no recording. Leave it out.")
     check_distinct(recordings)
     settings = _check_method(method, settings, goals)
     aims = [(None if t.target is None else spec.classes.index(t.target), t.xi) for t in blanks]
     with gpu_memory():
         examples = victim.examples(recordings, inject)
+        if synthetic:
+            examples = least_certain(examples)
         if n_trials is not None:
             examples = _choose_trials(examples, n_trials, seed)
         placement = placement_for(blank, spec, examples, recordings)
@@ -149,7 +166,6 @@ def craft_many(
                 report = part(progress, number / len(aims), (number + 1) / len(aims))
                 result = universal_deepfool(xi, shape, examples, placement, settings, seed, report)
                 results.append(result)
-    sources = tuple(recording.source for recording in recordings)
     origin["settings"] = asdict(settings)
     return [
         replace(

@@ -1,0 +1,190 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from neurojam.audit import evaluate
+from neurojam.audit.substitutes import (
+    EegJudge,
+    Extraction,
+    ImageJudge,
+    Keep,
+    real_data_substitute,
+    substitute_classifiers,
+    substitute_decoders,
+)
+from neurojam.core import InputError
+from neurojam.decoder import Decoder, train
+from neurojam.decoder.students import eeg_student
+from neurojam.jammer import craft
+from neurojam.jammer.substitute import VictimError
+
+
+class Counted:
+    """Records what the victim is asked, and breaks down at the call that would pass ``until``."""
+
+    def __init__(self, spec, answer, until=np.inf):
+        self.spec, self._answer, self._until = spec, answer, until
+        self.seen, self.answers = [], []
+
+    def predict(self, inputs):
+        if self.n_queries + len(inputs) > self._until:
+            raise VictimError("It timed out.")
+        self.seen.append(inputs)
+        self.answers.append(self._answer(inputs))
+        return self.answers[-1]
+
+    probabilities = predict
+    n_queries = property(lambda self: sum(map(len, self.seen)))
+
+
+# Has the victim's description and answers and nothing else, and fails on opening any data file.
+BLIND = """
+import json, sys, types
+from neurojam.audit.substitutes import substitute_decoders
+from neurojam.audit.substitutes.description import read_description
+
+def watch(event, arguments):
+    data = ".edf", ".fif", ".npz", ".gz", ".safetensors"
+    if event == "open" and str(arguments[0]).endswith(data):
+        raise SystemExit(f"opened {arguments[0]}")
+
+sys.addaudithook(watch)
+description, answers = json.load(sys.stdin)
+victim = types.SimpleNamespace(spec=read_description(description), predict=lambda _: answers.pop(0))
+sys.stdout.buffer.write(substitute_decoders(victim, [230], device="cpu")[230].to_bytes())
+"""
+
+
+def test_only_the_answers_reach_the_attacker(toy_decoder):
+    """A process that never had the victim's weights or any EEG makes the very same file."""
+    from neurojam.audit.substitutes.description import describe
+
+    victim = Counted(toy_decoder.spec, toy_decoder.predict)
+    made = substitute_decoders(victim, [230], device="cpu")[230]
+    assert victim.n_queries == 230
+    assert all(type(batch) is np.ndarray for batch in victim.seen)
+
+    told = json.dumps([describe(victim.spec), [each.tolist() for each in victim.answers]])
+    code = f"import torch; torch.set_num_threads({torch.get_num_threads()})\n{BLIND}"
+    blind = subprocess.run([sys.executable, "-c", code], input=told.encode(), capture_output=True)
+    assert blind.returncode == 0, blind.stderr.decode()
+    assert blind.stdout == made.to_bytes()
+
+
+@pytest.mark.parametrize(("method", "budget"), [("replay", 420), ("random", 420), ("dast", 1600)])
+def test_a_broken_run_resumes_to_the_same_file_and_pays_once(
+    digit_victim, tmp_path, method, budget
+):
+    def run(victim, keep=None):
+        how, counts = Extraction(method, labels_only=method == "random"), [100, budget]
+        return substitute_classifiers(victim, counts, how, keep=keep, device="cpu")[budget]
+
+    spec, answer, keep = digit_victim.spec, digit_victim.probabilities, Keep(tmp_path, "digits")
+    unbroken, first, second = (
+        Counted(spec, answer),
+        Counted(spec, answer, budget - 1),
+        Counted(spec, answer),
+    )
+    expected = run(unbroken).to_bytes()
+    with pytest.raises(VictimError, match=r"timed out.*are kept"):
+        run(first, keep)
+    assert first.n_queries > 100
+    assert run(second, keep).to_bytes() == expected
+    assert unbroken.n_queries == first.n_queries + second.n_queries == budget
+
+
+def test_kept_queries_serve_only_the_same_victim_and_settings(digit_victim, tmp_path):
+    def paid(count, identity="a", **how):
+        victim = Counted(digit_victim.spec, digit_victim.probabilities)
+        how = Extraction("dast", **how)
+        substitute_classifiers(victim, [count], how, keep=Keep(tmp_path, identity), device="cpu")
+        return victim.n_queries
+
+    assert [paid(20), paid(20), paid(1), paid(50)] == [20, 0, 0, 30]
+    for state in tmp_path.glob("*.state"):
+        state.write_bytes(b"damaged")
+    assert [paid(50), paid(20, "b"), paid(20, labels_only=True), paid(20, seed=1)] == [
+        0,
+        20,
+        20,
+        20,
+    ]
+
+
+def test_an_image_substitute_copies_the_victim_and_its_examples_transfer(digits, digit_victim):
+    found = substitute_classifiers(digit_victim, [0, 1500], device="cpu")
+    judge = ImageJudge(digit_victim, digits.test.take(slice(100)), limit=0.2)
+    untrained, trained = judge.point(found[0]), judge.point(found[1500])
+    assert untrained["agreement"] < 0.4 < 0.8 < trained["agreement"]
+    assert trained["transfer"] > untrained["transfer"] + 0.4
+    assert judge.transfer(found[1500], "pgd", targeted=True) > 0.15
+    real = real_data_substitute(digit_victim, digits, 600, epochs=4, device="cpu")
+    assert judge.likeness(real)["agreement"] > 0.7
+
+
+@pytest.mark.parametrize("attack", ["fgsm", "bim", "pgd"])
+def test_examples_are_whole_pixels_within_the_limit(digits, digit_victim, attack):
+    victim = Counted(digit_victim.spec, digit_victim.probabilities)
+    unlabelled = replace(digits.test.take(slice(10)), labels=np.full(10, -1))
+    ImageJudge(victim, unlabelled, limit=0.25).transfer(digit_victim, attack)
+    clean, attacked = victim.seen
+    assert attacked.dtype == np.uint8
+    assert abs(attacked.astype(int) - clean).max() == 63
+
+
+def test_a_decoder_with_no_gradient_is_jammed_with_no_recording(toy_recording):
+    victim, unseen = (
+        train([toy_recording(0, strength=4)], model="classical"),
+        [toy_recording(1, strength=4)],
+    )
+    stored = substitute_decoders(victim, [600], device="cpu")[600].to_bytes()
+    substitute = Decoder.from_bytes(stored, "cpu")
+    assert substitute.spec.simulated
+    template = craft(substitute, [], target="a", xi=1)
+    assert (template.crafted_on, template.origin["synthetic"]) == ((), True)
+    result = evaluate(victim, unseen, template).to_json()
+    assert result["attacked"]["target_rate"] > max(0.9, result["noise"]["target_rate"] + 0.1)
+
+    only_labels = SimpleNamespace(spec=victim.spec, predict=lambda x: victim.predict(x).argmax(1))
+    point = EegJudge(only_labels, unseen, xi=1).point(substitute)
+    assert point == EegJudge(victim, unseen, xi=1).point(substitute)
+    assert point["target_rates"]["a"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("how", "timing", "scaling"),
+    [
+        (Extraction("dast", "shallow"), "locked", "zscore"),
+        (Extraction("random", "deep", labels_only=True), "mini", "moving"),
+    ],
+)
+def test_other_networks_timings_and_scalings(toy_decoder, how, timing, scaling):
+    from neurojam.jammer import Tlm
+
+    victim = Decoder(replace(toy_decoder.spec, scaling=scaling), toy_decoder.network)
+    substitute = substitute_decoders(victim, [40], how, device="cpu")[40]
+    assert (substitute.spec.model, substitute.spec.scaling) == (how.model, scaling)
+    options = {"target": "b", "timing": timing, "settings": Tlm(max_steps=2, batch_size=8)}
+    assert craft(substitute, [], cue_interval=1.5, **options).pattern.any()
+    with pytest.raises(InputError, match="seconds apart"):
+        craft(substitute, [], cue_interval=200, **options)
+    with pytest.raises(InputError, match="No recording"):
+        craft(victim, [], **options)
+
+
+@pytest.mark.parametrize("n_times", [32, 250, 325])
+def test_the_eegnet_student_is_the_textbook_network(toy_decoder, n_times):
+    spec = toy_decoder.spec
+    spec = replace(spec, preprocessing=replace(spec.preprocessing, n_times=n_times))
+    student, inputs = eeg_student(spec, torch.device("cpu")), torch.randn(3, 4, n_times)
+    with torch.no_grad():
+        for weight in student.network.parameters():
+            weight.add_(0.1 * torch.randn_like(weight))
+        expected = student.network.eval()(inputs)
+        torch.testing.assert_close(student.logits(inputs), expected, atol=1e-3, rtol=1e-3)
