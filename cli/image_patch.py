@@ -191,11 +191,11 @@ def apply(
     picture: Annotated[Path, typer.Argument(metavar="PICTURE", help="The picture to stick it on.")],
     path: Annotated[Path, typer.Option("--out", help="Where to write the result, as PNG.")],
     model: Annotated[str, typer.Option(help=MODEL_HELP)] = DEFAULT_MODEL,
-    x: Annotated[float, typer.Option(help="The centre, from 0 (left) to 1 (right).")] = 0.3,
-    y: Annotated[float, typer.Option(help="From 0 (top) to 1 (bottom).")] = 0.7,
+    x: Annotated[float, typer.Option(help="The centre, from 0 (left) to 1 (right).")] = 0.4,
+    y: Annotated[float, typer.Option(help="From 0 (top) to 1 (bottom).")] = 0.6,
     angle: Annotated[float, typer.Option(help="Degrees, clockwise.")] = 0.0,
     area: Annotated[
-        float | None, typer.Option(help="The share covered. [default: 0.1, or 0.3 of a thumbnail]")
+        float | None, typer.Option(help="The share covered. [default: 0.1, more on a thumbnail]")
     ] = None,
     device: options.Device = "auto",
     as_json: options.Json = False,

@@ -36,11 +36,11 @@ class PreviewForm(ImageForm):
     patch: UploadFile | str | None = Field(
         default=None, description="A stored patch: its file, or the id of the job that made it."
     )
-    x: float = Field(default=0.3, ge=0, le=1, description="The patch's centre, from the left.")
-    y: float = Field(default=0.7, ge=0, le=1, description="From the top.")
+    x: float = Field(default=0.4, ge=0, le=1, description="The patch's centre, from the left.")
+    y: float = Field(default=0.6, ge=0, le=1, description="From the top.")
     angle: float = Field(default=0, ge=-360, le=360, description="Degrees, clockwise.")
     area: float | None = Field(
-        default=None, ge=1e-4, le=1, description="The share covered: 0.1, or 0.3 of a thumbnail."
+        default=None, ge=1e-4, le=1, description="The share covered: 0.1, more on a thumbnail."
     )
 
 

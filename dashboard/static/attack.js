@@ -23,21 +23,22 @@ export async function preview(fields) {
 /** Where the model's view starts on the canvas, as [x, y]. */
 export const corner = ({ canvas, view }) => [1, 0].map((axis) => (canvas[axis] - view[axis]) >> 1);
 
+const rank = ({ name, probability }) =>
+  element(
+    "li",
+    {},
+    element("span", { title: name }, name),
+    element("progress", { value: probability }),
+    element("span", {}, `${(100 * probability).toFixed(1)}%`),
+  );
+
 /** Draw the part of a PNG that the model sees, with its top five classes. */
 export async function showSide(side, png, top, sizes) {
   const bitmap = await createImageBitmap(png);
   const [left, above] = corner(sizes);
   const canvas = Object.assign(byId(side), { height: sizes.view[0], width: sizes.view[1] });
   canvas.getContext("2d").drawImage(bitmap, -left, -above);
-  setList(`${side}-top`, top, ({ name, probability }) =>
-    element(
-      "li",
-      {},
-      element("span", { title: name }, name),
-      element("progress", { value: probability }),
-      element("span", {}, `${(100 * probability).toFixed(1)}%`),
-    ),
-  );
+  setList(`${side}-top`, top, rank);
   setText("size", `as the model sees it, ${canvas.width} × ${canvas.height}`);
 }
 
@@ -136,7 +137,7 @@ export class AttackPage {
 
   #blank(side) {
     Object.assign(byId(side), { width: byId("before").width, height: byId("before").height });
-    setList(`${side}-top`, []);
+    setList(`${side}-top`, [], rank);
   }
 
   #clear() {

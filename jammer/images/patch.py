@@ -39,7 +39,7 @@ class PatchTraining:
     def complete(self, spec: ImageSpec) -> "PatchTraining":
         area, view = default_area(spec), min(spec.view[:2])
         low = self.min_area or min(area, self.max_area or 1) / 2
-        high = self.max_area or min(2 * max(area, low), 1)
+        high = self.max_area or max(min(2 * area, 0.6), low)
         side = self.side or max(round(view * math.sqrt(area / (math.pi / 4))), min(view, 16))
         if not 0 < low <= high <= 1:
             raise InputError("The patch's areas are shares. Give 0 < min area <= max area <= 1.")

@@ -22,7 +22,7 @@ def is_large(spec: ImageSpec) -> bool:
 
 def default_area(spec: ImageSpec) -> float:
     """The paper's tenth of the image, and more of a thumbnail, where a tenth is a few pixels."""
-    return 0.1 if is_large(spec) else 0.3
+    return 0.1 if is_large(spec) else 0.3 if min(spec.view[:2]) >= 16 else 0.5
 
 
 def as_floats(pixels: Pixels) -> Tensor:
