@@ -11,13 +11,18 @@ import typer
 from ..core import InputError
 from .audit import audit
 from .craft import craft
+from .dataset import dataset
 from .demo import demo
 from .evaluate import evaluate
+from .export import export
 from .image import image
+from .importing import import_model
 from .inspect import inspect
 from .output import err
+from .reading import reads
 from .serve import serve
 from .services import broker, decode, jam, stream
+from .substitute import substitute
 from .train import train
 
 BAD_INPUT = 2
@@ -30,12 +35,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo)
+app.command()(reads()(demo))
 app.command()(inspect)
-app.command()(train)
-app.command()(craft)
+app.command()(reads("training")(train))
+app.command()(reads("training")(craft))
 app.command()(evaluate)
 app.command()(audit)
+app.command()(substitute)
+app.command("import")(import_model)
+app.command()(export)
+app.command()(dataset)
 app.add_typer(image, name="image")
 app.command()(stream)
 app.command()(jam)
