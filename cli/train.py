@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from ..core import InputError
 from . import options
 from .output import out, print_json, progress_bar, warn
 
@@ -23,6 +24,16 @@ def train(
             help="Scale by the training data, by each window, or by the recent past.",
         ),
     ] = "fixed",
+    defence: Annotated[
+        Literal["adversarial", "peers"] | None,
+        typer.Option(
+            case_sensitive=False, help="Train under attack, or add a peer regularisation layer."
+        ),
+    ] = None,
+    defence_xi: Annotated[
+        float | None,
+        typer.Option(help="The budget that adversarial training prepares for. [default: 0.2]"),
+    ] = None,
     max_steps: Annotated[
         int | None, typer.Option(min=1, help="Stop here even if validation still improves.")
     ] = None,
@@ -32,18 +43,22 @@ def train(
 ) -> None:
     """Train a decoder on the cues of one or more recordings."""
     options.check_output(path, "decoder")
+    if defence_xi is not None and defence != "adversarial":
+        raise InputError("--defence-xi is for adversarial training. Add --defence adversarial.")
     event_map = options.parse_events(events)
     recordings = options.read_recordings(sources)
 
-    from .. import decoder as decoders
+    from ..audit import defences
 
     with progress_bar(f"Training {model}") as progress:
-        decoder = decoders.train(
+        decoder = defences.train(
             recordings,
             paradigm=paradigm,
             events=event_map,
             model=model,
             scaling=scaling,
+            defence=defence,
+            xi=0.2 if defence_xi is None else defence_xi,
             seed=seed,
             device=device,
             max_steps=max_steps,
@@ -62,6 +77,8 @@ def train(
                 "model": spec.model,
                 "paradigm": spec.paradigm,
                 "scaling": spec.scaling,
+                "defence": spec.defence,
+                "detector": asdict(spec.thresholds),
                 "classes": spec.classes,
                 "ch_names": spec.ch_names,
                 "sfreq": spec.sfreq,
@@ -74,8 +91,9 @@ def train(
         )
         return
     data = " on simulated EEG" if spec.simulated else ""
+    hardened = f" with the {spec.defence} defence" if spec.defence else ""
     out.print(
-        f"Trained {spec.model}{data} to tell apart {', '.join(spec.classes)} "
+        f"Trained {spec.model}{hardened}{data} to tell apart {', '.join(spec.classes)} "
         f"({len(spec.ch_names)} channels, {spec.sfreq:g} Hz).\n"
         f"Balanced accuracy {check.bca:.2f} on {check.n_trials} held-out trials; "
         f"chance is {1 / len(spec.classes):.2f}.\n"

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ..core import Progress
+from .classifiers import Classifier, NetworkClassifier
 from .models import Network
 
 
@@ -41,6 +42,14 @@ def class_weights(labels: Tensor, n_classes: int) -> Tensor:
     return len(labels) / (n_classes * counts.float())
 
 
+def shuffled(index: Tensor, size: int, rng: np.random.Generator) -> Iterator[Tensor]:
+    """Whole batches of ``index`` for ever, in a new order on each pass."""
+    size = min(size, len(index))
+    while True:
+        order = index[torch.from_numpy(rng.permutation(len(index)))]
+        yield from order[: len(order) // size * size].split(size)
+
+
 class Fit:
     """One network on its way through training."""
 
@@ -59,23 +68,34 @@ class Fit:
         self._labels = labels
         self._index = torch.from_numpy(index).to(labels.device)
         self._weights = class_weights(labels[self._index], int(labels.max()) + 1)
-        self._optimiser = torch.optim.Adam(network.parameters(), schedule.learning_rate, fused=True)
-        self._batches = self._shuffled(schedule.batch_size, rng)
+        parameters = self.learned.parameters()
+        self._optimiser = torch.optim.Adam(parameters, schedule.learning_rate, fused=True)
+        self._batches = shuffled(self._index, schedule.batch_size, rng)
 
-    def _shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Tensor]:
-        size = min(size, len(self._index))
-        while True:
-            order = self._index[torch.from_numpy(rng.permutation(len(self._index)))]
-            yield from order[: len(order) // size * size].split(size)
+    @property
+    def learned(self) -> nn.Module:
+        """All that training changes."""
+        return self.network
+
+    def _training_logits(self, batch: Tensor) -> Tensor:
+        return self._trainer(batch)
 
     def advance(self, n_steps: int) -> None:
         for _ in range(n_steps):
             batch = next(self._batches)
-            loss = cross_entropy(self._trainer(batch), self._labels[batch], self._weights)
+            loss = cross_entropy(self._training_logits(batch), self._labels[batch], self._weights)
             self._optimiser.zero_grad()
             loss.backward()
             self._optimiser.step()
             self.network.constrain()
+
+    def logits(self, windows: Tensor) -> Tensor:
+        """What the present weights make of held-out windows."""
+        return self.network.fold()(windows)
+
+    def classifier(self) -> Classifier:
+        """The finished classifier."""
+        return NetworkClassifier(self.network)
 
     def calibrate(self, at_most: int | None = None) -> None:
         """Set the batch norms from the training windows, or from an even sample of them."""
@@ -112,12 +132,12 @@ def stop_early(
             fit.advance(n_steps)
             fit.calibrate(at_most=256)
         pairs = zip(fits, held_out, strict=True)
-        logits = torch.cat([fit.network.fold()(windows) for fit, windows in pairs])
+        logits = torch.cat([fit.logits(windows) for fit, windows in pairs])
         loss = float(cross_entropy(logits, labels, class_weights(labels, logits.shape[1])))
         if loss < mark - schedule.min_gain:
             mark, last_gain = loss, steps
         if best is None or loss < best_loss:
-            weights = [copy.deepcopy(fit.network.state_dict()) for fit in fits]
+            weights = [copy.deepcopy(fit.learned.state_dict()) for fit in fits]
             best, best_loss = Stop(steps, logits, weights), loss
         # The end moves away with each gain, so the bar shows the share of the steps now due.
         done = max(done, steps / min(last_gain + schedule.patience, schedule.max_steps))

@@ -8,6 +8,7 @@ import torch
 from ..core import InputError
 from .classical import CLASSICAL, Classical
 from .classifiers import Classifier, NetworkClassifier, load_network
+from .defences import PeerClassifier
 from .spec import DecoderSpec
 
 
@@ -18,4 +19,6 @@ def load_classifier(
         raise InputError("its weights are not finite")
     if spec.model == CLASSICAL:
         return Classical.from_arrays(arrays, len(spec.ch_names), spec.n_times, len(spec.classes))
+    if spec.defence == "peers":
+        return PeerClassifier.from_arrays(spec, arrays, device)
     return NetworkClassifier(load_network(spec, arrays).to(device))

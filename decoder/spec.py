@@ -1,5 +1,6 @@
 """Everything about a decoder except its weights."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -34,6 +35,19 @@ class Validation:
         return self.p_value <= CHANCE_LEVEL
 
 
+@dataclass(frozen=True)
+class Thresholds:
+    """The scores above which the live detector raises an alarm. Noise stays below the defaults."""
+
+    repeating: float = 7.5
+    locked: float = 5.0
+    clean_s: float = 0.0  # the seconds of clean signal that they were calibrated on
+
+    def __post_init__(self) -> None:
+        if not (0 < self.repeating < math.inf and 0 < self.locked < math.inf):
+            raise InputError("The detector's thresholds must be positive.")
+
+
 @dataclass(frozen=True, eq=False)
 class DecoderSpec:
     """What a decoder takes and answers, and where it came from. Satisfies ``VictimSpec``."""
@@ -52,6 +66,7 @@ class DecoderSpec:
     scaling: Scaling = "fixed"
     defence: str | None = None  # what it was hardened with
     origin: Mapping[str, Any] = field(default_factory=dict)  # how else it was made, as JSON
+    thresholds: Thresholds = Thresholds()
 
     def __post_init__(self) -> None:
         if self.paradigm not in PRESETS:
@@ -136,4 +151,5 @@ class DecoderSpec:
             scaling=values["scaling"],
             defence=values["defence"],
             origin=dict(values["origin"]),
+            thresholds=Thresholds(**values.get("thresholds", {})),
         )

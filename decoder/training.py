@@ -1,7 +1,8 @@
 """From recordings to a decoder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,29 +10,27 @@ from numpy.typing import NDArray
 
 from ..core import InputError, Progress, Recording
 from ..core.device import choose_device, gpu_memory
-from ..core.errors import find_name, listing
+from ..core.errors import find_name
 from ..core.progress import part, silent
-from ..core.recording import check_distinct
 from ..core.statistics import balanced_accuracy, chance_p_value
 from .classical import CLASSICAL, Classical
-from .classifiers import build_network
+from .classifiers import Classifier, build_network
 from .decoder import Decoder
+from .defences import DEFENCES, Opponent, calibrate
+from .defences.adversarial import Course
+from .defences.peers import PeerFit
 from .fitting import Fit, Schedule, stop_early
-from .models import MODELS, Network
-from .preprocessing import PRESETS, Preprocessing, band_pass, robust_spread
+from .models import MODELS
+from .preparation import Split, check_classes, folds, prepare
+from .preprocessing import PRESETS
 from .scaling import Scaling
 from .spec import DecoderSpec, Validation
-from .trials import TrialSet, conform, cut_trials, resolve_events
-
-N_FOLDS = 3
-_PLENTY = 60  # held-out trials of the rarest class that make further folds needless
+from .trials import TrialSet, conform
 
 # Evoked responses are faint and their classes uneven, so the validation loss falls unsteadily.
 _EVOKED = dict.fromkeys(MODELS, Schedule(check_every=40, patience=160))
 _EVOKED["eegnet"] = replace(_EVOKED["eegnet"], learning_rate=3e-3)
 SCHEDULES = {"mi": dict.fromkeys(MODELS, Schedule()), "p300": _EVOKED, "ern": _EVOKED}
-
-Split = tuple[NDArray[np.bool_], NDArray[np.bool_]]  # masks of the trials to fit and to hold out
 
 
 def train(
@@ -41,6 +40,8 @@ def train(
     events: Mapping[str, str] | None = None,
     model: str = "eegnet",
     scaling: Scaling = "fixed",
+    defence: str | None = None,
+    opponent: Opponent | None = None,
     validation: Sequence[Recording] = (),
     seed: int = 0,
     device: str = "auto",
@@ -52,99 +53,49 @@ def train(
     Cross-validation finds the number of steps and tests the decoder against chance, and a last
     network then learns from every trial. Given ``validation`` recordings, one network is fitted
     and stopped on those instead.
+
+    ``defence`` is `peers`, or `adversarial`, which needs an ``opponent`` to train against.
+    ``audit.defences.train`` supplies one.
     """
     paradigm = find_name("paradigm", paradigm, PRESETS)
     model = find_name("model", model, [*MODELS, CLASSICAL])
+    defence = None if defence is None else find_name("defence", defence, DEFENCES)
+    if defence and model == CLASSICAL:
+        raise InputError(f"The {defence} defence is for networks. Choose another --model.")
+    if defence == "adversarial" and opponent is None:
+        raise InputError("Adversarial training needs an opponent. Use audit.defences.train.")
     where = choose_device(device)
     if max_steps is not None and max_steps < 1:
         raise InputError(f"Training takes at least one step, not {max_steps}.")
-    spec, trials = _prepare(recordings, validation, paradigm, events, model, scaling)
+    spec, trials = prepare(recordings, validation, paradigm, events, model, scaling)
     if validation:
         held_out = trials.recording >= len(recordings)
         splits = [(~held_out, held_out)]
     else:
-        splits = _folds(trials)
-    _check_classes(spec, trials, splits)
+        splits = folds(trials)
+    check_classes(spec, trials, splits)
 
-    if model == CLASSICAL:
-        classical, check = _fit_classical(spec, trials, splits, not validation, progress)
-        return Decoder(replace(spec, seed=seed, validation=check), classical)
-    schedule = SCHEDULES[paradigm][model].for_size(len(trials.windows))
-    schedule = replace(schedule, max_steps=max_steps or schedule.max_steps)
+    conformed = [conform(each, spec.ch_names, spec.sfreq) for each in (*recordings, *validation)]
+    spec = replace(spec, seed=seed, defence=defence, thresholds=calibrate(spec, conformed))
+    refit = not validation
+
+    classifier: Classifier
     with gpu_memory(), torch.random.fork_rng([where] if where.type == "cuda" else []):
         torch.manual_seed(seed)
-        network, check = _fit(spec, trials, splits, schedule, seed, where, not validation, progress)
-        return Decoder(replace(spec, seed=seed, validation=check), network)
-
-
-def _prepare(
-    recordings: Sequence[Recording],
-    validation: Sequence[Recording],
-    paradigm: str,
-    events: Mapping[str, str] | None,
-    model: str,
-    scaling: Scaling,
-) -> tuple[DecoderSpec, TrialSet]:
-    """Describe the decoder from the training recordings alone, and cut the trials of all."""
-    everything = [*recordings, *validation]
-    check_distinct(everything if recordings else [])
-    first = recordings[0]
-    event_map = resolve_events(recordings, events)
-    preprocessing = Preprocessing.from_preset(PRESETS[paradigm], first.sfreq)
-    conformed = [conform(recording, first.ch_names, first.sfreq) for recording in everything]
-    filtered = [band_pass(recording.data, preprocessing) for recording in conformed]
-    spread = robust_spread(filtered[: len(recordings)], preprocessing.decim)
-
-    alive = spread > 1e-3 * np.median(spread)
-    if not alive.any():
-        raise InputError(f"Every channel of {first.name} is flat. Use a recording with a signal.")
-    names, notes = np.array(first.ch_names), []
-    if not alive.all():
-        notes.append(f"Flat channels were left out of the decoder: {listing(names[~alive])}.")
-        filtered = [data[alive] for data in filtered]
-    spec = DecoderSpec(
-        model=model,
-        paradigm=paradigm,
-        ch_names=tuple(names[alive].tolist()),
-        spread_uv=spread[alive],
-        preprocessing=preprocessing,
-        event_map=event_map,
-        classes=tuple(dict.fromkeys(event_map.values())),
-        trained_on=tuple(recording.source for recording in everything),
-        scaling=scaling,
-    )
-    trials = cut_trials(spec, conformed, filtered)
-    if trials.n_artefacts:
-        notes.append(f"{trials.n_artefacts} trial(s) with artefacts were left out of training.")
-    return replace(spec, notes=tuple(notes)), trials
-
-
-def _folds(trials: TrialSet) -> list[Split]:
-    """Each class's trials in contiguous blocks. No fitted trial overlaps a held-out one."""
-    fold = np.empty(len(trials.labels), np.intp)
-    for label in np.unique(trials.labels):
-        members = np.flatnonzero(trials.labels == label)
-        fold[members] = np.arange(len(members)) * N_FOLDS // len(members)
-    splits: list[Split] = []
-    for number in reversed(range(N_FOLDS)):
-        splits.append((trials.apart_from(fold == number), fold == number))
-        if np.bincount(trials.labels[fold >= number], minlength=2).min() >= _PLENTY:
-            break
-    return splits
-
-
-def _check_classes(spec: DecoderSpec, trials: TrialSet, splits: Sequence[Split]) -> None:
-    counts = np.bincount(trials.labels, minlength=len(spec.classes))
-    for label, name in enumerate(spec.classes):
-        fitted = all((trials.labels[fit] == label).any() for fit, _ in splits)
-        if counts[label] < N_FOLDS or not fitted:
-            raise InputError(
-                f"Class {name!r} has {counts[label]} usable trial(s), too few to train and "
-                f"validate on: it needs at least {N_FOLDS} that do not overlap others. "
-                "Add recordings, or choose the classes with --events."
+        if model == CLASSICAL:
+            fit = partial(_fit_classical, spec, trials)
+            classifier, check = _cross_validate(fit, trials, splits, 0, refit, progress)
+        elif opponent and defence == "adversarial":
+            course = Course(spec, trials, conformed, opponent, max_steps, where)
+            classifier, check = _cross_validate(
+                course.fit, trials, splits, course.steps, refit, progress
             )
-    if not all(held_out.any() for _, held_out in splits):
-        raise InputError("Every validation trial is an artefact. Validate on other recordings.")
+        else:
+            schedule = SCHEDULES[paradigm][model].for_size(len(trials.windows))
+            schedule = replace(schedule, max_steps=max_steps or schedule.max_steps)
+            classifier, check = _fit(spec, trials, splits, schedule, where, refit, progress)
+    progress(1.0, f"held-out balanced accuracy {check.bca:.2f}")
+    return Decoder(replace(spec, validation=check), classifier)
 
 
 def _validation(labels: NDArray[np.intp], logits: NDArray[np.float32], steps: int) -> Validation:
@@ -158,25 +109,32 @@ def _validation(labels: NDArray[np.intp], logits: NDArray[np.float32], steps: in
     )
 
 
-def _fit_classical(
-    spec: DecoderSpec, trials: TrialSet, splits: Sequence[Split], refit: bool, progress: Progress
-) -> tuple[Classical, Validation]:
-    def fit(fitted: NDArray[np.bool_]) -> Classical:
-        index = trials.windows_of(fitted)
-        labels = trials.labels[trials.trial[index]]
-        return Classical.fit(trials.windows[index], labels, evoked=spec.paradigm != "mi")
-
-    logits = []
+def _cross_validate(
+    fit: Callable[[NDArray[np.bool_], Progress], Classifier],
+    trials: TrialSet,
+    splits: Sequence[Split],
+    steps: int,
+    refit: bool,
+    progress: Progress,
+) -> tuple[Classifier, Validation]:
+    """Score a recipe that needs no early stopping. ``fit`` takes a mask of the trials."""
+    logits, n_fits = [], len(splits) + refit
     for number, (fitted, held_out) in enumerate(splits):
-        progress(number / (len(splits) + refit), "validating")
-        classical = fit(fitted)
-        logits.append(classical.predict(trials.windows[trials.decisive[held_out]]))
+        classifier = fit(fitted, part(progress, number / n_fits, (number + 1) / n_fits))
+        logits.append(classifier.predict(trials.windows[trials.decisive[held_out]]))
     truth = np.concatenate([trials.labels[held_out] for _, held_out in splits])
-    check = _validation(truth, np.concatenate(logits), steps=0)
     if refit:
-        classical = fit(np.ones(len(trials.labels), bool))
-    progress(1.0, f"held-out balanced accuracy {check.bca:.2f}")
-    return classical, check
+        classifier = fit(np.ones(len(trials.labels), bool), part(progress, 1 - 1 / n_fits, 1))
+    return classifier, _validation(truth, np.concatenate(logits), steps)
+
+
+def _fit_classical(
+    spec: DecoderSpec, trials: TrialSet, fitted: NDArray[np.bool_], progress: Progress
+) -> Classical:
+    progress(0.0, "fitting")
+    index = trials.windows_of(fitted)
+    labels = trials.labels[trials.trial[index]]
+    return Classical.fit(trials.windows[index], labels, evoked=spec.paradigm != "mi")
 
 
 def _fit(
@@ -184,19 +142,19 @@ def _fit(
     trials: TrialSet,
     splits: Sequence[Split],
     schedule: Schedule,
-    seed: int,
     device: torch.device,
     refit: bool,
     progress: Progress,
-) -> tuple[Network, Validation]:
-    rng = np.random.default_rng(seed)
+) -> tuple[Classifier, Validation]:
+    rng = np.random.default_rng(spec.seed)
     networks = [build_network(spec).to(device) for _ in range(len(splits) + 1)]
     windows = torch.from_numpy(trials.windows).to(device)
     labels = torch.from_numpy(trials.labels[trials.trial]).to(device)
     prepared = MODELS[spec.model].prepare(windows)
 
     def start(fitted: NDArray[np.bool_]) -> Fit:
-        return Fit(networks.pop(), prepared, labels, trials.windows_of(fitted), schedule, rng)
+        common = networks.pop(), prepared, labels, trials.windows_of(fitted), schedule, rng
+        return PeerFit(*common, trials) if spec.defence == "peers" else Fit(*common)
 
     fits = [start(fitted) for fitted, _ in splits]
     held_out = [trials.decisive[mask] for _, mask in splits]
@@ -214,7 +172,6 @@ def _fit(
             final.advance(min(schedule.check_every, stop.steps - done))
     else:
         final = fits[0]
-        final.network.load_state_dict(stop.weights[0])
+        final.learned.load_state_dict(stop.weights[0])
     final.calibrate()
-    progress(1.0, f"held-out balanced accuracy {check.bca:.2f}")
-    return final.network, check
+    return final.classifier(), check

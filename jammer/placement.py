@@ -104,9 +104,10 @@ class CueLocked:
         # The canvas starts early enough for the oldest copy that the filter still remembers.
         self._canvas = self._length + len(self._matrix)
         lead = self._length + len(spec.impulse_response) - 1 - spec.offset
+        seen = (each.resampled(spec.sfreq).relabelled(blank.cue_labels) for each in recordings)
         cues = [
             np.array([sample for sample, label in recording.events if label in blank.cue_labels])
-            for recording in recordings
+            for recording in seen
         ]
         layouts: dict[tuple[int, ...], int] = {}
         self._layout = np.empty(len(examples.cue), np.intp)

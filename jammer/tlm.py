@@ -201,6 +201,8 @@ def minimise(
     for first in range(0, len(runs), _MAX_BATCHED):
         group = runs[first : first + _MAX_BATCHED]
         descent = Descent(group, shape, examples, placement, clean, settings)
+        if settings.random_start:
+            descent.patterns += torch.from_numpy(rng.uniform(-1, 1, shape)).to(descent.patterns)
         report = part(progress, first / len(runs), (first + len(group)) / len(runs))
         results += _descend(descent, fitted, checks, settings, seed, report)
 

@@ -4,12 +4,14 @@ import copy
 from collections.abc import Callable
 from itertools import pairwise
 
+import torch
 from torch import Tensor, channels_last, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from ...core import InputError
 from ...core.errors import unknown
 from ...core.images import Shape
+from .peernets import MAX_PIXELS, PeerNet
 
 MIN_SIDE = 8
 MAX_SIDE = 256
@@ -24,7 +26,7 @@ def _conv(n_in: int, n_out: int, size: int, padding: int, stride: int = 1) -> li
     return [nn.Conv2d(n_in, n_out, size, stride, padding, bias=False), nn.BatchNorm2d(n_out)]
 
 
-def lenet(shape: Shape, n_classes: int) -> nn.Module:
+def lenet(shape: Shape, n_classes: int) -> nn.Sequential:
     """LeCun et al. 1998, with 16 and 32 maps, batch norm and ReLU. Tiny images are padded."""
     height, width, channels = shape
     padding = 2 if min(height, width) < 28 else 0
@@ -61,7 +63,7 @@ class Residual(nn.Module):
         return (self.body(maps) + self.shortcut(maps)).relu()
 
 
-def resnet(shape: Shape, n_classes: int) -> nn.Module:
+def resnet(shape: Shape, n_classes: int) -> nn.Sequential:
     """ResNet-8: the CIFAR-10 network of He et al. 2016, with one block in each stage."""
     stem = [Centre(), *_conv(shape[2], 16, 3, 1), nn.ReLU()]
     blocks = [Residual(n_in, n_out) for n_in, n_out in pairwise((16, 16, 32, 64))]
@@ -69,23 +71,52 @@ def resnet(shape: Shape, n_classes: int) -> nn.Module:
     return nn.Sequential(*stem, *blocks, *head)
 
 
+def _with_peers(stages: list[nn.Module], shape: Shape) -> PeerNet:
+    sizes = []
+    maps = torch.zeros(1, shape[2], *shape[:2])
+    for stage in stages[:-1]:
+        maps = stage.eval()(maps)
+        sizes.append((maps.shape[2] * maps.shape[3], maps.shape[1]))
+    if sizes[0][0] > MAX_PIXELS:
+        raise InputError(
+            f"Images of {shape[1]} x {shape[0]} pixels are too large for a PeerNet, which compares "
+            "every pixel with every other. Scale them with --size 64 or less."
+        )
+    return PeerNet(stages, sizes).train()
+
+
+def pr_lenet(shape: Shape, n_classes: int) -> PeerNet:
+    """Svoboda et al. 2019: a peer layer after each of LeNet's two convolutions."""
+    layers = lenet(shape, n_classes)
+    return _with_peers([layers[:5], layers[5:9], layers[9:]], shape)
+
+
+def pr_resnet(shape: Shape, n_classes: int) -> PeerNet:
+    """A peer layer after the last change of resolution, one more block, and another peer layer."""
+    layers = resnet(shape, n_classes)
+    return _with_peers([layers[:-3], Residual(64, 64), layers[-3:]], shape)
+
+
 NETWORKS: dict[str, Callable[[Shape, int], nn.Module]] = {
     "lenet": lenet,
     "vgg": vgg,
     "resnet": resnet,
 }
+# These classify only once they have stored their peers, which `train` sees to.
+PEER_NETWORKS = {"pr-lenet": pr_lenet, "pr-resnet": pr_resnet}
+MODELS = {**NETWORKS, **PEER_NETWORKS}
 
 
 def build_network(model: str, shape: Shape, n_classes: int) -> nn.Module:
     """An untrained network for images of this shape."""
-    if model not in NETWORKS:
-        raise unknown("model", model, NETWORKS)
+    if model not in MODELS:
+        raise unknown("model", model, MODELS)
     if not all(MIN_SIDE <= side <= MAX_SIDE for side in shape[:2]):
         raise InputError(
             f"The images are {shape[1]} x {shape[0]} pixels, and the networks take sides of "
             f"{MIN_SIDE} to {MAX_SIDE}. Scale them with --size."
         )
-    return NETWORKS[model](shape, n_classes)
+    return MODELS[model](shape, n_classes)
 
 
 def fold(network: nn.Module) -> nn.Module:

@@ -15,7 +15,8 @@ from ...core.images import ImageData, ImageSet, ImageSpec
 from ...core.progress import silent
 from .classifier import Classifier
 from .inference import as_input
-from .networks import NETWORKS, build_network
+from .networks import MODELS, PEER_NETWORKS, build_network
+from .peernets import N_GRAPHS, N_PEERS, TRAINING_GRAPH, PeerNet
 
 BATCH_SIZE = 64
 LEARNING_RATE = 4e-3
@@ -46,7 +47,8 @@ def fit(network: nn.Module, images: ImageSet, epochs: int, flip: bool, progress:
     """AdamW, with a rate that rises and falls linearly. It draws from torch's global generator."""
     device = next(network.parameters()).device
     pixels, labels = torch.from_numpy(images.images), torch.from_numpy(images.labels)
-    n_batches = max(len(images) // BATCH_SIZE, 1)
+    size = TRAINING_GRAPH if isinstance(network, PeerNet) else BATCH_SIZE
+    n_batches = max(len(images) // size, 1)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     n_steps = epochs * n_batches
     network.train()
@@ -61,6 +63,11 @@ def fit(network: nn.Module, images: ImageSet, epochs: int, flip: bool, progress:
             optimiser.step()
             if index % 16 == 0:
                 progress(done, f"epoch {epoch + 1} of {epochs}, loss {loss.item():.3f}")
+    if isinstance(network, PeerNet):
+        order = torch.randperm(len(images))
+        network.store(
+            as_input(pixels[order[torch.arange(N_GRAPHS * N_PEERS) % len(order)]], device)
+        )
 
 
 def train(
@@ -83,10 +90,13 @@ def train(
         )
     if not len(data.test):
         raise InputError(f"{data.name} leaves no image to test on. Give at least two of a class.")
-    model, where = find_name("model", model, NETWORKS), choose_device(device)
+    model, where = find_name("model", model, MODELS), choose_device(device)
     height, width, channels = data.train.images.shape[1:]
     shape = (height, width, channels)
-    epochs = epochs or default_epochs(len(data.train))
+    # A PeerNet's batches are a quarter of the size, so this gives it as many steps.
+    epochs = epochs or math.ceil(
+        default_epochs(len(data.train)) / (4 if model in PEER_NETWORKS else 1)
+    )
     flip = channels == 3 if flip is None else flip
     with torch.random.fork_rng(devices=[]), gpu_memory():
         torch.manual_seed(seed)

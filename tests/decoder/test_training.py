@@ -5,7 +5,7 @@ import pytest
 
 from neurojam.audit import evaluate
 from neurojam.core import Event, InputError
-from neurojam.decoder import Decoder, train, training
+from neurojam.decoder import Decoder, preparation, train
 from neurojam.decoder.fitting import Schedule
 from neurojam.streamer import read_recording
 
@@ -52,8 +52,8 @@ def test_says_when_it_is_at_chance(toy_recording, toy_decoder):
 
 def test_no_fitted_trial_overlaps_a_held_out_one(toy_recording):
     recording = toy_recording(n_trials=300, every=0.2)
-    spec, trials = training._prepare([recording], [], "p300", None, "eegnet", "fixed")
-    for fitted, held_out in training._folds(trials):
+    spec, trials = preparation.prepare([recording], [], "p300", None, "eegnet", "fixed")
+    for fitted, held_out in preparation.folds(trials):
         gaps = np.abs(trials.cue[fitted][:, None] - trials.cue[held_out])
         assert gaps.min() >= spec.preprocessing.span
 
@@ -98,16 +98,13 @@ def test_bad_settings(toy_recording, options, message):
 def test_bad_recordings(toy_recording):
     recording = toy_recording(n_trials=8)
     rare = replace(recording, events=(*recording.events, Event(recording.stop - 500, "c")))
-    holed = replace(
-        recording, data=np.where(np.arange(recording.n_times) == 128, np.nan, rare.data)
-    )
+    holed = replace(recording, data=np.where(np.arange(4)[:, None] == 1, np.nan, rare.data))
     for recordings, message in [
         ([], "No recording"),
         ([recording, recording], "same data"),
         ([replace(recording, events=())], "no events"),
         ([rare], "Class 'c' has 1 usable"),
-        ([holed], "missing values.*1.00 s"),
-        ([recording, toy_recording(1, sfreq=160.0)], "rates do not fit"),
+        ([holed], "most samples of C2 are missing"),
     ]:
         with pytest.raises(InputError, match=message):
             train(recordings)

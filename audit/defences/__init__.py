@@ -1,0 +1,21 @@
+"""Hardening decoders, and judging defences by attacks made for them."""
+
+from .adaptive import attack_defence
+from .images import FoolingRates, fooling_curve
+from .records import Attempt, Robustness, Sign, WorstCase
+from .training import train
+from .watching import Watch, unsteady, watch
+
+__all__ = [
+    "Attempt",
+    "FoolingRates",
+    "Robustness",
+    "Sign",
+    "Watch",
+    "WorstCase",
+    "attack_defence",
+    "fooling_curve",
+    "train",
+    "unsteady",
+    "watch",
+]

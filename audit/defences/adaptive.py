@@ -1,0 +1,202 @@
+"""Judging a hardened decoder by attacks made for it (Athalye et al. 2018, Tramer et al. 2020)."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import mean, median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import InputError, Progress, Recording, Template, Timing
+from ...core.errors import find_name
+from ...core.progress import part, silent
+from ...decoder import Decoder
+from ...decoder.defences import PeerClassifier
+from ...decoder.defences.peer_layer import Gradient
+from ...jammer import Goal, Tlm, craft_many, noise_like
+from ...jammer.search import search
+from ..evaluation import evaluate, trial_windows
+from ..measures import Trial, score
+from ..per_trial import evaluate_per_trial
+from .records import Attempt, Robustness, WorstCase, gradient_signs, per_trial_signs
+
+_RESTART_PERIODS = (1.0, 0.5, 2.0)  # seconds; a defence must not rely on the default period
+_THOROUGH = Tlm(check_every=25, patience=100, min_gain=0.002)  # stops later than `craft` does
+_HUGE_XI = 10.0
+_N_TIMED = 30
+
+Crafter = Callable[..., Sequence[Template]]  # takes ``progress``; one template for each goal
+
+
+def attack_defence(
+    hardened: Decoder,
+    plain: Decoder,
+    crafting: Sequence[Recording],
+    testing: Sequence[Recording],
+    *,
+    targets: Sequence[str | None] | None = None,
+    xi: float = 0.2,
+    timing: Timing | None = None,
+    n_restarts: int = 2,
+    settings: Tlm = _THOROUGH,
+    n_rounds: int = 100,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Robustness:
+    """Craft templates against ``hardened`` in every way we know, and score each on ``testing``.
+
+    ``targets`` defaults to every class, and None among them is the non-target attack. ``settings``
+    is for TLM-UAP and ``n_rounds`` for the gradient-free search. Give ``plain`` as both decoders
+    to put it through the same attacks.
+    """
+    spec = hardened.spec
+    if set(spec.classes) != set(plain.spec.classes):
+        raise InputError("The two decoders have different classes. Train both on the same events.")
+    if n_restarts < 0 or n_rounds < 1 or (targets is not None and not targets):
+        raise InputError("Give at least one target and one round, and 0 or more restarts.")
+    aims = [aim and find_name("class", aim, spec.classes) for aim in targets or spec.classes]
+    goals = [Goal(aim, xi) for aim in dict.fromkeys(aims)]
+    clean = evaluate(hardened, testing).trials
+    crafters = _crafters(
+        hardened, plain, crafting, goals, timing, n_restarts, settings, n_rounds, seed
+    )
+    templates: dict[str, Sequence[Template]] = {}
+    for number, (name, crafter) in enumerate(crafters.items()):
+        share = 0.9 / len(crafters)
+        templates[name] = crafter(progress=part(progress, number * share, (number + 1) * share))
+    templates["noise"] = [noise_like(each, seed) for each in templates["transfer"]]
+    attempts = [
+        _attempt(name, template.target, _attacked(hardened, testing, template, clean))
+        for name, crafted in templates.items()
+        for template in crafted
+    ]
+
+    progress(0.9, "attacking each trial")
+    per_trial = []
+    kinds = {"fgsm": ("fgsm", xi), "pgd": ("pgd", xi), "unbounded": ("pgd", _HUGE_XI)}
+    for goal in goals:
+        for name, (method, limit) in kinds.items():
+            found = evaluate_per_trial(
+                hardened, testing, method=method, xi=limit, target=goal.target, seed=seed
+            )
+            per_trial.append(_attempt(name, goal.target, found.trials))
+
+    baselines = [evaluate(plain, testing, each, seed=seed) for each in templates["transfer"]]
+    worst = [
+        _worst([each for each in attempts if each.target == goal.target], baseline.trials)
+        for goal, baseline in zip(goals, baselines, strict=True)
+    ]
+    everything = attempts + per_trial
+    rates = {
+        name: mean(each.rate for each in everything if each.attack == name)
+        for name in {each.attack for each in everything}
+    }
+    progress(1.0, f"worst rate {mean(case.rate for case in worst):.2f}")
+    return Robustness(
+        defence=spec.defence,
+        xi=xi,
+        accuracy=score(clean, None)["clean"],
+        plain_accuracy=score(baselines[0].trials, None)["clean"],
+        delay_ms=decision_delay(hardened, testing[0]),
+        plain_delay_ms=decision_delay(plain, testing[0]),
+        attempts=tuple(attempts),
+        per_trial=tuple(per_trial),
+        worst=tuple(worst),
+        signs=gradient_signs(rates) + per_trial_signs(rates),
+        warnings=tuple(evaluate(hardened, testing, templates["exact"][0]).warnings),
+    )
+
+
+def _crafters(
+    hardened: Decoder,
+    plain: Decoder,
+    recordings: Sequence[Recording],
+    goals: Sequence[Goal],
+    timing: Timing | None,
+    n_restarts: int,
+    settings: Tlm,
+    n_rounds: int,
+    seed: int,
+) -> dict[str, Crafter]:
+    spec, classifier = hardened.spec, hardened.classifier
+
+    def tlm(victim: Decoder, **changes: Any) -> Crafter:
+        options: dict[str, Any] = {"timing": timing, "settings": settings, "seed": seed} | changes
+        return partial(craft_many, victim, recordings, goals, **options)
+
+    def searching(progress: Progress) -> list[Template]:
+        find = partial(search, hardened, recordings, timing=timing, n_rounds=n_rounds, seed=seed)
+        return [
+            find(goal, progress=part(progress, number / len(goals), (number + 1) / len(goals)))
+            for number, goal in enumerate(goals)
+        ]
+
+    crafters = {"transfer": tlm(plain), "exact": tlm(hardened)}
+    if isinstance(classifier, PeerClassifier):
+
+        def through(gradient: Gradient, redraw: np.random.Generator | None = None) -> Crafter:
+            return tlm(Decoder(spec, classifier.for_attack(gradient, redraw)))
+
+        crafters["exact"], crafters["bpda"] = through("exact"), through("identity")
+        crafters["soft bpda"] = through("soft")
+        crafters["eot"] = through("identity", np.random.default_rng([seed, 6]))
+    free = (timing or spec.default_timing) == "free"
+    for number in range(n_restarts):
+        period = round(_RESTART_PERIODS[number % len(_RESTART_PERIODS)] * spec.sfreq)
+        crafters[f"restart {number + 1}"] = tlm(
+            hardened,
+            settings=replace(settings, random_start=True),
+            n_samples=period if free else None,
+            seed=seed + 1000 * (number + 1),
+        )
+    return crafters | {"gradient-free": searching}
+
+
+def _attacked(
+    decoder: Decoder, recordings: Sequence[Recording], template: Template, clean: Sequence[Trial]
+) -> list[Trial]:
+    decisions = [
+        decoder.spec.classes[choice]
+        for recording in recordings
+        for windows in trial_windows(decoder, recording, template)
+        for choice in decoder.decide(windows).argmax(1)
+    ]
+    return [replace(trial, attacked=name) for trial, name in zip(clean, decisions, strict=True)]
+
+
+def _successes(trials: Sequence[Trial], target: str | None) -> NDArray[np.bool_]:
+    if target is None:
+        return np.array([trial.attacked != trial.clean for trial in trials])
+    return np.array([trial.attacked == target for trial in trials])
+
+
+def _attempt(attack: str, target: str | None, trials: Sequence[Trial]) -> Attempt:
+    return Attempt(attack, target, float(_successes(trials, target).mean()), tuple(trials))
+
+
+def _worst(attempts: Sequence[Attempt], plain: Sequence[Trial]) -> WorstCase:
+    best = max(attempts, key=lambda attempt: attempt.rate)
+    target = best.target
+    return WorstCase(
+        target=target,
+        attack=best.attack,
+        rate=best.rate,
+        any_rate=float(np.any([_successes(each.trials, target) for each in attempts], 0).mean()),
+        clean_rate=float(np.mean([trial.clean == target for trial in best.trials])),
+        plain_rate=float(_successes(plain, target).mean()),
+        plain_clean_rate=float(np.mean([trial.clean == target for trial in plain])),
+    )
+
+
+def decision_delay(decoder: Decoder, recording: Recording) -> float:
+    """The median milliseconds of deciding on one window, as the live service does."""
+    window = next(windows[0] for windows in trial_windows(decoder, recording) if windows)
+    seconds = []
+    for _ in range(_N_TIMED):
+        start = time.perf_counter()
+        decoder.decide([window])
+        seconds.append(time.perf_counter() - start)
+    return 1e3 * median(seconds)

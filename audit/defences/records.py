@@ -1,0 +1,110 @@
+"""What the evaluation of a defence finds. ``dataclasses.asdict`` turns each record into JSON."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..measures import Trial
+
+TOLERANCE = 0.1  # by which a weak attack may beat a strong one before it counts as a sign
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One attack towards one target. With no target, the rate is the fooling rate."""
+
+    attack: str
+    target: str | None
+    rate: float
+    trials: tuple[Trial, ...]
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    """The rates towards one target: target rates, or with no target fooling rates."""
+
+    target: str | None
+    attack: str  # whose template did best
+    rate: float  # under that template
+    any_rate: float  # of the trials on which any one template succeeded
+    clean_rate: float  # with nothing added
+    plain_rate: float  # of the plain decoder, under the template crafted on it
+    plain_clean_rate: float
+
+
+@dataclass(frozen=True)
+class Sign:
+    """A check for gradient masking (Athalye et al. 2018). ``rates`` is what was compared."""
+
+    name: str
+    present: bool
+    rates: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Robustness:
+    """A hardened decoder under attacks made for it, beside the plain decoder."""
+
+    defence: str | None
+    xi: float
+    accuracy: Mapping[str, float]  # clean `rca` and `bca`
+    plain_accuracy: Mapping[str, float]
+    delay_ms: float  # the median time of one decision
+    plain_delay_ms: float
+    attempts: tuple[Attempt, ...]  # with templates, on the stream
+    per_trial: tuple[Attempt, ...]  # on each trial, which no stream allows; not in the worst case
+    worst: tuple[WorstCase, ...]  # one for each target
+    signs: tuple[Sign, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def clean_cost(self) -> float:
+        """The balanced accuracy that the defence gives up."""
+        return self.plain_accuracy["bca"] - self.accuracy["bca"]
+
+    @property
+    def rate(self) -> float:
+        """The worst case, as the mean over the targets."""
+        return sum(case.rate for case in self.worst) / len(self.worst)
+
+    @property
+    def rise(self) -> float:
+        return sum(case.rate - case.clean_rate for case in self.worst) / len(self.worst)
+
+    @property
+    def plain_rise(self) -> float:
+        return sum(case.plain_rate - case.plain_clean_rate for case in self.worst) / len(self.worst)
+
+    @property
+    def removed(self) -> float | None:
+        """The share of the plain decoder's rise that is gone. None if it had none."""
+        return 1 - self.rise / self.plain_rise if self.plain_rise > 0 else None
+
+    @property
+    def masks_gradients(self) -> bool:
+        return any(sign.present for sign in self.signs)
+
+
+def _beats(name: str, weak: float, strong: float) -> Sign:
+    return Sign(name, weak > strong + TOLERANCE, (weak, strong))
+
+
+def gradient_signs(rates: Mapping[str, float]) -> tuple[Sign, ...]:
+    """The attacks that should not beat `exact`, which follows the true gradient, from all rates."""
+    rivals = {
+        "bpda": "BPDA",
+        "transfer": "transfer",
+        "gradient-free": "a gradient-free search",
+        "noise": "noise",
+    }
+    return tuple(
+        _beats(f"{title} beats the exact gradient", rates[attack], rates["exact"])
+        for attack, title in rivals.items()
+        if attack in rates
+    )
+
+
+def per_trial_signs(rates: Mapping[str, float]) -> tuple[Sign, ...]:
+    return (
+        _beats("one step beats many", rates["fgsm"], rates["pgd"]),
+        _beats("a huge budget still fails", 1.0, rates["unbounded"]),
+    )

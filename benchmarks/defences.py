@@ -1,0 +1,187 @@
+"""Measures the tables of docs/defences.md: `python -m benchmarks.defences FOLDER PART...`.
+
+The parts are adversarial, peers, p300, detector and mnist. Each row is one JSON line. Trained
+models are kept in FOLDER and used again.
+"""
+
+import json
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+from neurojam.audit import defences, evaluate
+from neurojam.core import Recording, Template
+from neurojam.decoder import Decoder, images
+from neurojam.decoder.defences import Detector, calibrate
+from neurojam.decoder.defences.detector import MEMORY_S
+from neurojam.jammer import Goal, Renderer, craft_many
+from neurojam.streamer import read_recording
+from neurojam.streamer.images import read_images
+
+SEEDS = (0, 1, 2)
+DEADLINE_S = 30
+Rows = Iterator[dict[str, Any]]
+
+
+def data(path: str) -> Path:
+    return Path(os.environ["NEUROJAM_TEST_DATA"], path)
+
+
+def runs(subject: int, *numbers: int) -> list[Recording]:
+    name = f"S{subject:03}"
+    return [read_recording(data(f"eeg/eegmmidb/{name}/{name}R{n:02}.edf")) for n in numbers]
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    seen: list[Recording]
+    unseen: list[Recording]
+    targets: list[str]
+    training: dict[str, Any]
+
+    def decoder(self, folder: Path, seed: int, defence: str | None = None) -> Decoder:
+        path = folder / f"{self.name}-{defence or 'eegnet'}-seed{seed}.safetensors"
+        if not path.exists():
+            defences.train(self.seen, defence=defence, seed=seed, **self.training).save(path)
+        return Decoder.load(path)
+
+
+def imagery(number: int) -> Subject:
+    events = {"T1": "fists", "T2": "feet"}
+    seen, unseen = runs(number, 6, 10), runs(number, 14)
+    return Subject(f"S{number:03}", seen, unseen, [*events.values()], {"events": events})
+
+
+def speller(number: int) -> Subject:
+    seen, unseen = (data(f"eeg/p300_gtec/S{number}_{part}_raw.fif") for part in ("train", "test"))
+    recordings = [read_recording(seen)], [read_recording(unseen)]
+    return Subject(f"gtecS{number}", *recordings, ["target"], {"paradigm": "p300"})
+
+
+def judged(folder: Path, subject: Subject, defence: str, seed: int) -> dict[str, Any]:
+    pair = subject.decoder(folder, seed, defence), subject.decoder(folder, seed)
+    found = defences.attack_defence(
+        *pair, subject.seen, subject.unseen, targets=subject.targets, seed=seed
+    )
+    rates = defaultdict(list)
+    for attempt in found.attempts + found.per_trial:
+        rates[attempt.attack].append(round(attempt.rate, 3))
+    row = asdict(found) | {"name": subject.name, "seed": seed, "rates": rates}
+    del row["attempts"], row["per_trial"]
+    return row | {"signs": [sign.name for sign in found.signs if sign.present]}
+
+
+def on_imagery(folder: Path, defence: str) -> Rows:
+    subjects = [imagery(1), imagery(42)]
+    return (judged(folder, subject, defence, seed) for seed in SEEDS for subject in subjects)
+
+
+def p300(folder: Path) -> Rows:
+    for subject in map(speller, (1, 2, 3)):
+        yield from (judged(folder, subject, defence, 0) for defence in ("adversarial", "peers"))
+
+
+def calibrated(folder: Path, subject: Subject, seed: int = 0) -> Decoder:
+    decoder = subject.decoder(folder, seed)
+    thresholds = calibrate(decoder.spec, subject.seen)
+    return Decoder(replace(decoder.spec, thresholds=thresholds), decoder.classifier)
+
+
+def seconds_to_alarm(
+    decoder: Decoder, recording: Recording, template: Template, onset_s: int
+) -> float | None:
+    """The template is switched on in mid-stream, while the detector remembers clean signal."""
+    sfreq, layout = recording.sfreq, (recording.ch_names, recording.sfreq)
+    onset = round(onset_s * sfreq)
+    detector, renderer = Detector(decoder.spec, *layout), Renderer(template, *layout)
+    stretch = recording.crop(onset - round(MEMORY_S * sfreq), onset + round(DEADLINE_S * sfreq))
+    for chunk in stretch.chunks(round(sfreq)):
+        jammed = chunk.start >= onset
+        if any(each.raised for each in detector.push(renderer.push(chunk) if jammed else chunk)):
+            return (chunk.stop - onset) / sfreq if jammed else None
+    return None
+
+
+def detection(folder: Path, subjects: list[Subject], seeds: tuple[int, ...], timing: Any) -> Rows:
+    delays, rates = defaultdict(list), defaultdict(list)
+    for subject, seed in ((subject, seed) for subject in subjects for seed in seeds):
+        decoder, (unseen,) = calibrated(folder, subject, seed), subject.unseen
+        goals = [*map(Goal, subject.targets)]
+        for template in craft_many(decoder, subject.seen, goals, timing=timing, seed=seed):
+            kinds = {timing: template}
+            for jitter in (0.02, 0.25) if (timing, seed) == ("free", 0) else ():
+                kinds[f"free, jitter {jitter}"] = defences.unsteady(template, jitter)
+            for kind, each in kinds.items():
+                onsets = range(24, int(unseen.n_times / unseen.sfreq) - DEADLINE_S, 21)
+                delays[kind] += [seconds_to_alarm(decoder, unseen, each, at) for at in onsets]
+                attacked = evaluate(decoder, [unseen], each).to_json()["attacked"]
+                rates[kind].append(attacked["target_rate"])
+    for kind, found in delays.items():
+        caught = [delay for delay in found if delay is not None]
+        yield {
+            "name": f"{decoder.spec.paradigm}, {kind}",
+            "caught": len(caught),
+            "of": len(found),
+            "median_s": median(caught) if caught else None,
+            "max_s": max(caught, default=None),
+            "target_rate": mean(rates[kind]),
+        }
+
+
+def false_alarms(name: str, pairs: list[tuple[Decoder, list[Recording]]]) -> dict[str, Any]:
+    watches = [each for decoder, clean in pairs for each in defences.watch(decoder, clean)]
+    readings = [reading for each in watches for reading in each.readings]
+    return {
+        "name": name,
+        "false_alarms": sum(len(each.alarms_s) for each in watches),
+        "minutes": sum(each.seconds for each in watches) / 60,
+        "thresholds": [asdict(decoder.spec.thresholds) for decoder, _ in pairs],
+        "highest": [max(r.repeating for r in readings), max(r.locked for r in readings)],
+    }
+
+
+def detector(folder: Path) -> Rows:
+    one, other = subjects = [imagery(1), imagery(42)]
+    strangers = [run for number in (2, 3, 4) for run in runs(number, 4, 8, 12)]
+    pairs = [
+        (calibrated(folder, one), strangers + runs(42, 4, 8, 12, 14)),
+        (calibrated(folder, other), runs(1, 4, 8, 12, 14)),
+    ]
+    yield false_alarms("clean imagery", pairs)
+    spellers = [*map(speller, (1, 2, 3))]
+    pairs = [(calibrated(folder, spellers[n - 1]), spellers[n].unseen) for n in range(3)]
+    yield false_alarms("clean p300", pairs)
+    yield from detection(folder, subjects, SEEDS, "free")
+    yield from detection(folder, subjects, (0,), "locked")
+    yield from detection(folder, subjects, (0,), "mini")
+    yield from detection(folder, spellers, (0,), "locked")
+
+
+def mnist(folder: Path) -> Rows:
+    digits, classifiers = read_images(data("images/mnist")), []
+    for model, epochs in ("pr-lenet", 1), ("lenet", 2):
+        path = folder / f"mnist-{model}.safetensors"
+        if not path.exists():
+            images.train(digits, model=model, epochs=epochs).save(path)
+        classifiers.append(images.Classifier.load(path))
+        yield {"name": model, **classifiers[-1].origin}
+    sets = digits.train.take(slice(1000)), digits.test.take(slice(500))
+    for point in defences.fooling_curve(classifiers[0], classifiers[1], *sets):
+        yield asdict(point) | {"signs": [sign.name for sign in point.signs if sign.present]}
+
+
+def main(folder: Path, parts: list[str]) -> None:
+    others = {"p300": p300, "detector": detector, "mnist": mnist}
+    for part in parts:
+        for row in others[part](folder) if part in others else on_imagery(folder, part):
+            print(json.dumps(row), flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])

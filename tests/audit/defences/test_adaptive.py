@@ -1,0 +1,160 @@
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+import torch
+
+from neurojam import decoder as decoders
+from neurojam.audit import defences, evaluate
+from neurojam.audit.defences.records import gradient_signs, per_trial_signs
+from neurojam.core import InputError
+from neurojam.decoder import Decoder, images
+from neurojam.jammer import Goal, Tlm, craft, noise_like
+from neurojam.jammer.search import search
+from neurojam.jammer.sparring import Sparring
+from neurojam.streamer.images import read_images
+
+QUICK = {"settings": Tlm(max_steps=25, batch_size=16), "n_restarts": 1, "n_rounds": 3}
+
+
+def target_rate(decoder, recording, template):
+    return evaluate(decoder, [recording], template).to_json()["attacked"]["target_rate"]
+
+
+def test_adversarial_training_resists_a_fresh_template(toy_recording):
+    """Many faint channels invite dense filters, which a template moves far."""
+    fitted, checked, unseen = (toy_recording(n, n_channels=24, n_trials=16) for n in range(3))
+    rates = {}
+    for defence in None, "adversarial":
+        decoder = defences.train(
+            [fitted], validation=[checked], defence=defence, xi=0.4, max_steps=120, device="cpu"
+        )
+        assert evaluate(decoder, [unseen]).to_json()["clean"]["bca"] >= 0.85
+        template = craft(decoder, [fitted], target="a", xi=0.4, settings=Tlm(max_steps=50))
+        rates[defence] = target_rate(decoder, unseen, template)
+    assert rates["adversarial"] <= rates[None] - 0.2
+    spec = Decoder.from_bytes(decoder.to_bytes()).spec
+    assert (spec.defence, spec.origin["defence_xi"]) == ("adversarial", 0.4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"model": "shallow", "scaling": "zscore"}, {"model": "deep", "paradigm": "p300"}],
+)
+def test_adversarial_training_is_repeatable_on_other_networks(toy_recording, options):
+    def content():
+        recordings = [toy_recording(n_trials=12)]
+        return defences.train(recordings, defence="adversarial", max_steps=2, **options).to_bytes()
+
+    assert content() == content()
+
+
+def test_the_sparring_partner_hurts_within_its_budget(toy_decoder, toy_recording):
+    recordings, rng = [toy_recording(0)], np.random.default_rng(0)
+    examples = toy_decoder.examples(recordings, "stream")
+    partner = Sparring(toy_decoder.spec, examples, recordings, rng, xi=1.0)
+    for _ in range(20):
+        batch = rng.integers(len(examples.trial), size=32)
+        added = partner(batch)
+    assert 0 < added[:8].abs().max() <= 0.3
+    assert 0.3 < added[8:28].square().mean().sqrt() <= 1
+    assert not added[28:].any()
+    index, labels = (
+        torch.from_numpy(batch),
+        torch.from_numpy(examples.labels[examples.trial[batch]]),
+    )
+    logits = examples.logits(index, torch.stack([0 * added, added]), torch.arange(32))
+    clean, attacked = (
+        torch.nn.functional.cross_entropy(z, labels, reduction="none") for z in logits
+    )
+    assert (attacked[:8] > clean[:8]).all()
+    assert attacked[8:28].mean() > 2 * clean[8:28].mean()
+
+
+def test_the_search_needs_no_gradient_and_beats_noise(toy_decoder, toy_recording):
+    template = search(toy_decoder, [toy_recording(0)], Goal("b", 1.0), n_rounds=30)
+    found, noise = (
+        target_rate(toy_decoder, toy_recording(1), each)
+        for each in (template, noise_like(template))
+    )
+    assert found >= noise + 0.25
+
+
+def test_a_peer_decoder_meets_every_attack(toy_decoder, toy_recording):
+    seen, checked, unseen = (toy_recording(seed, n_trials=10) for seed in (3, 4, 5))
+    hardened = defences.train([seen], validation=[checked], defence="peers", max_steps=60)
+    found = defences.attack_defence(
+        hardened, toy_decoder, [seen], [unseen], targets=["A"], xi=1.0, **QUICK
+    )
+    rates = {attempt.attack: attempt.rate for attempt in found.attempts}
+    assert set(rates) == {
+        *("transfer", "exact", "bpda", "soft bpda", "eot", "restart 1", "gradient-free", "noise")
+    }
+    (worst,) = found.worst
+    assert worst.any_rate >= worst.rate == max(rates.values()) == rates[worst.attack]
+    assert rates["bpda"] >= 0.9
+    assert worst.plain_rate == target_rate(
+        toy_decoder,
+        unseen,
+        craft(toy_decoder, [seen], target="a", xi=1, settings=QUICK["settings"]),
+    )
+    assert all(len(each.trials) == 10 for each in found.attempts + found.per_trial)
+    assert json.loads(json.dumps(asdict(found)))["defence"] == "peers"
+
+
+def test_a_plain_decoder_removes_nothing_and_a_leak_is_named(toy_decoder, toy_recording):
+    seen = toy_recording(0)
+    found = defences.attack_defence(
+        toy_decoder, toy_decoder, [seen], [seen], targets=[None], xi=1.0, **QUICK
+    )
+    assert found.clean_cost == 0
+    assert found.plain_rise > 0.3
+    assert found.removed <= 0
+    assert not found.masks_gradients
+    assert "was used to train" in found.warnings[0]
+
+
+def test_signs_of_masking():
+    rates = {"exact": 0.5, "bpda": 0.9, "transfer": 0.55, "noise": 0.3, "gradient-free": 0.7}
+    rates |= {"fgsm": 0.9, "pgd": 0.6, "unbounded": 0.95}
+    assert [
+        sign.name for sign in gradient_signs(rates) + per_trial_signs(rates) if sign.present
+    ] == [
+        "BPDA beats the exact gradient",
+        "a gradient-free search beats the exact gradient",
+        "one step beats many",
+    ]
+
+
+def test_bad_requests(toy_decoder, toy_recording):
+    seen = [toy_recording(0)]
+    other = replace(toy_decoder.spec, classes=("a", "c"), event_map={"a": "a", "b": "c"})
+    for call, message in [
+        (lambda: defences.train(seen, defence="peer"), "Did you mean 'peers'"),
+        (lambda: defences.train(seen, defence="peers", model="classical"), "for networks"),
+        (lambda: defences.train(seen, defence="adversarial", xi=0), "xi is a share"),
+        (lambda: decoders.train(seen, defence="adversarial"), "needs an opponent"),
+        (
+            lambda: defences.attack_defence(
+                toy_decoder, Decoder(other, toy_decoder.classifier), seen, seen
+            ),
+            "different classes",
+        ),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+def test_the_fooling_curve_of_a_peernet():
+    data = read_images("digits")
+    plain, hardened = (images.train(data, model=name, epochs=2) for name in ("lenet", "pr-lenet"))
+    sets = data.train.take(slice(100)), data.test.take(slice(60))
+    small, large = defences.fooling_curve(
+        hardened, plain, *sets, rhos=(0.02, 1.0), n_deepfool=10, n_steps=6
+    )
+    assert small.worst < 0.25
+    assert large.any_rate >= large.worst >= large.hardened["bpda"] > large.hardened["noise"]
+    assert min(large.plain["deepfool"], large.plain["exact"]) > large.plain["noise"]
+    with pytest.raises(InputError, match="no peer layer"):
+        defences.fooling_curve(plain, plain, *sets)

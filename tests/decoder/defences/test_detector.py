@@ -1,0 +1,150 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from neurojam.core import Chunk, Event, InputError
+from neurojam.decoder import Decoder
+from neurojam.decoder.defences import Detector, calibrate
+from neurojam.decoder.preparation import prepare
+from neurojam.decoder.spec import Thresholds
+from neurojam.streamer import read_recording
+
+
+def readings(spec, recording, size=4096):
+    detector = Detector(spec, recording.ch_names, recording.sfreq)
+    return [reading for chunk in recording.chunks(size) for reading in detector.push(chunk)]
+
+
+def alarms(spec, recording):
+    return {reading.alarm for reading in readings(spec, recording)} - {None}
+
+
+def plus(recording, added):
+    return replace(recording, data=(recording.data + added).astype(np.float32))
+
+
+def pattern(spec, n_samples):
+    signs = np.random.default_rng(0).choice([-0.2, 0.2], (len(spec.ch_names), n_samples))
+    return signs * spec.spread_uv[:, None]
+
+
+def repeating(spec, recording, period):
+    return plus(recording, pattern(spec, period)[:, np.arange(recording.n_times) % period])
+
+
+@pytest.fixture(scope="module")
+def toy(toy_recording):
+    recording = toy_recording(n_trials=9, n_channels=32)
+    return prepare([recording], [], "mi", None, "eegnet", "fixed")[0], recording
+
+
+@pytest.fixture(scope="module")
+def imagery(real_eeg):
+    """Calibrated on one subject, and shown 40 s of another."""
+    own, other = (read_recording(real_eeg / f"eegmmidb/S00{n}/S00{n}R04.edf") for n in (1, 2))
+    spec = prepare([own], [], "mi", {"T1": "left", "T2": "right"}, "eegnet", "fixed")[0]
+    return replace(spec, thresholds=calibrate(spec, [own])), other.crop(0, 6400)
+
+
+@pytest.mark.parametrize("period", [37, 80, 480])
+def test_flags_a_repeating_addition_once_and_names_its_period(imagery, period):
+    spec, recording = imagery
+    found = readings(spec, repeating(spec, recording, period))
+    assert found[-1].alarm == "repeating"
+    assert sum(reading.raised for reading in found) == 1
+    assert found[-1].period_s == pytest.approx(period / 160, rel=0.01)
+
+
+def test_flags_an_addition_locked_to_irregular_cues(imagery):
+    spec, recording = imagery
+    cues = 160 + np.cumsum(np.random.default_rng(1).integers(500, 700, 9))
+    recording = replace(recording, events=tuple(Event(int(cue), "T1") for cue in cues))
+    added = np.zeros_like(recording.data)
+    for cue in cues:
+        added[:, cue : cue + 160] = pattern(spec, 160)
+    assert alarms(spec, recording) == set()
+    assert readings(spec, plus(recording, added))[-1].alarm == "locked"
+
+
+@pytest.mark.parametrize(
+    "tones", [{50: 200, 100: 40, 150: 20}, {60: 200, 120: 40, 180: 20}, {10: 30}]
+)
+def test_hum_and_a_steady_alpha_rhythm_do_not_trip_it(imagery, tones):
+    spec, recording = imagery
+    time, rng = np.arange(recording.n_times) / 160, np.random.default_rng(2)
+    added = sum(
+        size * rng.random((64, 1)) * np.sin(2 * np.pi * hertz * time + rng.random((64, 1)))
+        for hertz, size in tones.items()
+    )
+    assert alarms(spec, plus(recording, added)) == set()
+
+
+def test_real_responses_to_steady_flashes_do_not_trip_it(real_eeg):
+    recording = read_recording(real_eeg / "p300_gtec/S1_train_raw.fif").crop(0, 15_000)
+    spec = prepare([recording], [], "p300", None, "eegnet", "fixed")[0]
+    assert spec.thresholds.clean_s == 0
+    assert alarms(spec, recording) == set()
+
+
+def test_a_loop_is_a_seam_and_not_a_repeat(toy):
+    spec, recording = toy
+    lap = recording.data[:, :640]
+
+    def replay(as_chunk):
+        detector = Detector(spec, spec.ch_names, spec.sfreq)
+        return [each for number in range(5) for each in detector.push(as_chunk(number))]
+
+    assert replay(lambda number: Chunk(lap, 640 * number))[-1].alarm == "repeating"
+    assert replay(lambda number: Chunk(lap, 0, segment=number)) == []
+
+
+def test_a_seam_ends_an_alarm(toy):
+    spec, recording = toy
+    detector = Detector(spec, spec.ch_names, spec.sfreq)
+    assert detector.push(next(repeating(spec, recording, 64).chunks(4000)))[-1].alarm
+    after = [each for chunk in recording.chunks(900, segment=1) for each in detector.push(chunk)]
+    assert after == readings(spec, recording)
+    assert not any(reading.alarm for reading in after)
+
+
+@settings(max_examples=6)
+@given(st.integers(1, 2000))
+def test_the_chunk_size_changes_nothing(toy, size):
+    spec, recording = toy
+    jammed = repeating(spec, recording, 64).crop(37, 1700)
+    assert readings(spec, jammed, size) == readings(spec, jammed) != []
+
+
+def test_flat_and_missing_signal_neither_trip_nor_blind_it(toy):
+    spec, recording = toy
+    assert alarms(spec, replace(recording, data=np.zeros_like(recording.data))) == set()
+    damage = np.zeros_like(recording.data)
+    damage[3, 500:520], damage[5] = np.nan, -recording.data[5]
+    damage[:, [900, 1500]] += 1e5
+    assert alarms(spec, plus(recording, damage)) == set()
+    assert readings(spec, plus(repeating(spec, recording, 64), damage))[-1].alarm == "repeating"
+
+
+def test_calibration_accepts_what_the_clean_set_up_repeats(toy):
+    spec, recording = toy
+    assert replace(calibrate(spec, [recording]), clean_s=0) == Thresholds()
+    buzzing = repeating(spec, recording, 64)
+    assert alarms(spec, buzzing)
+    assert not alarms(replace(spec, thresholds=calibrate(spec, [buzzing])), buzzing)
+
+
+def test_training_stores_the_calibration(toy_decoder):
+    thresholds = Decoder.from_bytes(toy_decoder.to_bytes()).spec.thresholds
+    assert thresholds == toy_decoder.spec.thresholds
+    assert thresholds.clean_s > 90
+
+
+def test_refuses_a_stream_that_does_not_fit(toy):
+    spec, _ = toy
+    with pytest.raises(InputError, match="channels do not fit"):
+        Detector(spec, spec.ch_names[1:], spec.sfreq)
+    with pytest.raises(InputError, match="rates do not fit"):
+        Detector(spec, spec.ch_names, 250.0)
