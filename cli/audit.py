@@ -72,6 +72,8 @@ def audit(
             study, folder, jobs=jobs, scheduler=scheduler, device=device, on_status=on_status
         )
 
+    for note in results.data.notes:
+        warn(note)
     failures = results.run.failures
     for failure in failures:
         warn(f"Could not {failure.cell}. {failure.error}")
@@ -89,6 +91,8 @@ def _check(study: "Study", as_json: bool) -> None:
     from ..audit.auditing import prepare
 
     data, plan = prepare(study)
+    for note in data.notes:
+        warn(note)
     n_recordings = sum(map(len, data.subjects.values()))
     if as_json:
         counts = {"subjects": len(data.subjects), "recordings": n_recordings}

@@ -2,7 +2,6 @@
 
 import hashlib
 import heapq
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 
 from ...core import InputError, Recording
 from ..cells import Cell, Output
+from .clock import Clock
 from .environment import environment
 from .job import Job, Outcome
 from .store import Store, cell_key
@@ -23,7 +23,7 @@ _TICK_SECONDS = 2.0
 class Status:
     done: int
     total: int
-    seconds_left: float | None  # None until a cell has been timed
+    seconds_left: float | None  # None until enough cells have been timed
     note: str
 
 
@@ -55,27 +55,9 @@ class Run:
         return Output.from_bytes(self.content(cell))
 
 
-class _Clock:
-    """Estimates the time left from what each kind of task has taken so far."""
-
-    def __init__(self, cells: Sequence[Cell]) -> None:
-        self.left = Counter(cell.task for cell in cells)
-        self.seconds: dict[str, list[float]] = defaultdict(list)
-        self._start = time.monotonic()
-
-    def seconds_left(self) -> float | None:
-        spent = sum(map(sum, self.seconds.values()))
-        if not spent:
-            return None
-        means = {task: sum(taken) / len(taken) for task, taken in self.seconds.items()}
-        usual = sum(means.values()) / len(means)
-        to_come = sum(count * means.get(task, usual) for task, count in self.left.items())
-        return (time.monotonic() - self._start) * to_come / spent
-
-
 class _Runner:
     def __init__(self, cells: Sequence[Cell], store: Store, device: str) -> None:
-        self.run, self.clock = Run(store), _Clock(cells)
+        self.run, self.clock = Run(store), Clock(cells)
         self._device = device
         self._rank = {cell: rank for rank, cell in enumerate(cells)}
         self._digests: dict[Cell, str] = {}
@@ -118,7 +100,7 @@ class _Runner:
         run.n_computed += 1
         run.n_reused += len(cells) - 1
         run.cpu_seconds += outcome.seconds
-        self.clock.seconds[cells[0].task].append(outcome.seconds)
+        self.clock.time(cells[0], outcome.seconds)
         for cell in cells:
             self._accept(cell, key, outcome.content)
 
@@ -150,7 +132,7 @@ class _Runner:
 
     def _settle(self, cell: Cell) -> None:
         self._settled.add(cell)
-        self.clock.left[cell.task] -= 1
+        self.clock.settle(cell)
 
 
 def run_cells(

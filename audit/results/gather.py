@@ -49,7 +49,7 @@ class Results:
     portraits: Mapping[Condition, Output]
     checks: Sequence[Check]
     verdict: Verdict
-    notes: Sequence[str]  # what training set aside
+    notes: Sequence[str]  # what reading and training set aside
 
     @property
     def means(self) -> list[Row]:
@@ -115,7 +115,7 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
         portraits={key: run.output(c) for key, c in plan.portraits.items() if c in run.keys},
         checks=checks,
         verdict=reach_verdict(study, all_baselines, all_rows, checks, len(run.failures)),
-        notes=list(dict.fromkeys(notes)),
+        notes=[*data.notes, *dict.fromkeys(notes)],
     )
 
 

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core import Event, InputError, Recording
-from ...core.channels import match_rate
+from ...core.channels import same_rate
 from ...core.errors import find_name, listing, unknown
+from ...core.labels import match_label
 from ...core.recording import Source, check_distinct
 from ...streamer import read_recording
+from ...streamer.readers import expand_folder, split_source, with_options
 from ...streamer.simulate import PREFIX
 from .file import expand
 from .records import Study
@@ -30,6 +32,8 @@ class Data:
     subjects: Mapping[str, tuple[Recording, ...]]
     sources: Mapping[str, tuple[Source, ...]]  # the same recordings, as they were read
     preprocessing: Mapping[str, "Preprocessing"]
+    trials: Mapping[str, tuple[Event, ...]]  # the cues that can be decided, by a recording's digest
+    notes: tuple[str, ...]  # what was set aside or is in doubt
 
     @property
     def simulated(self) -> bool:
@@ -65,7 +69,7 @@ def load_data(study: Study) -> Data:
         with at(f"subjects.{subject}"):
             cuts = Preprocessing.from_preset(PRESETS[study.paradigm], first.sfreq)
             prepared = [
-                _keep_cues(_conform(each, first, study.channels), classes, cuts.offset + cuts.span)
+                _keep_cues(_conform(each, first, study.channels), classes, cuts)
                 for each in recordings
             ]
         subjects[subject] = tuple(_shuffled(prepared, rng) if study.shuffle_labels else prepared)
@@ -74,19 +78,35 @@ def load_data(study: Study) -> Data:
         subject: tuple(replace(each.source, name=each.name) for each in recordings)
         for subject, recordings in read.items()
     }
-    return Data(subjects, originals, preprocessing)
+    trials, notes = {}, []
+    for subject, own in subjects.items():
+        for each in own:
+            trials[each.digest] = _whole_trials(each, preprocessing[subject])
+            notes += [f"{each.name}: {note}" for note in _doubts(each, len(trials[each.digest]))]
+    return Data(subjects, originals, preprocessing, trials, tuple(notes))
 
 
-def _find(typed: str, root: Path) -> list[str | Path]:
-    """The files that a path or a pattern names, with run2 before run10."""
+def _doubts(recording: Recording, n_whole: int) -> list[str]:
+    found = list(recording.notes)
+    if n_lost := len(recording.events) - n_whole:
+        found.append(f"{n_lost} trial(s) are cut off, or touch missing samples or a bad span.")
+    if recording.perturbed:
+        found.append("It is perturbed already, so its clean figures are not clean.")
+    return found
+
+
+def _find(typed: str, root: Path) -> list[str]:
+    """The sources that a path, a pattern or a BIDS folder names, with run2 before run10."""
     if typed.casefold().startswith(PREFIX):
         return [typed.casefold()]
-    pattern = expand(typed).replace("\\", "/")
-    if (path := root / pattern).exists():
-        return [path]
-    matches = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
+    pattern, options = split_source(expand(typed).replace("\\", "/"))
+    if not options.get("event_table", "{stem}").startswith("{stem}"):
+        options["event_table"] = str(root / options["event_table"])
+    path = root / pattern
+    matches = [pattern] if path.exists() else glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
     if matches:
-        return [root / match for match in sorted(matches, key=_natural)]
+        sources = [with_options(root / each, **options) for each in sorted(matches, key=_natural)]
+        return [each for source in sources for each in expand_folder(source)]
     if path.parent.is_dir():
         hint = unknown("file", path.name, sorted(each.name for each in path.parent.iterdir()))
         raise InputError(f"There is no recording at {path}. {hint}")
@@ -100,47 +120,61 @@ def _natural(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
-def _read(source: str | Path, root: Path) -> Recording:
+def _read(source: str, root: Path) -> Recording:
     """A recording, named without the folders above the study's data: reports get passed on."""
-    recording = read_recording(source)
-    if isinstance(source, str):
+    recording, path = read_recording(source), Path(split_source(source)[0])
+    if source.startswith(PREFIX):
         return recording
-    inside = source.is_relative_to(root) and not source.relative_to(root).is_absolute()
-    return replace(recording, name=source.relative_to(root).as_posix() if inside else source.name)
+    inside = path.is_relative_to(root) and not path.relative_to(root).is_absolute()
+    return replace(recording, name=path.relative_to(root).as_posix() if inside else path.name)
 
 
 def _classes_by_label(study: Study, recordings: Sequence[Recording]) -> dict[str, str]:
     """The class of each label as the recordings spell it, which may differ from file to file."""
     labels = sorted({event.label for recording in recordings for event in recording.events})
-    classes = {}
-    for typed, name in study.events.items():
-        alike = [
-            label
-            for label in labels
-            if label.casefold().split() == typed.casefold().split()
-            and (label == typed or label not in study.events)
-        ]
-        # Labels that differ only in case within one file are different events.
-        if any(len(set(alike) & set(each.event_counts())) > 1 for each in recordings) or not alike:
-            alike = [find_name("event", typed, labels)]
-        classes.update(dict.fromkeys(alike, name))
-    return classes
+    typed_as = {label: match_label(label, tuple(study.events)) for label in labels}
+    for typed in (each for each in study.events if each not in typed_as.values()):
+        if typed_as[label := find_name("event", typed, labels)]:
+            raise InputError(f"{typed!r} and {typed_as[label]!r} are the same event. Keep one.")
+        typed_as[label] = typed
+    return {label: study.events[typed] for label, typed in typed_as.items() if typed}
 
 
 def _conform(recording: Recording, first: Recording, channels: Sequence[str]) -> Recording:
-    match_rate(first.sfreq, recording.sfreq, needed_by=first.name, source=recording.name)
+    from ...decoder.trials import conform
+
+    if not same_rate(first.sfreq, recording.sfreq):
+        raise InputError(
+            f"{recording.name} has {recording.sfreq:g} Hz, and {first.name} {first.sfreq:g} Hz. "
+            f"Put ::resample={first.sfreq:g} after its path."
+        )
     needed_by = "the key `channels`" if channels else first.name
-    return recording.pick(channels or first.ch_names, needed_by=needed_by)
+    recording = recording.pick(channels or first.ch_names, needed_by=needed_by)
+    conform(recording, recording.ch_names, recording.sfreq)  # Refuses what cannot be EEG.
+    return recording
 
 
-def _keep_cues(recording: Recording, classes: Mapping[str, str], reach: int) -> Recording:
+def _keep_cues(
+    recording: Recording, classes: Mapping[str, str], cuts: "Preprocessing"
+) -> Recording:
     cues = [Event(sample, classes[label]) for sample, label in recording.events if label in classes]
-    if not any(cue.sample + reach <= recording.stop for cue in cues):
+    if not _whole_trials(kept := replace(recording, events=tuple(cues)), cuts):
         raise InputError(
             f"{recording.name} has no whole trial of the events {listing(classes)}: its own are "
             f"{listing(recording.event_counts())}. Remove it, or correct `events`."
         )
-    return replace(recording, events=tuple(cues))
+    return kept
+
+
+def _whole_trials(recording: Recording, cuts: "Preprocessing") -> tuple[Event, ...]:
+    """The cues whose windows lie in the recording, and touch no missing sample or bad span."""
+    missing = np.cumsum(np.insert(~np.isfinite(recording.blanked().data).all(axis=0), 0, False))
+    return tuple(
+        cue
+        for cue in recording.events
+        if (stop := cue.sample - recording.start + cuts.offset + cuts.span) < len(missing)
+        and missing[stop] == missing[stop - cuts.span]
+    )
 
 
 def _shuffled(recordings: Sequence[Recording], rng: np.random.Generator) -> list[Recording]:

@@ -1,11 +1,11 @@
 """Training, validation and test data. The three share no sample, and so no window."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ...core import InputError, Recording
+from ...core import Event, InputError, Recording
 from .data import Data
 from .records import Study
 
@@ -35,12 +35,15 @@ class Split:
 class Blocks:
     """A subject's trials in time order, cut into contiguous blocks of equal count."""
 
-    def __init__(self, recordings: Sequence[Recording], reach: int, n_blocks: int) -> None:
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        trials: Mapping[str, Sequence[Event]],
+        reach: int,
+        n_blocks: int,
+    ) -> None:
         self._recordings, self._reach = recordings, reach
-        self._cues = [
-            [cue.sample for cue in each.events if cue.sample + reach <= each.stop]
-            for each in recordings
-        ]
+        self._cues = [[cue.sample for cue in trials[each.digest]] for each in recordings]
         self._n_trials, self._n_blocks = sum(map(len, self._cues)), n_blocks
 
     def stretches(self, blocks: Collection[int]) -> tuple[Stretch, ...]:
@@ -73,7 +76,7 @@ def make_splits(study: Study, data: Data) -> list[Split]:
     for protocol in study.protocols:
         n_blocks = study.folds if protocol == "within" else 4
         blocks = {
-            subject: Blocks(recordings, data.reach(subject), n_blocks)
+            subject: Blocks(recordings, data.trials, data.reach(subject), n_blocks)
             for subject, recordings in data.subjects.items()
         }
         for subject, own in blocks.items():
@@ -100,12 +103,11 @@ def make_splits(study: Study, data: Data) -> list[Split]:
 
 def _count(data: Data, subject: str, stretches: Iterable[Stretch]) -> Counter[str]:
     """The whole trials of each class."""
-    events = {each.digest: each.events for own in data.subjects.values() for each in own}
     reach = data.reach(subject)
     return Counter(
         label
         for stretch in stretches
-        for sample, label in events[stretch.digest]
+        for sample, label in data.trials[stretch.digest]
         if stretch.start <= sample <= stretch.stop - reach
     )
 

@@ -4,6 +4,7 @@ import signal
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ import neurojam.audit
 from neurojam.audit import read_study
 from neurojam.audit.auditing import prepare
 from neurojam.audit.cells.craft import Craft
-from neurojam.audit.engine import LocalWorkers, Store, environment, run_cells
+from neurojam.audit.engine import LocalWorkers, Store, clock, environment, run_cells
 from neurojam.audit.engine.environment import source_digest
 from neurojam.audit.engine.job import Job, execute
 from neurojam.audit.engine.store import cell_key
@@ -101,6 +102,20 @@ def test_a_failed_cell_is_reported_and_the_rest_go_on(write_study, run_here, mon
     assert results.run.n_skipped == 2
     assert {row.condition.attack for row in results.rows} == {"stream"}
     assert {check.state for check in results.checks} == {results.verdict.outcome} == {"invalid"}
+
+
+def test_the_time_left_weighs_each_kind_of_cell(write_study, monkeypatch):
+    _, plan = prepare(read_study(write_study()))
+    now, seconds = [0.0], {"Train": 10.0, "Craft": 4.0, "Score": 1.0}
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    timer, estimates = clock.Clock(plan.cells), []
+    for cell in plan.cells[:5]:  # one of three folds, on two workers
+        timer.time(cell, seconds[type(cell).__name__])
+        timer.settle(cell)
+        now[0] += seconds[type(cell).__name__] / 2
+        estimates.append(timer.seconds_left())
+    assert estimates[0] is None
+    assert estimates[-1] == pytest.approx(2 * now[0])
 
 
 def test_a_worker_with_other_software_refuses_the_job(write_study):

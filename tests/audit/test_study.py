@@ -133,7 +133,7 @@ def test_blocks_share_no_sample_and_lose_only_trials_on_a_cut(gaps, reach, n_blo
         cues = np.cumsum(each).tolist()
         data = np.full((1, cues[-1] + reach), number, np.float32)
         recordings.append(Recording("r", data, 1.0, ("C",), tuple(Event(c, "a") for c in cues)))
-    blocks = Blocks(recordings, reach, n_blocks)
+    blocks = Blocks(recordings, {each.digest: each.events for each in recordings}, reach, n_blocks)
     parts = [blocks.stretches(each) for each in ({0}, {1}, range(2, n_blocks))]
     for recording, own_gaps in zip(recordings, gaps, strict=True):
         own = [each for part in parts for each in part if each.digest == recording.digest]
@@ -180,3 +180,22 @@ def test_a_class_that_one_subject_lacks_is_found(write_study, toy_recording, sav
     line = f"[subjects]\ncy = '{path.parent / 'cy_raw.fif'}'"
     with pytest.raises(InputError, match=r"subjects\.cy: The class 'right' has 0 trial"):
         prepare(read_study(write_study(("[subjects]", line))))
+
+
+def test_reading_options_pass_through_and_bad_spans_are_counted(
+    write_study, run_here, toy_recording, save_recording, tmp_path
+):
+    import mne
+
+    recording = toy_recording(3, n_trials=48, sfreq=256.0, strength=12.0)
+    save_recording(recording, tmp_path / "plain_raw.fif")
+    raw = mne.io.read_raw(tmp_path / "plain_raw.fif", verbose="error")
+    raw.annotations.append(0.0, 60.0, "BAD_cable")  # the first 13 trials
+    raw.save(tmp_path / "marked_raw.fif", verbose="error")
+    source = f"'{tmp_path}/mark*.fif::resample=128'"
+    path = write_study(('"data/ann_*_raw.fif"', source), ("max_steps = 60", "max_steps = 5"))
+    results, _ = run_here(path)
+    assert not results.run.failures
+    assert results.data.subjects["ann"][0].sfreq == 128
+    assert {row.n_trials for row in results.rows} == {35}
+    assert any(note.startswith("marked_raw.fif: 13 trial(s)") for note in results.notes)

@@ -24,6 +24,6 @@ def provenance(results: Results) -> Section:
         Listing("SHA-256 of each recording's samples, channels and events", "\n".join(digests)),
     ]
     if results.notes:
-        blocks.append(Listing("What training set aside", "\n".join(results.notes)))
+        blocks.append(Listing("Notes on the recordings and on training", "\n".join(results.notes)))
     intro = "The same study, recordings, seeds and software give the same results."
     return Section("How to repeat this", intro, blocks)
