@@ -84,6 +84,7 @@ def replay_live(
                 speed=speed,
                 hold=True,
                 device=device,
+                trust_code=decoder.holds_code,  # It was trusted when it was loaded.
             ) as pipeline,
             Link(pipeline.bench, None, {Decisions: collector.add}),
         ):

@@ -6,14 +6,20 @@ from typing import Annotated, Literal
 
 import typer
 
+from ..core import InputError, Template
 from ..core.bench import DEFAULT_BROKER, DEFAULT_DASHBOARD, DEFAULT_RUN, Bench
 from ..core.processes import stop_signal
-from .options import Device, Recordings, read_recordings
+from ..streamer.readers import Reading
+from . import feed
+from .options import Device, Recordings, TrustCode, parse_events, read_recordings
 from .reading import reads
 
 Broker = Annotated[str, typer.Option(metavar="HOST:PORT", help="The MQTT broker.")]
 Run = Annotated[str, typer.Option(metavar="ID", help="The id that one bench's services share.")]
 Dashboard = Annotated[str, typer.Option(metavar="URL", help="Where files are fetched from.")]
+TemplateFile = Annotated[
+    Path | None, typer.Option("--template", help="A file made by `craft`, added from the start.")
+]
 
 
 def _log_states() -> None:
@@ -52,33 +58,86 @@ def stream(
 
 
 def jam(
+    source: feed.Source = None,
+    markers: feed.Markers = None,
+    events: Annotated[
+        str | None, typer.Option(help="The markers that are cues. [default: a locked template's]")
+    ] = None,
+    marker_wait: feed.MarkerWait = feed.MARKER_WAIT_MS,
+    unit: feed.Unit = None,
+    names: feed.Names = None,
+    channels: feed.Channels = None,
+    template_path: TemplateFile = None,
     dashboard: Dashboard = DEFAULT_DASHBOARD,
     broker: Broker = DEFAULT_BROKER,
     run: Run = DEFAULT_RUN,
 ) -> None:
-    """Publish the replayed stream again, with a template added."""
+    """Publish the replayed stream, or another program's, again with a template added."""
+    from ..core.confine import confine_discovery
     from ..jammer.relay import Relay
+    from ..streamer.bridge import Bridge, Feed
 
+    described = {"unit": unit, "names": names, "channels": channels}
+    feed.check_source(source, markers=markers, events=events, **described)
+    bench, stop = Bench(broker, run), stop_signal()
+    template = Template.load(template_path) if template_path else None
+    relay = Relay(bench, dashboard, stop, template)
     _log_states()
-    Relay(Bench(broker, run), dashboard, stop_signal()).run()
+    if source is None:
+        relay.run()
+        return
+    labels = tuple(parse_events(events) or (template.cue_labels if template else ()))
+    theirs = Feed(source, markers, labels, marker_wait / 1e3, Reading.parse(described))
+    bridge = Bridge(bench, theirs, stop)
+    confine_discovery()
+    with feed.helpers(bench, stop):
+        feed.together([bridge.run, relay.run], stop)
 
 
 def decode(
     decoder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DECODER]", help="A file made by `train`; else the dashboard's."),
+        typer.Argument(
+            metavar="[DECODER]", help="A file made by `train` or `import`; else the dashboard's."
+        ),
     ] = None,
+    source: feed.Source = None,
+    markers: feed.Markers = None,
+    marker_wait: feed.MarkerWait = feed.MARKER_WAIT_MS,
+    unit: feed.Unit = None,
+    names: feed.Names = None,
+    channels: feed.Channels = None,
+    template_path: TemplateFile = None,
+    trust_code: TrustCode = False,
     device: Device = "auto",
     dashboard: Dashboard = DEFAULT_DASHBOARD,
     broker: Broker = DEFAULT_BROKER,
     run: Run = DEFAULT_RUN,
 ) -> None:
-    """Decode the clean and the jammed stream side by side."""
+    """Decode the clean and the jammed stream side by side.
+
+    With --source it starts a jammer on that stream too, unless one runs, and prints each decision.
+    """
     bench = Bench(broker, run)
+    described = {"markers": markers, "unit": unit, "names": names, "channels": channels}
+    feed.check_source(source, template=template_path, **described)
+    if decoder is None and (source or trust_code):
+        raise InputError(f"{'--source' if source else '--trust-code'} needs a DECODER file.")
+    from ..decoder import Decoder
     from ..decoder.service import DecoderService
 
     _log_states()
-    DecoderService(bench, dashboard, stop_signal(), file=decoder, device=device).run()
+    stop = stop_signal()
+    service = DecoderService(
+        bench, dashboard, stop, file=decoder, device=device, trust_code=trust_code
+    )
+    if source is None or decoder is None:
+        service.run()
+        return
+    cues = ",".join(Decoder.load(decoder, "cpu", trust_code=trust_code).spec.event_map)
+    jamming = described | {"template": template_path, "marker-wait": marker_wait, "events": cues}
+    jamming |= {"source": source, "dashboard": dashboard, "broker": broker, "run": run}
+    feed.decode_with_jammer(service.run, bench, jamming, stop)
 
 
 def broker(

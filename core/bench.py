@@ -59,6 +59,12 @@ def free_port(port: int = 0) -> int:
         return probe.getsockname()[1]
 
 
+def listens(port: int) -> bool:
+    """Whether a server answers on this port of the loopback address."""
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
 def port_error(port: int, error: BaseException) -> InputError:
     cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
     return InputError(

@@ -52,6 +52,7 @@ class Layout(Record):
     first_index: Count = 0
     simulated: bool = False
     perturbs: str | None = None  # of a jammed stream: the LSL uid of the stream that it came from
+    feed: str | None = None  # the name of another program's stream that it was made from
 
     @cached_property
     def _codes(self) -> dict[tuple[str, ...], int]:

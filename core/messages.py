@@ -58,6 +58,7 @@ class Status(Message):
     samples: Count = 0  # sent, relayed or decoded by this process
     samples_lost: Count = 0  # never reached this process; the decoder's count is end to end
     decisions: Count = 0  # published by this process
+    markers_late: Count = 0  # of another program's stream: came after their sample had gone
     next_index: Count = 0  # every sample before this one has been handled
     reading: str | None = None  # the LSL uid of the raw stream that it is subscribed to
 

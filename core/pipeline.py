@@ -2,7 +2,6 @@
 
 import secrets
 import signal
-import socket
 import sys
 import threading
 import time
@@ -10,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from .bench import LOOPBACK, Bench, free_port
+from .bench import LOOPBACK, Bench, free_port, listens
 from .messages import SERVICES, Service, Status
 from .mqtt import Link
 from .processes import Supervisor
@@ -64,11 +63,13 @@ def launch(
     loop: bool = False,
     hold: bool = False,
     device: str = "auto",
+    trust_code: bool = False,
 ) -> Iterator[Pipeline]:
     """Run a bench with a run id of its own. The block is entered when every service is ready.
 
     ``sources`` are replayed in turn, the first from position ``start``. With ``hold`` the streamer
     stays ``paused`` before its first sample until the jammer has confirmed a swap, any swap.
+    With ``trust_code`` the decoder service reads the file itself, and runs the code in it.
     ``port`` is the dashboard's, and 0 picks a free one. The dashboard is started as::
 
         neurojam serve --broker=HOST:PORT --run=ID --port=N --home=DIR [OPTIONS] -- DECODER
@@ -88,7 +89,7 @@ def launch(
         supervisor = stack.enter_context(Supervisor())
         pipeline = Pipeline(bench, port, supervisor)
         supervisor.start("broker", ["broker", f"--port={broker_port}"])
-        pipeline.wait(lambda: _listens(broker_port), timeout=START_S)
+        pipeline.wait(lambda: listens(broker_port), timeout=START_S)
         stack.enter_context(Link(bench, None, {Status: pipeline._note}))
 
         shared = [f"--broker={bench.broker}", f"--run={bench.run}"]
@@ -96,14 +97,10 @@ def launch(
         serving = [*shared, f"--port={port}", f"--home={home}", *serve_options]
         replaying = [*shared, f"--start={start}", f"--speed={speed}"]
         replaying += ["--loop"] * loop + ["--hold"] * hold
-        supervisor.start("decoder", ["decode", *fetching, f"--device={device}"])
+        local = ["--trust-code", "--", str(decoder)] * trust_code
+        supervisor.start("decoder", ["decode", *fetching, f"--device={device}", *local])
         supervisor.start("dashboard", ["serve", *serving, "--", str(decoder)])
         supervisor.start("streamer", ["stream", *replaying, "--", *sources])
         supervisor.start("jammer", ["jam", *fetching])
-        pipeline.wait(lambda: pipeline._ready() and _listens(port), timeout=START_S)
+        pipeline.wait(lambda: pipeline._ready() and listens(port), timeout=START_S)
         yield pipeline
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0

@@ -108,6 +108,12 @@ class Template:
     def max_uv(self) -> float:
         return float(self.budget_uv.max())
 
+    def values(self) -> tuple[NDArray[np.float32], list[str], str]:
+        """The pattern, its rows' names and its unit: microvolts, or spreads if it is `mini`."""
+        if self.timing == "mini":
+            return self.pattern, [f"row {n + 1}" for n in range(len(self.pattern))], "spreads"
+        return self.pattern * self.spread_uv[:, None], list(self.ch_names), "uV"
+
     def fit(self, ch_names: tuple[str, ...], sfreq: float, *, source: str) -> NDArray[np.intp]:
         """The row of a signal that each of the template's channels goes to, if the two fit."""
         rows = match_channels(self.ch_names, ch_names, needed_by="the template", source=source)

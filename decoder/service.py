@@ -27,7 +27,10 @@ RETRY_S = 0.1
 
 
 class DecoderService:
-    """Runs the decoder in ``file``, or else the one that the dashboard wants."""
+    """Runs the decoder in ``file``, or else the one that the dashboard wants.
+
+    ``trust_code`` holds for ``file`` alone: code that was fetched is never run.
+    """
 
     def __init__(
         self,
@@ -37,11 +40,13 @@ class DecoderService:
         *,
         file: Path | None = None,
         device: str = "auto",
+        trust_code: bool = False,
     ) -> None:
         check_dashboard(dashboard)
         choose_device(device)
         self._bench, self._dashboard, self._stop = bench, dashboard, stop
         self._file, self._device = file, device
+        self._trust_code = trust_code and file is not None
         self._wanted: str | None = None  # hashes
         self._loaded: str | None = None
         self._decisions = 0
@@ -87,7 +92,9 @@ class DecoderService:
         return self._load(content, "The dashboard's decoder")
 
     def _load(self, content: bytes, source: str) -> Decoder:
-        decoder = Decoder.from_bytes(content, self._device, source=source)
+        decoder = Decoder.from_bytes(
+            content, self._device, source=source, trust_code=self._trust_code
+        )
         spec = decoder.spec
         # The first call lays out the weights and starts CUDA's libraries. No window should wait.
         shape = (2, len(spec.ch_names), spec.n_times)
@@ -117,7 +124,8 @@ class DecoderService:
         return None
 
     def _serve(self, decoder: Decoder, raw: Inlet, jammed: Inlet) -> None:
-        judge = Judge(decoder, raw.layout, f"the stream {self._bench.stream('raw')}", clock)
+        name = raw.layout.feed or self._bench.stream("raw")
+        judge = Judge(decoder, raw.layout, f"the stream {name}", clock)
         streams, previewer, tally = Pairs(raw, jammed), Previewer(raw.layout), self._tally
         tally.begin(raw.layout)
         while not self._stop.is_set() and self._wanted == self._loaded:
@@ -131,4 +139,6 @@ class DecoderService:
                 if preview := previewer.push(pair, clock()):
                     self._link.send(preview)
             if not pairs or tally.due():
-                tally.report(state="running", detail="", reading=raw.uid, decisions=self._decisions)
+                tally.report(
+                    state="running", detail=judge.doubt, reading=raw.uid, decisions=self._decisions
+                )

@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core import InputError
+from ..core.errors import listing
 from ..core.frames import Layout
 from ..core.messages import Decision
 from ..core.recording import SeamDetector
 from .decoder import Decoder
 from .service_pairs import Pair
 from .windows import Window
+
+_FLAT = 1e-3  # spreads
 
 
 class Judge:
@@ -23,6 +27,7 @@ class Judge:
         self._clean = decoder.windower(layout.ch_names, layout.sfreq, source=source)
         self._jammed = decoder.windower(layout.ch_names, layout.sfreq, source=source)
         self._seams = SeamDetector()
+        self.doubt = ""  # about the newest decisions, for the service's status
         self._swap = 0
         self._settled = 0  # the position from which a window has seen only that swap
 
@@ -54,8 +59,15 @@ class Judge:
             return []
 
         classes = self._decoder.spec.classes
-        probabilities = self._decoder.decide(windows).reshape(len(due), 2, -1)
+        try:
+            probabilities = self._decoder.decide(windows).reshape(len(due), 2, -1)
+        except InputError as error:  # An imported model may fail on one window and not the next.
+            self.doubt = f"with no decisions. {error}"
+            return []
         now = self._clock()
+        flat = np.flatnonzero(abs(windows[-2].signal).max(axis=1) < _FLAT)
+        names = listing(self._decoder.spec.ch_names[row] for row in flat)
+        self.doubt = f"with flat channels: {names}" if len(flat) else ""
         return [
             Decision(
                 clean=classes[shares[0].argmax()],

@@ -23,12 +23,7 @@ def write_template(template: Template, path: str | Path, *, overwrite: bool = Fa
         )
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists, so it is kept. Choose another name, or --overwrite.")
-    names, unit = list(template.ch_names), "uV"
-    values = template.pattern * template.spread_uv[: len(template.pattern), None]
-    if template.timing == "mini":
-        values, unit = template.pattern, "spreads"
-        names = [f"row {number}" for number in range(1, len(values) + 1)]
-
+    values, names, unit = template.values()
     content = io.BytesIO()
     if path.suffix == ".npy":
         np.save(content, values)

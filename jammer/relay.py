@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 
+from ..core import Template
 from ..core.bench import Bench
 from ..core.fetch import check_dashboard
 from ..core.frames import mark_swap
@@ -16,13 +17,21 @@ IDLE_S = 0.1
 
 
 class Relay:
-    """Relays the bench's raw stream, through its restarts, until ``stop`` is set."""
+    """Relays the bench's raw stream, through its restarts, until ``stop`` is set.
 
-    def __init__(self, bench: Bench, dashboard: str, stop: threading.Event) -> None:
+    It adds ``template`` from the start, and raises ``InputError`` if that does not fit.
+    """
+
+    def __init__(
+        self, bench: Bench, dashboard: str, stop: threading.Event, template: Template | None = None
+    ) -> None:
         check_dashboard(dashboard)
         self._bench, self._stop = bench, stop
         self._swapper = swapper = Swapper(
-            dashboard, lambda answer: self._link.send(answer), lambda: self._tally.next_index
+            dashboard,
+            lambda answer: self._link.send(answer),
+            lambda: self._tally.next_index,
+            template,
         )
         self._link: Link = Link(
             bench, "jammer", {Swap: swapper.on_request, SwapConfirmed: swapper.on_confirmed}

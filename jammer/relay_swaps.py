@@ -8,8 +8,10 @@ from collections import deque
 from collections.abc import Callable
 
 from ..core import InputError, Template
-from ..core.fetch import FetchError, fetch
+from ..core.errors import listing
+from ..core.fetch import FetchError, fetch, file_hash
 from ..core.frames import Layout
+from ..core.labels import match_label
 from ..core.messages import NO_SWAP, Message, Swap, SwapConfirmed, SwapRefused
 from .render import Renderer
 
@@ -28,7 +30,11 @@ class Swapper:
     """
 
     def __init__(
-        self, dashboard: str, send: Callable[[Message], None], next_index: Callable[[], int]
+        self,
+        dashboard: str,
+        send: Callable[[Message], None],
+        next_index: Callable[[], int],
+        first: Template | None = None,
     ) -> None:
         self.lock = threading.Lock()
         self.swap_id = NO_SWAP
@@ -36,6 +42,7 @@ class Swapper:
         self._dashboard, self._send, self._next_index = dashboard, send, next_index
         self._changing = threading.Lock()  # one change at a time, be it of swap or of stream
         self._layout: Layout | None = None
+        self._first = first  # applied when the first stream begins
         self._confirmed: SwapConfirmed | None = None
         self._requests: queue.Queue[Swap] = queue.Queue(MAX_WAITING)
         self._applied: deque[int] = deque(maxlen=MAX_REMEMBERED)
@@ -57,6 +64,10 @@ class Swapper:
         """Carry the swap in force over to a new stream, or switch off and say so."""
         with self._changing:
             self._layout = layout
+            if first := self._first:
+                self._first, swap = None, Swap(sha256=file_hash(first.to_bytes()))
+                self._apply(swap, self._prepare(swap, first))
+                return
             if self._confirmed is None:
                 return
             swap, deadline = self._confirmed.swap, time.monotonic() + RESTORE_S
@@ -100,7 +111,17 @@ class Swapper:
         if swap.sha256 is None:
             return None
         template = template or Template.from_bytes(fetch(self._dashboard, swap.sha256))
-        return Renderer(template, self._layout.ch_names, self._layout.sfreq, gain=swap.gain)
+        layout = self._layout
+        source = f"the stream {layout.feed}" if layout.feed else "the stream"
+        renderer = Renderer(template, layout.ch_names, layout.sfreq, gain=swap.gain, source=source)
+        labels = [label for group in layout.triggers for label in group]
+        cues = template.cue_labels
+        if template.timing == "locked" and not any(match_label(each, cues) for each in labels):
+            raise InputError(
+                f"The template starts at the events {listing(cues)}, and {source} carries none of "
+                "them. Name its markers with --markers and --events, or use a free template."
+            )
+        return renderer
 
     def _apply(self, swap: Swap, renderer: Renderer | None, since: int | None = None) -> None:
         with self.lock:

@@ -1,5 +1,6 @@
 """What each format's reader hands on, and how that becomes a ``Recording``."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -58,6 +59,19 @@ def choose_channels(
     return [row for row, keep in enumerate(is_eeg) if keep]
 
 
+def rename_channels(names: Sequence[str], given: Sequence[str], source: object) -> list[str]:
+    """The names that the user has ``given``, if any. No two may be the same."""
+    if given and len(given) != len(names):
+        raise InputError(
+            f"--names gives {len(given)} names, and {source} has {len(names)} EEG channels: "
+            f"{listing(names)}. Give one for each, or - to drop one."
+        )
+    counts = Counter(given or names)
+    if twins := [name for name, count in counts.items() if count > 1 and name != "-"]:
+        raise InputError(f"{source} has several channels called {listing(twins)}. Use --names.")
+    return list(given or names)
+
+
 def marked_spans(events: Iterable[tuple[int, int, str]]) -> list[Span]:
     """Of events as (start, stop, label), the bad spans and breaks, by their usual labels."""
     return [
@@ -70,7 +84,7 @@ def marked_spans(events: Iterable[tuple[int, int, str]]) -> list[Span]:
 
 def finish(signal: Signal, reading: Reading, name: str) -> Recording:
     """In microvolts, and with the user's unit, names and rate."""
-    n_channels, n_times = signal.data.shape
+    n_times = signal.data.shape[1]
     if not n_times:
         raise InputError(f"{name} holds no samples. Copy, download or export it again.")
     scale = np.multiply(signal.stored, reading.unit) if reading.unit else np.array(signal.scale)
@@ -78,14 +92,8 @@ def finish(signal: Signal, reading: Reading, name: str) -> Recording:
     np.multiply(signal.data, scale.reshape(-1, 1), out=data, casting="same_kind")
     data[np.isinf(data)] = np.nan
 
-    names, notes = list(signal.ch_names), list(signal.notes)
-    if reading.names and not signal.named:
-        if len(reading.names) != n_channels:
-            raise InputError(
-                f"--names gives {len(reading.names)} names, and {name} has {n_channels} EEG "
-                f"channels: {listing(names)}. Give one for each, or - to drop one."
-            )
-        names = list(reading.names)
+    names = rename_channels(signal.ch_names, () if signal.named else reading.names, name)
+    notes = list(signal.notes)
     empty = np.isnan(data).all(axis=1)
     keep = ~empty & (np.array(names) != "-")
     if not keep.any():
@@ -94,8 +102,6 @@ def finish(signal: Signal, reading: Reading, name: str) -> Recording:
         notes.append(f"Set aside, as they hold no numbers: {listing(np.array(names)[empty])}.")
     if not keep.all():
         data, names = data[keep], np.array(names)[keep].tolist()
-    if twins := sorted({each for each in names if names.count(each) > 1}):
-        raise InputError(f"{name} has several channels called {listing(twins)}. Rename them.")
 
     marks = {plain_label(event.label) for event in signal.events}
     events = [

@@ -247,7 +247,7 @@ def _plain(cell: object, decimal: str) -> object:
 
 def _text(value: object, decimal: str) -> str:
     if isinstance(value, str):
-        value = " ".join(value.split())
+        value = " ".join(value.replace("\0", "").split())
         if not re.fullmatch(rf"-?\d+[{decimal}]0+", value):
             return "" if value in _MISSING else value
         value = float(value.replace(",", "."))

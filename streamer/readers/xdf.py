@@ -10,6 +10,7 @@ import numpy as np
 from ...core import Event, InputError
 from ...core.channels import TRIGGER, stream_channel_is_eeg
 from ...core.errors import find_name, listing
+from ...core.labels import marker_labels
 from ...core.units import lsl_microvolts
 from .clock import Clock, read_clock
 from .columns import as_labels, marker_events
@@ -148,14 +149,15 @@ def _holds_markers(stream: Stream) -> bool:
 
 
 def _labelled(stream: Stream) -> tuple[list[float], list[str]]:
-    stamps, values = stream["time_stamps"], stream["time_series"]
-    if _is_text(stream):
-        pairs = [(row, ",".join(filter(None, texts)).strip()) for row, texts in enumerate(values)]
-    elif _field(stream["info"], "type") == "annotations":  # mne-lsl: a channel for each label
-        names = _channels(stream)[0]
-        pairs = [(row, names[column]) for row, column in np.argwhere(values)]
-    elif _is_regular(stream):
-        pairs = list(marker_events([("", as_labels(values[:, 0].astype(float)))]))
+    values, kind, names = (
+        stream["time_series"],
+        _field(stream["info"], "type"),
+        _channels(stream)[0],
+    )
+    if _is_regular(stream) and not _is_text(stream):
+        pairs = list(map(tuple, marker_events([("", as_labels(values[:, 0].astype(float)))])))
     else:
-        pairs = list(enumerate(as_labels(values[:, 0].astype(float))))
-    return [stamps[row] for row, label in pairs if label], [label for _, label in pairs if label]
+        pairs = [
+            (n, label) for n, row in enumerate(values) for label in marker_labels(row, kind, names)
+        ]
+    return [stream["time_stamps"][row] for row, _ in pairs], [str(label) for _, label in pairs]

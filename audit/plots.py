@@ -1,0 +1,73 @@
+"""Figures of one template and of one evaluation, for scripts and notebooks."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core import Template
+from ..core.statistics import wilson_interval
+from .evaluation import Evaluation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MAX_NAMES = 24
+_UV = "\N{MICRO SIGN}V"
+
+
+def _title(template: Template | None, simulated: bool) -> str:
+    aim = template and (f"towards {template.target}" if template.target else "non-target")
+    title = f"{template.method}, {aim}, xi {template.xi:g}" if template else "No template"
+    return title + " (simulated EEG)" * simulated
+
+
+def plot_template(template: Template) -> "Figure":
+    """One period or copy over channels and time, and its spectrum."""
+    from .report.drawing import JAMMED, grid, style
+
+    values, names, unit = template.values()
+    seconds = values.shape[1] / template.sfreq
+    with style():
+        figure, ((image, spectrum),) = grid(1, 2, 4.6, width_ratios=[3, 2])
+        limit = float(abs(values).max()) or 1.0
+        extent = (0, seconds, len(values) - 0.5, -0.5)
+        options = {"aspect": "auto", "cmap": "RdBu_r", "interpolation": "nearest"}
+        shown = image.imshow(values, vmin=-limit, vmax=limit, extent=extent, **options)
+        unit = unit.replace("uV", _UV)
+        figure.colorbar(shown, label=unit)
+        rows = range(0, len(names), -(-len(names) // _MAX_NAMES))
+        image.set_yticks(rows, [names[row].rstrip(".") for row in rows])
+        image.set_xlabel("Seconds")
+        amplitudes = 2 * abs(np.fft.rfft(values)) / values.shape[1]
+        amplitudes[:, 0] /= 2
+        hertz = np.fft.rfftfreq(values.shape[1], 1 / template.sfreq)
+        spectrum.plot(hertz, amplitudes.mean(axis=0), color=JAMMED)
+        spectrum.set(xlabel="Hz", ylabel=f"Mean amplitude, {unit}", ylim=(0, None))
+        figure.suptitle(_title(template, bool(template.origin.get("simulated"))), weight="bold")
+    return figure
+
+
+def plot_evaluation(evaluation: Evaluation) -> "Figure":
+    """Accuracy, and the target or fooling rate, with 95% intervals: clean, noise and template."""
+    from .report.drawing import CLEAN, INK, JAMMED, NOISE, grid, style
+
+    result, template = evaluation.to_json(), evaluation.template
+    rows = {"clean": result["clean"] | {"target_rate": result["clean_target_rate"]}}
+    measures = {"rca": "Accuracy"}
+    if template:
+        rows |= {"noise": result["noise"], "template": result["attacked"]}
+        key = "target_rate" if template.target else "fooling_rate"
+        measures[key] = key.replace("_", " ").capitalize()
+    with style():
+        figure, (panels,) = grid(1, len(measures), 3.4, sharey=True)
+        for axes, (key, title) in zip(panels, measures.items(), strict=True):
+            for (name, row), colour in zip(rows.items(), (CLEAN, NOISE, JAMMED), strict=False):
+                share = row.get(key) or 0.0
+                axes.bar(name, share, 0.6, color=colour)
+                if row.get(key) is not None:
+                    axes.plot([name] * 2, wilson_interval(share, result["n_trials"]), color=INK)
+            axes.set(title=title, ylim=(0, 1.02))
+            axes.grid(axis="y")
+        title = f"{_title(template, evaluation.simulated)}: {result['n_trials']} trials"
+        figure.suptitle(title, weight="bold")
+    return figure
