@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import typer
 
 from ..core.bench import free_port
-from .options import Device, Events, Seed, parse_events
+from .options import Device, Events, Seed, parse_events, read_recordings
 from .output import err, out, warn
 from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, ImageData, ImageModels, Port
 
@@ -45,7 +45,6 @@ def demo(
     """Train a decoder, craft templates, and attack a replay of held-out EEG on a live page."""
     from ..core.pipeline import launch
     from ..dashboard.images import Catalogue
-    from ..streamer import read_recording
     from ..streamer.replay import check_speed
     from .demo_kit import Settings, hold_out, prepare
 
@@ -57,8 +56,10 @@ def demo(
     offered = [*(image_models or ()), *PRETRAINED]
     Catalogue(home, offered, image_data)  # Refuses a bad one before any training.
     sources = recordings or [f"simulated:{paradigm or 'mi'}"]
-    training, held_out = hold_out([read_recording(source) for source in sources])
-    own_paradigm = held_out.name.split(":")[1].lower() if held_out.simulated else "mi"
+    training, held_out = hold_out(read_recordings(sources))
+    own_paradigm = (
+        held_out.name.split(":")[1].lower() if held_out.name.startswith("simulated:") else "mi"
+    )
 
     if held_out.simulated:
         err.print("The EEG is simulated. Name recordings to use real EEG.")

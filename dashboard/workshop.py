@@ -1,4 +1,4 @@
-"""All that the dashboard hands to worker processes: crafting, and the image attacks."""
+"""All that the dashboard hands to worker processes: crafting, image attacks, predictions."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from .images import Catalogue, Previews, image_routes
 from .jobs import Jobs
 from .jobs.routes import craft_routes, job_routes
+from .models import Predictions
 from .monitor import Monitor
 
 
@@ -26,14 +27,17 @@ class Workshop:
         self._catalogue = Catalogue(home, image_models, image_data, device)
         self._craft_on, self._device = craft_on, device
         self._jobs, self._previews = Jobs(home), Previews()
+        self._predictions = Predictions(self._catalogue, device)
 
     def routers(self, monitor: Monitor) -> list[APIRouter]:
         return [
             craft_routes(monitor, self._jobs, self._craft_on, self._device),
             image_routes(self._catalogue, self._jobs, self._previews),
             job_routes(self._jobs),
+            self._predictions.router(monitor.store),
         ]
 
     def close(self) -> None:
         self._jobs.close()
         self._previews.close()
+        self._predictions.close()
