@@ -13,6 +13,7 @@ from .audit import audit
 from .craft import craft
 from .dataset import dataset
 from .demo import demo
+from .detect import detect
 from .evaluate import evaluate
 from .export import export
 from .image import image
@@ -40,6 +41,7 @@ app.command()(inspect)
 app.command()(reads("training")(train))
 app.command()(reads("training")(craft))
 app.command()(evaluate)
+app.command()(reads()(detect))
 app.command()(audit)
 app.command()(substitute)
 app.command("import")(import_model)
