@@ -63,6 +63,7 @@ def craft(
             "[default: 0.2 for P300, else far apart]"
         ),
     ] = None,
+    trust_code: options.TrustCode = False,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     as_json: options.Json = False,
@@ -77,7 +78,7 @@ def craft(
 
     from ..decoder import Decoder
 
-    decoder = Decoder.load(decoder_path, device)
+    decoder = Decoder.load(decoder_path, device, trust_code=trust_code)
     with progress_bar("Crafting") as progress:
         template = jammer.craft(
             decoder,

@@ -58,6 +58,7 @@ def substitute(
         Path | None, typer.Option(help="Where to plot the curve. [default: a PNG beside --out]")
     ] = None,
     timeout: Annotated[float, typer.Option(help="Seconds to wait for a URL's answer.")] = 60.0,
+    trust_code: options.TrustCode = False,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     as_json: options.Json = False,
@@ -88,7 +89,7 @@ def substitute(
         err.print(f"Resuming: {n_queries} queries are paid for already.")
 
     opened = substitutes.open_victim(
-        source, labels_only=labels_only, timeout=timeout, device=device
+        source, labels_only=labels_only, timeout=timeout, trust_code=trust_code, device=device
     )
     with opened as (victim, identity):
         of_images = isinstance(victim.spec, ImageSpec)

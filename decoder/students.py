@@ -1,6 +1,7 @@
 """Our networks as students of a victim: trained on whatever batch comes, with no dropout."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from scipy.fft import next_fast_len
@@ -25,6 +26,9 @@ class EegStudent:
             if isinstance(layer, nn.Dropout | nn.Dropout2d):
                 layer.p = 0.0
 
+    def groups(self, rate: float) -> list[dict[str, Any]]:
+        return [{"params": list(self.network.parameters()), "lr": rate}]
+
     def logits(self, inputs: Tensor) -> Tensor:
         return self._bind(inputs)(torch.arange(len(inputs), device=inputs.device))
 
@@ -39,10 +43,11 @@ class EegStudent:
 
 
 class EEGNetStudent(EegStudent):
-    """Its batch norms keep the statistics that they start with.
+    """Starts with each map's power speaking for one class, and changes that only slowly.
 
-    EEGNet's logits follow the power of its maps closely. The power of a batch of queries varies, so
-    normalising by it would add more noise to the logits than there is detail to learn.
+    Otherwise the class that any loud input favours takes every map, and the victim's filters for
+    the others are never found. The batch norms keep their first statistics: the power of a batch of
+    queries varies, and normalising by it would drown the detail that there is to learn.
     """
 
     network: EEGNet
@@ -51,9 +56,20 @@ class EEGNetStudent(EegStudent):
         super().__init__(network)
         noise = 0.5 * torch.randn(8, network.n_channels, network.n_times)
         super().calibrate(noise.to(network.dense.weight.device))
+        with torch.no_grad():
+            network.depthwise.weight.fill_(1 / 16)
+            nn.init.dirac_(network.pointwise.weight)
+            network.separable_norm.reset_running_stats()
+            readout = network.dense.weight.zero_().view(network.n_classes, 16, -1)
+            readout[torch.arange(16) % network.n_classes, torch.arange(16)] = 5 / readout.shape[2]
+
+    def groups(self, rate: float) -> list[dict[str, Any]]:
+        weights = dict(self.network.named_parameters())
+        slow = [weights.pop(f"{name}.weight") for name in ("depthwise", "pointwise", "dense")]
+        return [{"params": list(weights.values()), "lr": rate}, {"params": slow, "lr": rate / 10}]
 
     def calibrate(self, inputs: Tensor) -> None:
-        pass
+        """The statistics are fixed."""
 
     def logits(self, inputs: Tensor) -> Tensor:
         """The network in inference mode, with its channels mixed before they are filtered."""
@@ -89,6 +105,9 @@ class ImageStudent:
         for layer in self.network.modules():
             if isinstance(layer, nn.BatchNorm2d):
                 layer.momentum = 1.0
+
+    def groups(self, rate: float) -> list[dict[str, Any]]:
+        return [{"params": list(self.network.parameters()), "lr": rate}]
 
     def logits(self, inputs: Tensor) -> Tensor:
         return self.network(inputs)

@@ -199,6 +199,6 @@ def on_stream(template: Template, spec: VictimSpec) -> Template:
         raise InputError("This template is for the stream already.")
     pattern = np.repeat(template.pattern, spec.decim, axis=1)
     if template.timing == "locked":
-        pattern = np.pad(pattern, [(0, 0), (spec.offset, 0)])
+        pattern = np.pad(pattern, [(0, 0), (max(spec.offset, 0), 0)])[:, max(-spec.offset, 0) :]
     sfreq, block = template.sfreq * spec.decim, template.block * spec.decim
     return replace(template, pattern=pattern, sfreq=sfreq, block=block, inject="stream")

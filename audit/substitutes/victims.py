@@ -18,7 +18,12 @@ from .remote import TIMEOUT_S, Endpoint
 
 @contextmanager
 def open_victim(
-    source: str, *, labels_only: bool = False, timeout: float = TIMEOUT_S, device: str = "auto"
+    source: str,
+    *,
+    labels_only: bool = False,
+    timeout: float = TIMEOUT_S,
+    trust_code: bool = False,
+    device: str = "auto",
 ) -> Iterator[tuple[Any, str]]:
     """A decoder, an image model or the URL of either, and the identity that ``Keep`` takes."""
     if source.lower().startswith(("http://", "https://")):
@@ -27,7 +32,10 @@ def open_victim(
             yield remote, remote.identity
     elif stored_kind(source) == "decoder":
         content = read_file(source, "decoder")
-        yield Decoder.from_bytes(content, device, source=source), file_hash(content)
+        yield (
+            Decoder.from_bytes(content, device, source=source, trust_code=trust_code),
+            file_hash(content),
+        )
     elif (
         source in BUNDLED
         or is_hub_name(source)

@@ -24,8 +24,9 @@ class Trials(Space):
         learning_rate=1e-2,
         passes=6,
         min_steps=20,
-        generator_steps=2,
-        generator_rate=1e-2,
+        generator_steps=4,
+        generator_rate=5e-2,
+        temperature=5,
     )
 
     def __init__(self, spec: VictimSpec, *, standardised: bool = False) -> None:

@@ -25,6 +25,7 @@ class Pictures(Space):
         min_steps=20,
         generator_steps=5,
         generator_rate=3e-2,
+        temperature=1,
     )
 
     def __init__(self, shape: Shape, n_classes: int) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -26,6 +26,9 @@ class Student(Protocol):
 
     @property
     def network(self) -> nn.Module: ...
+
+    def groups(self, rate: float) -> list[dict[str, Any]]:
+        """The weights as an optimiser's groups, each with its share of this learning rate."""
 
     def logits(self, inputs: Tensor) -> Tensor:
         """Logits (B, n_classes) for training, differentiable in weights and inputs."""
@@ -74,8 +77,12 @@ class Learner(ABC):
         )
 
 
+def weights_of(optimiser: torch.optim.Optimizer) -> list[Tensor]:
+    return [weight for group in optimiser.param_groups for weight in group["params"]]
+
+
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     """One step. No gradient is worked out for weights that the optimiser does not hold."""
     optimiser.zero_grad()
-    loss.backward(inputs=optimiser.param_groups[0]["params"])
+    loss.backward(inputs=weights_of(optimiser))
     optimiser.step()

@@ -42,9 +42,7 @@ class Replay(Learner):
         schedule = space.schedule
         self._average = copy.deepcopy(student)
         self.modules = [student.network, self._average.network]
-        self.optimisers = [
-            torch.optim.Adam(student.network.parameters(), schedule.learning_rate, fused=True)
-        ]
+        self.optimisers = [torch.optim.Adam(student.groups(schedule.learning_rate), fused=True)]
         self._generator = space.generator(published=False).to(self.device) if generate else None
         if self._generator:
             self.modules.append(self._generator)
@@ -98,7 +96,7 @@ class Replay(Learner):
         model, schedule = self._average.frozen(), self.space.schedule
         for _ in range(schedule.generator_steps):
             classes = self.even_classes(schedule.batch_size)
-            loss = cross_entropy(model(generator(classes)), classes, label_smoothing=0.1)
+            loss = cross_entropy(model(generator(classes)) / schedule.temperature, classes)
             descend(self.optimisers[1], loss)
 
     def substitute(self) -> Student:

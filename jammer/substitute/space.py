@@ -19,6 +19,7 @@ class Schedule:
     min_steps: int  # of the substitute in a round, however few queries the round adds
     generator_steps: int  # in a round
     generator_rate: float
+    temperature: float  # divides the logits in the generator's loss, to drive it further
 
 
 class Space(ABC):

@@ -8,7 +8,7 @@ import torch
 
 from ...core import InputError
 from ...core.files import pack, read_file, unpack, write_atomically
-from .learner import Checkpoint, Learner, Weights
+from .learner import Checkpoint, Learner, Weights, weights_of
 
 KIND = "substitute run"
 FORMAT_VERSION = 1
@@ -53,14 +53,13 @@ def load_state(
     for number, module in enumerate(learner.modules):
         module.load_state_dict(groups[f"module{number}"])
     for number, optimiser in enumerate(learner.optimisers):
-        weights = optimiser.param_groups[0]["params"]
         moments = {
             # The fused step needs each moment laid out in memory as its weight is.
             index: {
                 name: torch.empty_like(weight).copy_(value) if value.ndim else value
                 for name, value in groups[group].items()
             }
-            for index, weight in enumerate(weights)
+            for index, weight in enumerate(weights_of(optimiser))
             if (group := f"optimiser{number}.{index}") in groups
         }
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})

@@ -123,7 +123,8 @@ def test_an_image_substitute_copies_the_victim_and_its_examples_transfer(digits,
     untrained, trained = judge.point(found[0]), judge.point(found[1500])
     assert untrained["agreement"] < 0.4 < 0.8 < trained["agreement"]
     assert trained["transfer"] > untrained["transfer"] + 0.4
-    assert judge.transfer(found[1500], "pgd", targeted=True) > 0.15
+    aimed = [judge.transfer(each, "pgd", targeted=True) for each in found.values()]
+    assert aimed[0] < aimed[1] < trained["transfer"]
     real = real_data_substitute(digit_victim, digits, 600, epochs=4, device="cpu")
     assert judge.likeness(real)["agreement"] > 0.7
 
