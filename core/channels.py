@@ -21,7 +21,7 @@ OTHER_SENSOR = re.compile(
 def stream_channel_is_eeg(label: str, kind: str) -> bool:
     """By the label and the type that an LSL stream gives a channel. Either may be empty."""
     other = OTHER_SENSOR.match(label) or TRIGGER.fullmatch(label) or "aux" in label.casefold()
-    return kind.casefold() in ("", "eeg", "exg") and not other
+    return kind.casefold() in ("", "eeg", "exg", "signal", "unknown") and not other
 
 
 def canonical(name: str) -> str:

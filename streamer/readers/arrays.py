@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...core import Event, InputError
 from ...core.errors import find_name, listing
 from ...core.units import microvolts
-from .columns import Role, as_labels, marker_events, role_by_name, role_by_values
+from .columns import Role, as_labels, guess_note, marker_events, role_by_name, role_by_values
 from .epochs import join_epochs
 from .signal import Signal, choose_channels
 from .source import Reading
@@ -109,6 +109,7 @@ def read_array(path: Path, reading: Reading) -> Signal:
     for row, role in enumerate(roles):
         if role == "unknown":
             roles[row] = role_by_values(array[row].astype(float)) if array.ndim == 2 else "eeg"
+    notes = [guess_note(roles)] * (not any(names) and not reading.names)
     numbers = np.cumsum([role == "eeg" for role in roles])
     names = [
         name or (f"Ch{numbers[row]}" if roles[row] == "eeg" else f"row {row + 1}")
@@ -125,7 +126,7 @@ def read_array(path: Path, reading: Reading) -> Signal:
     signal = Signal(
         array[..., rows, :], [names[row] for row in rows], sfreq, microvolts(str(unit)) or 1.0
     )
-    signal = replace(signal, named=named)
+    signal = replace(signal, named=named, notes=notes)
     if array.ndim == 3:
         return _from_epochs(signal, variables, reading, path)
     markers = [

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...core import Event
 from ...core.channels import OTHER_SENSOR, TRIGGER, canonical
+from ...core.errors import listing
 
 Role = Literal["eeg", "time", "marker", "other", "unknown"]
 
@@ -23,7 +24,7 @@ _MARKER = re.compile(
     re.I,
 )
 _OTHER = re.compile(
-    r"-$|.*(time|date|duration|index|count|aux|battery|quality)|samples?\b|sample_|epoch|packet|unnamed|id$"
+    r"-$|.*(time|date|duration|rate|index|count|aux|battery|quality)|samples?\b|sample_|epoch|packet|unnamed|id$"
     r"|(analog|digital|other|not used|mag|hsi|cq|eq|pow|pm|mot|optics)(\b|_|\d)|marker(type|\w+)",
     re.I,
 )
@@ -58,6 +59,14 @@ def role_by_values(values: NDArray[np.floating]) -> Role:
     if whole and np.mean(steps == 0) > 0.7 and len(np.unique(known)) <= _MAX_CODES:
         return "marker"
     return "time" if (steps >= 0).all() and len(steps) > 16 else "eeg"
+
+
+def guess_note(roles: Sequence[Role]) -> str:
+    """What to tell the user of a file that names none of its columns."""
+    places = listing(number for number, role in enumerate(roles, 1) if role == "eeg")
+    return (
+        f"It names no channels. Of {len(roles)}, these were taken for EEG: {places}. See --names."
+    )
 
 
 def marker_events(columns: Sequence[tuple[str, NDArray[np.object_]]]) -> list[Event]:

@@ -16,9 +16,9 @@ _UNIX_S = 1e9
 def openbci_layout(table: Table) -> tuple[list[str], float | None] | None:
     """The columns' names and the board's usual rate, if this is such a file with no header."""
     title = "\n".join(table.title)
-    if table.header and not _is_comment(table):
+    if table.header:
         return None
-    if "openbci" in (title + " ".join(table.header or ())).casefold():
+    if "openbci" in title.casefold():
         return _old_columns(table, title), None
     if table.width in _BRAINFLOW and all(map(table.is_numeric, range(table.width))):
         n_channels, sfreq = _BRAINFLOW[table.width]
@@ -26,10 +26,6 @@ def openbci_layout(table: Table) -> tuple[list[str], float | None] | None:
         if np.nanmin(table.numbers(table.width - 2)) > _UNIX_S and np.nanmax(counter) < 256:
             return _names(table.width, n_channels, ["Timestamp", "Marker"]), sfreq
     return None
-
-
-def _is_comment(table: Table) -> bool:
-    return bool(table.header and table.header[0].startswith("Other Columns"))
 
 
 def _old_columns(table: Table, title: str) -> list[str]:

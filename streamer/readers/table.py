@@ -1,10 +1,8 @@
 """Tables as programs, spreadsheets and people save them: recordings, and lists of events."""
 
-import csv
 import gzip
 import re
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -14,17 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import InputError
+from .table_layout import UNIT, find_layout, split_cells
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
-MAX_COLUMNS = 2048
+MAX_CELLS = 2**29  # 64 channels at 1 kHz for over two hours
 _HEAD = 400  # lines that the layout is worked out from
-_SEPARATORS = ("\t", ";", ",", "|", " ")  # a comma may be a decimal mark beside the first two
 _MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "n/a", "N/A", "#N/A", "null", "NULL"]
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan", re.I)
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.I)
-_UNIT = re.compile(r"[(\[]?([munµμ]?v|(milli|micro)?volts?|[munµμ]?s|sec(onds?)?|hz|-)[)\]]?", re.I)
 _NAME_AND_UNIT = re.compile(r"(.+?)(?:\s*[(\[]([^()\[\]]*)[)\]]|[\s_/]([munµμ]?[vs]|sec))", re.I)
 
 
@@ -36,21 +31,10 @@ class Table:
         try:
             with self._open() as file:
                 head = [line.rstrip("\n") for line in islice(file, _HEAD)]
-            self._separator = _separator(head)
-            rows = [_cells(line, self._separator) for line in head]
-            self.width = max(map(len, [row for row in rows if any(row)][-20:]), default=0)
-            if self.width > MAX_COLUMNS:
-                raise InputError(
-                    f"{path} has {self.width} columns. Give each sample a row and each channel a "
-                    f"column, up to {MAX_COLUMNS}."
-                )
-            header, units, self._skip = self._layout(rows)
-            self.title = head[: self._skip if header is None else header]
-            self.header = None if header is None else [_bare(name) for name in rows[header]]
-            self.width = max(self.width, len(self.header or ()))
-            self._units = [] if units is None else [unit.strip("()[]") for unit in rows[units]]
-            commas = (_DECIMAL_COMMA.fullmatch(cell) for row in rows[self._skip :] for cell in row)
-            self._decimal = "," if any(commas) else "."
+            layout = find_layout(head, path)
+            self.title, self.header, self.width = layout.title, layout.header, layout.width
+            self._separator, self._decimal = layout.separator, layout.decimal
+            self._units, self._skip = layout.units, layout.n_lines
             self._frame = self._read()
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
@@ -58,32 +42,6 @@ class Table:
     def _open(self) -> TextIO:
         opener = gzip.open if self.path.suffix.lower() == ".gz" else open
         return opener(self.path, "rt", encoding="utf-8-sig")
-
-    def _layout(self, rows: list[list[str]]) -> tuple[int | None, int | None, int]:
-        """The lines of the header and of the units, and the first that holds data."""
-        last = [row for row in rows if any(row)][-20:]
-        counts = Counter(i for row in last for i, cell in enumerate(row) if _is_value(cell))
-        numeric = [i for i, count in counts.items() if 2 * count >= max(counts.values())]
-        if not numeric:
-            raise InputError(f"{self.path} holds no rows of numbers. Choose another file.")
-        first = next(
-            (
-                line
-                for line, row in enumerate(rows)
-                if 2 * sum(_is_value(row[i]) for i in numeric if i < len(row)) > len(numeric)
-            ),
-            len(rows),
-        )
-        if first < len(rows) and _counts_columns(rows[first]):
-            return first, None, first + 1
-        units = None
-        for line in reversed(range(first)):
-            filled = [cell for cell in rows[line] if cell]
-            if filled and all(_UNIT.fullmatch(cell) for cell in filled) and units is None:
-                units = line
-            elif _is_header(rows[line], numeric):
-                return line, units, max(line, units or 0) + 1
-        return None, units, first
 
     def _read(self) -> "DataFrame":
         import pandas as pd
@@ -100,6 +58,7 @@ class Table:
                     decimal=self._decimal,
                     names=range(self.width),
                     index_col=False,
+                    nrows=MAX_CELLS // self.width + 1,
                     skipinitialspace=self._separator != "\t",
                     keep_default_na=False,
                     na_values=_MISSING,
@@ -111,6 +70,8 @@ class Table:
                     f"line {line} has more than {self.width} cells" if line else "a quote is open"
                 )
                 raise InputError(f"In {self.path}, {cause}. Correct it.") from error
+        if frame.size > MAX_CELLS:
+            raise InputError(f"{self.path} has over {MAX_CELLS:,} cells. Split it into runs.")
         filled = frame.notna().any(axis=1).to_numpy()
         rows = np.flatnonzero(filled)
         if not len(rows):
@@ -124,7 +85,7 @@ class Table:
         with self._open() as file:
             for number, line in islice(enumerate(file, 1), self._skip, None):
                 if line.strip(blank):
-                    yield number, _cells(line.rstrip("\n"), self._separator)
+                    yield number, split_cells(line.rstrip("\n"), self._separator)
 
     def line(self, row: int | np.integer, *, with_empty: bool = False) -> int:
         """Where a row stands in the file, from 1."""
@@ -139,7 +100,7 @@ class Table:
         name = self.header[column] if self.header and column < len(self.header) else ""
         unit = self._units[column] if column < len(self._units) else ""
         found = _NAME_AND_UNIT.fullmatch(name)
-        if found and _UNIT.fullmatch(found[2] or found[3] or ""):
+        if found and UNIT.fullmatch(found[2] or found[3] or ""):
             return found[1], found[2] or found[3]
         return name, unit
 
@@ -190,51 +151,6 @@ class Table:
             dates = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
             times = dates - pd.Timestamp(0, tz="UTC")
         return times.dt.total_seconds().to_numpy(float) if times.notna().mean() > 0.5 else None
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if separator == " " else line
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return [line]
-    return [cell.strip() for cell in cells]
-
-
-def _separator(head: list[str]) -> str:
-    """The first that cuts the most lines into the same number of cells, with numbers among them."""
-
-    def score(separator: str) -> int:
-        rows = [_cells(line, separator) for line in head[-60:]]
-        widths = Counter(len(row) for row in rows if len(row) > 1 and any(map(_is_value, row)))
-        return max(widths.values(), default=0)
-
-    scores = {separator: score(separator) for separator in _SEPARATORS}
-    if not max(scores.values()):
-        return "\t"
-    return next(each for each, count in scores.items() if 2 * count > max(scores.values()))
-
-
-def _is_value(cell: str) -> bool:
-    """A number, or a date or time."""
-    return bool(_NUMBER.fullmatch(cell) or re.fullmatch(r"[\d/-]*[ T]?\d+:\d\d[\d:.,+Z-]*", cell))
-
-
-def _counts_columns(row: list[str]) -> bool:
-    """Whether a row is the header 0, 1, 2 and so on, which pandas writes for a bare array."""
-    cells = row[1:] if not row[0] else row
-    return len(cells) > 2 and cells in (
-        [str(number + first) for number in range(len(cells))] for first in (0, 1)
-    )
-
-
-def _is_header(row: list[str], numeric: list[int]) -> bool:
-    names = [row[i] for i in numeric if i < len(row) and row[i] and not _is_value(row[i])]
-    return 2 * len(names) > len(numeric) or (len(numeric) == 2 and not row[0] and bool(names))
-
-
-def _bare(name: str) -> str:
-    return " ".join(name.lstrip("#% ").strip("'").split())
 
 
 def _plain(cell: object, decimal: str) -> object:

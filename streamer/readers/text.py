@@ -13,7 +13,7 @@ from ...core.channels import canonical
 from ...core.errors import find_name, listing
 from ...core.units import microvolts
 from .clock import Clock, nominal_rate, read_clock
-from .columns import Role, marker_events, role_by_name, role_by_values
+from .columns import Role, guess_note, marker_events, role_by_name, role_by_values
 from .openbci import lost_packets, openbci_layout
 from .signal import Signal, choose_channels
 from .source import Reading
@@ -39,6 +39,8 @@ def read_text(path: Path, reading: Reading) -> Signal:
     elif layout := openbci_layout(table):
         names, usual = layout
     roles, notes = _roles(table, names, reading)
+    if not any(names) and not reading.names:
+        notes.append(guess_note(roles))
     numbers = np.cumsum([role == "eeg" for role in roles])
     names = [
         name or (f"Ch{numbers[column]}" if role == "eeg" else f"column {column + 1}")
@@ -81,6 +83,8 @@ def read_text(path: Path, reading: Reading) -> Signal:
         sfreq=sfreq,
         scale=[microvolts(units[column]) or default for column in columns],
         events=[Event(int(position[sample]), label) for sample, label in events],
+        # The OpenBCI GUI starts with a row of zeros, which would ring in a filter.
+        bad_spans=[(0, 1)] * ("Sample Index" in names and not data[:, 0].any()),
         notes=notes,
         named=named,
     )

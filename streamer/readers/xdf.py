@@ -103,11 +103,9 @@ def _eeg_stream(streams: Sequence[Stream], reading: Reading, path: Path) -> Stre
         name = find_name("stream", reading.stream, dict.fromkeys([*names, *ids]))
         found = [each for each, *keys in zip(numeric, names, ids, strict=True) if name in keys]
     else:
-        found = [
-            stream
-            for stream in numeric
-            if _field(stream["info"], "type").casefold() in ("eeg", "exg") and _is_regular(stream)
-        ]
+        regular = [(_field(s["info"], "type").casefold(), s) for s in numeric if _is_regular(s)]
+        found = [stream for kind, stream in regular if kind == "eeg"]
+        found = found or [stream for kind, stream in regular if kind in ("exg", "signal")]
     if len(found) == 1:
         return found[0]
     described = listing(

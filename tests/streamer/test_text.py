@@ -173,8 +173,10 @@ def test_empty_cells_are_missing_samples(tmp_path):
         (text("time,C3,Cz,C4", TIMES % 0.6 * 2, *EEG), {}, "epochs"),
         (text("time,ECG", TIMES, EEG[0]), {}, "holds no EEG"),
         (HEADER, {}, "no rows"),
+        (CLEAN.replace(".", ","), {}, "line 2 has more than 5 cells"),
+        (text("time,C3,Cz,C4", TIMES, *EEG).replace(".", ","), {}, "semicolons"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_what_is_ambiguous_or_broken_names_its_cause(tmp_path, content, options, cause):
     with pytest.raises(InputError, match=cause):

@@ -1,0 +1,132 @@
+"""The examples of the how-to pages run as they are printed: each `sh`, `python` and file block."""
+
+import re
+import shlex
+import subprocess
+import sys
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import mne
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from neurojam.cli.app import app
+from neurojam.core import Template
+from neurojam.core.bench import free_port
+from neurojam.core.confine import CONFIG, confine_ports
+from neurojam.decoder import train
+from neurojam.jammer import craft
+from neurojam.streamer import read_recording
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.fixture
+def run_page(real_eeg, tmp_path, monkeypatch):
+    """Runs a page in a folder with subject 42's runs. Gives its variables and what it printed."""
+    for path in (real_eeg / "eegmmidb/S042").iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("LSLAPICFG", str(CONFIG))  # Even if a page were to leave that out.
+    bench = uuid.uuid4().hex[:8]
+
+    def shell(line, printed):
+        if line.startswith("export LSLAPICFG="):
+            code = shlex.split(line.partition("$(")[2].removesuffix(")"))[-1]
+            assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == str(
+                CONFIG
+            )
+            return
+        program, *words = shlex.split(line)
+        assert program == "neurojam"
+        if words[-1] == "&":
+            own = [f"--run={bench}", f"--broker=127.0.0.1:{free_port()}"]
+            command = [sys.executable, "-m", "neurojam.cli", *words[:-1], *own]
+            stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
+        else:
+            result = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+            printed.append(result.stdout)
+
+    def run(page):
+        text = (DOCS / page).read_text("utf-8").replace("-default-", f"-{bench}-")
+        text = re.sub(r'(?<=["e ])amplifier(?=["-]| --)', f"amplifier{bench}", text)
+        variables, printed = {}, []
+        for kind, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.S | re.M):
+            if named := re.match(r"# (\w+\.\w+)\n", block):
+                Path(named[1]).write_text(block)
+            elif kind == "python":
+                exec(block, variables)
+                confine_ports()
+            elif kind == "sh":
+                for line in block.replace("\\\n", "").splitlines():
+                    shell(line, printed)
+        return variables, printed
+
+    with ExitStack() as stack, mne.use_log_level("error"):
+        yield run
+
+
+def accuracy(summary):
+    return float(re.search(r"^clean\s+([\d.]+)", summary, re.M)[1])
+
+
+def test_python(run_page):
+    variables, _ = run_page("python.md")
+    result = variables["result"]
+    assert result["attacked"]["target_rate"] > result["noise"]["target_rate"]
+    assert Path("evaluation.png").stat().st_size and Path("template.png").stat().st_size
+    assert "neurojam: perturbed" in variables["jammed"].annotations.description
+
+
+def test_my_recording(run_page):
+    for name, run in (("run1", "10"), ("run2", "14")):
+        recording = read_recording(f"S042R{run}.edf", channels="C3,C1,Cz,C2,C4,CP3,CP4")
+        header = ",".join(recording.ch_names)
+        np.savetxt(f"{name}.csv", recording.data.T * 1e-6, "%.6g", ",", header=header, comments="")
+        rows = [f"{sample / 160},{label}" for sample, label in recording.events]
+        Path(f"{name}_events.csv").write_text("\n".join(["onset,label", *rows]))
+    _, printed = run_page("my-recording.md")
+    assert printed[3].startswith("15 trials")
+    assert accuracy(printed[3]) == accuracy(printed[4])
+    assert read_recording("jammed_raw.fif").perturbed
+
+
+def test_my_model(run_page):
+    variables, printed = run_page("my-model.md")
+    raw = mne.io.read_raw("S042R14.edf", preload=True).pick(variables["raw"].ch_names).filter(8, 30)
+    epochs = mne.Epochs(raw, event_id=["T1", "T2"], tmin=0.5, tmax=2.5, baseline=None)
+    own = variables["pipeline"].score(
+        epochs.get_data(), epochs.events[:, 2] == epochs.event_id["T2"]
+    )
+    assert accuracy(printed[1]) == round(own, 2)
+    assert "attacked" in printed[-1]
+
+
+def test_my_amplifier(run_page):
+    """mne-lsl's player feeds the jammer in volts, and its StreamLSL reads the template back."""
+    recording = read_recording("S042R14.edf")
+    decoder = train(
+        [recording.pick(["C4", "Cz", "C3"])], events={"T1": "a", "T2": "b"}, max_steps=1
+    )
+    craft(decoder, [], method="noise").save("template.safetensors")
+    variables, _ = run_page("my-amplifier.md")
+    info, found = variables["stream"].info.copy(), variables["microvolts"]
+    variables["stream"].disconnect()
+    variables["player"].stop()
+
+    eeg = mne.pick_info(info, mne.pick_types(info, eeg=True))
+    assert (tuple(eeg.ch_names), eeg["sfreq"]) == (recording.ch_names, 160)
+    assert {channel["unit_mul"] for channel in eeg["chs"]} == {-6}
+    stretches = np.lib.stride_tricks.sliding_window_view(np.tile(recording.data[0], 2), 320)
+    start = abs(stretches - found[0]).max(axis=1).argmin()
+    added = found - np.tile(recording.data, 2)[:, start : start + 320]
+    template = Template.load("template.safetensors")
+    rows, period = template.fit(recording.ch_names, 160, source=""), template.values()[0]
+    np.testing.assert_allclose(np.delete(added, rows, axis=0), 0, atol=1e-4)
+    errors = [abs(added[rows] - np.tile(np.roll(period, n, 1), 4)).max() for n in range(80)]
+    assert min(errors) < 1e-4 < 1 < abs(period).max()
