@@ -10,7 +10,14 @@ import typer
 from ..core import InputError
 from ..core.files import read_file, write_atomically
 from . import options
-from .image_options import DATA_HELP, DEFAULT_MODEL, MODEL_HELP, PatchFile, check_picture_output
+from .image_options import (
+    DATA_HELP,
+    DEFAULT_MODEL,
+    MODEL_HELP,
+    PatchFile,
+    check_picture_output,
+    read_data,
+)
 from .output import out, print_json, progress_bar, warn
 
 if TYPE_CHECKING:
@@ -32,14 +39,13 @@ def _open(
     models: Sequence[str] | None, source: str | None, device: str
 ) -> tuple[list["ImageVictim"], "ImageData"]:
     from ..audit.images import open_model
-    from ..streamer.images import read_images
 
     names = models or [DEFAULT_MODEL]
     if source is None and names[0] not in ("digits", "photos"):
         warn("With no DATA the images are crops of two sample photos. Name a folder of your own.")
     victims = [open_model(name, device) for name in names]
-    source = source or ("digits" if names[0] == "digits" else "photos")
-    return victims, read_images(source, victims[0].fit)
+    default = "digits" if names[0] == "digits" else "photos"
+    return victims, read_data(source, default, victims[0].fit)
 
 
 def patch(

@@ -9,7 +9,7 @@ import typer
 from ..core import InputError
 from ..core.files import write_atomically
 from . import options
-from .image_options import DATA_HELP, DEFAULT_MODEL, MODEL_HELP, check_picture_output
+from .image_options import DATA_HELP, DEFAULT_MODEL, MODEL_HELP, check_picture_output, read_data
 from .output import out, print_json, progress_bar
 
 if TYPE_CHECKING:
@@ -22,9 +22,11 @@ MAX_ALL_TARGETS = 100
 
 def one_pixel(
     source: Annotated[
-        str,
-        typer.Argument(metavar="[PICTURE|DATA]", help=f"One picture, or a set. {DATA_HELP}"),
-    ] = "digits",
+        str | None,
+        typer.Argument(
+            metavar="[PICTURE|DATA]", help=f"One picture, or a set. {DATA_HELP} By default digits."
+        ),
+    ] = None,
     model: Annotated[
         str | None,
         typer.Option(
@@ -65,10 +67,11 @@ def one_pixel(
 ) -> None:
     """Change a few pixels, found by differential evolution, in one picture or over a test set."""
     from ..core.pictures import read_picture
-    from ..streamer.images import BUNDLED, read_images
+    from ..streamer.images import BUNDLED
 
-    given = Path(source)
-    single = not (source in BUNDLED or given.is_dir() or given.suffix.lower() == ".npz")
+    given = Path(source or "digits")
+    bundled = source is None or (source in BUNDLED and not given.exists())
+    single = not (bundled or given.is_dir() or given.suffix.lower() == ".npz")
     if single and (figure or all_targets):
         raise InputError("--figure and --all-targets are for a set of images. Name a set.")
     if not single and (path or before):
@@ -86,7 +89,7 @@ def one_pixel(
     from ..jammer.images import PixelSearch
 
     search = PixelSearch(pixels, population, generations, queries, stop)
-    victim = open_model(model or (source if source in BUNDLED else DEFAULT_MODEL), device)
+    victim = open_model(model or (given.name if bundled else DEFAULT_MODEL), device)
     if picture is not None:
         with progress_bar("Searching") as progress:
             outcome = try_pixels(
@@ -103,7 +106,7 @@ def one_pixel(
 
     aim = None if target is None else find_class(target, victim.spec.classes)
     targets = _every_class(victim) if all_targets else None if aim is None else [aim]
-    data = read_images(source, victim.fit)
+    data = read_data(source, "digits", victim.fit)
     chosen = correctly_classified(victim, data, images, without=aim, seed=seed)
     studies = []
     for each in [search, replace(search, method="random")][: 1 + control]:

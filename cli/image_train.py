@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 
 from . import options
-from .image_options import DATA_HELP
+from .image_options import DATA_HELP, read_data
 from .output import out, print_json, progress_bar
 
 
 def train(
     path: Annotated[Path, typer.Option("--out", help="Where to write the classifier.")],
-    source: Annotated[str, typer.Argument(metavar="[DATA]", help=DATA_HELP)] = "digits",
+    source: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help=f"{DATA_HELP} By default digits.")
+    ] = None,
     model: Annotated[str, typer.Option(help="lenet, vgg or resnet.")] = "lenet",
     epochs: Annotated[
         int | None, typer.Option(min=1, help="[default: 30, and fewer on large sets]")
@@ -30,10 +32,11 @@ def train(
 ) -> None:
     """Train a small image classifier to attack."""
     from ..core.pictures import fit_picture
-    from ..streamer.images import read_images
 
     options.check_output(path, "classifier")
-    data = read_images(source, partial(fit_picture, shape=(size, size, 3)) if size else None)
+    data = read_data(
+        source, "digits", partial(fit_picture, shape=(size, size, 3)) if size else None
+    )
 
     from ..decoder import images
 

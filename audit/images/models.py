@@ -6,7 +6,7 @@ from pathlib import Path
 from ...core import InputError
 from ...core.images import ImageVictim, is_hub_name
 from ...decoder.images import Classifier, Pretrained, train
-from ...streamer.images import BUNDLED, read_images
+from ...streamer.images import BUNDLED, read_bundled
 
 
 def open_model(source: str, device: str = "auto", *, keep_in: Path | None = None) -> ImageVictim:
@@ -16,6 +16,10 @@ def open_model(source: str, device: str = "auto", *, keep_in: Path | None = None
     """
     path = Path(source)
     if source in BUNDLED:
+        if path.is_file():
+            raise InputError(
+                f"{source} is a bundled model and a file. For the file, write ./{source}"
+            )
         return _bundled(source, device, keep_in)
     if path.is_file():
         return Classifier.load(path, device)
@@ -29,10 +33,10 @@ def open_model(source: str, device: str = "auto", *, keep_in: Path | None = None
 
 def _bundled(name: str, device: str, folder: Path | None) -> Classifier:
     if folder is None:
-        return train(read_images(name), device=device)
+        return train(read_bundled(name), device=device)
     path = folder / f"{name}.safetensors"
     with suppress(InputError):
         return Classifier.load(path, device)
-    classifier = train(read_images(name), device=device)
+    classifier = train(read_bundled(name), device=device)
     classifier.save(path)
     return classifier

@@ -12,7 +12,7 @@ from ...core.errors import find_name
 from ...core.files import stored_kind
 from ...core.images import find_class, is_hub_name
 from ...core.pictures import encode_png
-from ...streamer.images import BUNDLED, read_images, sample_photos
+from ...streamer.images import BUNDLED, read_bundled, sample_photos
 from ..store import slug
 
 SAMPLES = (*(f"digit-{digit}" for digit in BUNDLED["digits"]), *BUNDLED["photos"])
@@ -41,7 +41,7 @@ class Catalogue:
         }
         self._sources = {name: name for name in BUNDLED}
         self._shared = {"keep_in": str(home.absolute() / "models"), "device": device}
-        self._data = str(data or "photos")
+        self._data = str(data.absolute()) if data else "photos"
         for source in given:
             model = _describe(source)
             if self._sources.setdefault(model.id, source) != source:
@@ -80,5 +80,5 @@ def sample(name: str) -> bytes:
     """A PNG of a sample photo, or of a digit that the digits model was not trained on."""
     if name in BUNDLED["photos"]:
         return encode_png(sample_photos()[name])
-    test = read_images("digits").test
+    test = read_bundled("digits").test
     return encode_png(test.images[np.argmax(test.labels == int(name.removeprefix("digit-")))])

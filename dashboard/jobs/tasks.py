@@ -18,7 +18,7 @@ from ...jammer import craft
 from ...jammer.images import Disguise, PatchTraining, PixelSearch, default_area, train_patch
 from ...jammer.images.warp import is_large
 from ...streamer import read_recording
-from ...streamer.images import read_images
+from ...streamer.images import BUNDLED, read_bundled, read_images
 from ..models.tasks import TASKS as MODEL_TASKS
 from .queue import INPUTS
 from .routes import JOB_FILE, PATCH_FILE, TEMPLATE_FILE
@@ -126,7 +126,8 @@ def patch(
     victim, middle = victims[0], 0.8 if training else 0.0
     if tries is None:
         tries = 0 if training is None else 20 if is_large(victim.spec) else 100
-    images = read_images(data, victim.fit) if training or tries else None
+    read = read_bundled if data in BUNDLED else read_images
+    images = read(data, victim.fit) if training or tries else None
     if training and images:
         made = _train(folder, part(progress, 0, middle), victims, images, training)
     else:

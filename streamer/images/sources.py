@@ -29,26 +29,38 @@ def read_images(source: str | Path, fit: Fit | None = None) -> ImageData:
     part of its own has a fixed fifth held out.
     """
     path = Path(source)
-    if source == "photos":
-        return bundled.photos(fit or _to_default)
+    if source in bundled.BUNDLED and not path.exists():
+        return read_bundled(str(source), fit)
     try:
-        data = bundled.digits() if source == "digits" else _read(path, fit)
+        data = _read(path, fit)
     except InputError:
         raise
     except (*_DAMAGE, *_DAMAGED_ARCHIVE) as error:
         raise InputError(
             f"Cannot read the images in {path} ({error}). Save or copy them again."
         ) from error
+    return _fit_all(data, fit)
+
+
+def read_bundled(name: str, fit: Fit | None = None) -> ImageData:
+    """`digits` or `photos`, also where a folder has that name."""
+    if name == "photos":
+        return bundled.photos(fit or _to_default)
+    return _fit_all(bundled.digits(), fit)
+
+
+def _fit_all(data: ImageData, fit: Fit | None) -> ImageData:
     if fit is None:
         return data
-    return replace(data, train=_fitted(data.train, fit, path), test=_fitted(data.test, fit, path))
+    train, test = (_fitted(images, fit, data.name) for images in (data.train, data.test))
+    return replace(data, train=train, test=test)
 
 
 def _to_default(picture: Pixels) -> Pixels:
     return fit_picture(picture, (DEFAULT_SIDE, DEFAULT_SIDE, 3))
 
 
-def _fitted(images: ImageSet, fit: Fit, source: Path) -> ImageSet:
+def _fitted(images: ImageSet, fit: Fit, source: str) -> ImageSet:
     if not len(images) or (first := fit(images.images[0])).shape == images.images.shape[1:]:
         return images
     check_size(first.nbytes * len(images), source)

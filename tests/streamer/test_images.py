@@ -96,6 +96,14 @@ def test_a_folder_for_each_class_with_the_usual_litter(tmp_path):
         read_images(tmp_path)
 
 
+def test_a_users_folder_wins_over_the_bundled_set_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert read_images("photos").classes == ("china", "flower")
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos/mine.png").write_bytes(encode_png(IMAGES[0]))
+    assert np.array_equal(read_images("photos").train.images, IMAGES[:1])
+
+
 @pytest.mark.parametrize("version", ["binary", "python"])
 def test_cifar_batches(tmp_path, version):
     rows = IMAGES.transpose(0, 3, 1, 2).reshape(20, -1)
