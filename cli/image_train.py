@@ -16,7 +16,9 @@ def train(
     source: Annotated[
         str | None, typer.Argument(metavar="[DATA]", help=f"{DATA_HELP} By default digits.")
     ] = None,
-    model: Annotated[str, typer.Option(help="lenet, vgg or resnet.")] = "lenet",
+    model: Annotated[
+        str, typer.Option(help="lenet, vgg, resnet, or the PeerNets pr-lenet and pr-resnet.")
+    ] = "lenet",
     epochs: Annotated[
         int | None, typer.Option(min=1, help="[default: 30, and fewer on large sets]")
     ] = None,

@@ -19,7 +19,7 @@ from ...jammer.images import Disguise, PatchTraining, PixelSearch, default_area,
 from ...jammer.images.warp import is_large
 from ...streamer import read_recording
 from ...streamer.images import BUNDLED, read_bundled, read_images
-from ..models.tasks import TASKS as MODEL_TASKS
+from ..models.tasks import describe_model, predict
 from .queue import INPUTS
 from .routes import JOB_FILE, PATCH_FILE, TEMPLATE_FILE
 
@@ -176,5 +176,6 @@ TASKS: dict[str, Callable[..., Json]] = {
     "one-pixel": one_pixel,
     "patch": patch,
     "craft": craft_template,
-    **MODEL_TASKS,
+    "describe": describe_model,
+    "predict": predict,
 }
