@@ -14,6 +14,8 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
+import numpy as np
+
 from neurojam.audit import defences, evaluate
 from neurojam.core import Recording, Template
 from neurojam.decoder import Decoder, images
@@ -108,6 +110,14 @@ def seconds_to_alarm(
     return None
 
 
+def one_tone(template: Template) -> Template:
+    """Only the strongest harmonic of a free template, which passes for a rhythm or a hum."""
+    spectrum = np.fft.rfft(template.pattern)
+    strongest = np.arange(spectrum.shape[1]) == 1 + abs(spectrum[:, 1:]).sum(0).argmax()
+    tone = np.fft.irfft(np.exp(1j * np.angle(spectrum)) * strongest, template.pattern.shape[1])
+    return replace(template, pattern=tone * template.xi / abs(tone).max())
+
+
 def detection(folder: Path, subjects: list[Subject], seeds: tuple[int, ...], timing: Any) -> Rows:
     delays, rates = defaultdict(list), defaultdict(list)
     for subject, seed in ((subject, seed) for subject in subjects for seed in seeds):
@@ -115,8 +125,9 @@ def detection(folder: Path, subjects: list[Subject], seeds: tuple[int, ...], tim
         goals = [*map(Goal, subject.targets)]
         for template in craft_many(decoder, subject.seen, goals, timing=timing, seed=seed):
             kinds = {timing: template}
-            for jitter in (0.02, 0.25) if (timing, seed) == ("free", 0) else ():
-                kinds[f"free, jitter {jitter}"] = defences.unsteady(template, jitter)
+            if (timing, seed) == ("free", 0):
+                kinds |= {f"jitter {j}": defences.unsteady(template, j) for j in (0.02, 0.25)}
+                kinds["one tone"] = one_tone(template)
             for kind, each in kinds.items():
                 onsets = range(24, int(unseen.n_times / unseen.sfreq) - DEADLINE_S, 21)
                 delays[kind] += [seconds_to_alarm(decoder, unseen, each, at) for at in onsets]

@@ -19,6 +19,7 @@ from .crafting import blank_template
 from .pgd import margin, pgd
 from .placement import placement_for
 
+_PERIOD = 1.0  # seconds; against a shorter one, a network learns to listen between its harmonics
 _PER_TRIAL, _UNIVERSAL = 1 / 4, 5 / 8  # shares of a batch; the rest stays clean
 _PER_TRIAL_LIMIT = 0.3  # of xi; at the whole of it, a trial's class can be erased
 _RAMP = 100  # batches over which that limit is reached
@@ -39,7 +40,8 @@ class Sparring:
         xi: float = 0.2,
     ) -> None:
         check_xi(xi)
-        blank = blank_template(spec, None, "stream")
+        length = round(_PERIOD * spec.sfreq) if spec.default_timing == "free" else None
+        blank = blank_template(spec, None, "stream", n_samples=length)
         self._placement = placement_for(blank, spec, examples, recordings)
         self._examples, self._rng, self._xi = examples, rng, xi
         self._window = len(spec.ch_names), spec.n_times

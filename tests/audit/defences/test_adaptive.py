@@ -28,7 +28,7 @@ def test_adversarial_training_resists_a_fresh_template(toy_recording):
     rates = {}
     for defence in None, "adversarial":
         decoder = defences.train(
-            [fitted], validation=[checked], defence=defence, xi=0.4, max_steps=120, device="cpu"
+            [fitted], validation=[checked], defence=defence, xi=0.4, max_steps=260, device="cpu"
         )
         assert evaluate(decoder, [unseen]).to_json()["clean"]["bca"] >= 0.85
         template = craft(decoder, [fitted], target="a", xi=0.4, settings=Tlm(max_steps=50))
