@@ -1,7 +1,7 @@
 """Measures the tables of docs/defences.md: `python -m benchmarks.defences FOLDER PART...`.
 
-The parts are adversarial, peers, p300, detector and mnist. Each row is one JSON line. Trained
-models are kept in FOLDER and used again.
+The parts are adversarial, peers, budgets, p300, detector and mnist. Each row is one JSON line.
+Trained models are kept in FOLDER and used again.
 """
 
 import json
@@ -82,6 +82,28 @@ def judged(folder: Path, subject: Subject, defence: str, seed: int) -> dict[str,
 def on_imagery(folder: Path, defence: str) -> Rows:
     subjects = [imagery(1), imagery(42)]
     return (judged(folder, subject, defence, seed) for seed in SEEDS for subject in subjects)
+
+
+def budgets(folder: Path) -> Rows:
+    """Fooling rates against the budget, under the paper's attack and under adaptive ones."""
+    goals = [Goal(None, xi) for xi in (0.05, 0.1, 0.2, 0.4)]
+    for subject in imagery(1), imagery(42):
+        plain, peers = subject.decoder(folder, 0), subject.decoder(folder, 0, "peers")
+        exact = Decoder(peers.spec, peers.classifier.for_attack("exact"))
+        for name, attacked, method, judges in [
+            ("deepfool", plain, "deepfool", {"plain": plain}),
+            ("tlm", plain, "tlm", {"plain": plain, "peers": peers}),
+            ("deepfool", exact, "deepfool", {"peers": peers}),
+            ("bpda", peers, "tlm", {"peers": peers}),
+        ]:
+            templates = craft_many(attacked, subject.seen, goals, method=method)
+            for judged_by, decoder in judges.items():
+                found = [evaluate(decoder, subject.unseen, each).to_json() for each in templates]
+                yield {
+                    "name": f"{subject.name}, {judged_by}, {name}",
+                    "fooling_rate": [each["attacked"]["fooling_rate"] for each in found],
+                    "spr_db": [each["budget"]["spr_db"] for each in found],
+                }
 
 
 def p300(folder: Path) -> Rows:
@@ -188,7 +210,7 @@ def mnist(folder: Path) -> Rows:
 
 
 def main(folder: Path, parts: list[str]) -> None:
-    others = {"p300": p300, "detector": detector, "mnist": mnist}
+    others = {"budgets": budgets, "p300": p300, "detector": detector, "mnist": mnist}
     for part in parts:
         for row in others[part](folder) if part in others else on_imagery(folder, part):
             print(json.dumps(row), flush=True)
