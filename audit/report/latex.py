@@ -13,7 +13,7 @@ _SPECIAL = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "\n": "; ",
+        "\n": " ",
         "\N{MICRO SIGN}": r"\textmu{}",
         "\N{MULTIPLICATION SIGN}": r"$\times$",
         "\N{EN DASH}": "--",
@@ -27,16 +27,18 @@ def escape(text: str) -> str:
     return text.translate(_SPECIAL)
 
 
-def _cell(entry: Entry | str) -> str:
-    if isinstance(entry, str):
-        return escape(entry)
-    note = f" {{\\scriptsize ({escape(entry.note)})}}" if entry.note else ""
-    return escape(entry.text) + note
+def _cell(entry: Entry | str, align: str) -> str:
+    """Small print goes below its entry, which keeps a table within the page's width."""
+    if isinstance(entry, str) or not entry.note:
+        return escape(entry if isinstance(entry, str) else entry.text)
+    notes = "".join(rf"\\[-3pt]{{\scriptsize {escape(line)}}}" for line in entry.note.splitlines())
+    return rf"\begin{{tabular}}[t]{{@{{}}{align}@{{}}}}{escape(entry.text)}{notes}\end{{tabular}}"
 
 
 def to_latex(table: Table, caveat: str = "") -> str:
     columns = "l" * table.n_labels + "r" * (len(table.header) - table.n_labels)
-    head, *body = (" & ".join(map(_cell, row)) + r" \\" for row in (table.header, *table.rows))
+    rows = (table.header, *table.rows)
+    head, *body = (" & ".join(map(_cell, row, columns)) + r" \\" for row in rows)
     lines = [
         r"\begin{table*}",
         r"\centering\small",
