@@ -13,7 +13,7 @@ import typer
 from ..core.bench import free_port
 from .options import Device, Events, Seed, parse_events, read_recordings
 from .output import err, out, warn
-from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, ImageData, ImageModels, Port
+from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, ImageData, ImageModels, Port, Reports
 
 PRETRAINED = ("microsoft/resnet-18", "microsoft/resnet-50", "google/vit-base-patch16-224")
 
@@ -33,6 +33,11 @@ def demo(
         typer.Option(case_sensitive=False, help="By default mi, or a simulated source's own."),
     ] = None,
     model: Annotated[str, typer.Option(help="The network, as for `train`.")] = "eegnet",
+    defence: Annotated[
+        Literal["adversarial", "peers", "none"],
+        typer.Option(help="Of the hardened decoder, which is trained once the page is up."),
+    ] = "adversarial",
+    reports: Reports = None,
     image_models: ImageModels = None,
     image_data: ImageData = None,
     port: Port = DEFAULT_PORT,
@@ -74,6 +79,9 @@ def demo(
     options = [f"--template={path}" for path in kit.templates]
     options += [f"--note={message}" for message in kit.warnings]
     options += [f"--craft-on={source}" for source in sources[:-1] or sources]
+    options += [f"--recording={source}" for source in sources[:-1] or sources]
+    options += [f"--harden={defence}"] * (defence != "none" and model.lower() != "classical")
+    options += [f"--reports={folder}" for folder in reports or ()]
     options += [f"--image-model={name}" for name in offered] + [f"--device={device}"]
     options += [f"--image-data={image_data}"] if image_data else []
     span = f"{held_out.start / held_out.sfreq:.0f} to {held_out.stop / held_out.sfreq:.0f} s"

@@ -14,10 +14,10 @@ from ..core import InputError, Recording, Template
 from ..core.channels import canonical, match_channels, match_rate
 from ..core.fetch import file_hash
 from ..core.files import write_atomically
-from ..dashboard.store import SUFFIX, slug
+from ..dashboard.names import SUFFIX, slug
 from .output import progress_bar
 
-_DECODER = f"decoder{SUFFIX}"
+_DECODER = f"plain{SUFFIX}"
 _MANIFEST = "manifest.json"
 
 
@@ -159,7 +159,7 @@ def name_templates(
     """Name each targeted template after its class, with a number if that name is taken."""
     named: dict[str, Template] = {}
     for template in targeted:
-        name = stem = slug(str(template.target))[:40].rstrip("-")
+        name = stem = slug(str(template.target), "template")[:40].rstrip("-")
         number = 1
         while name in named or name in others:
             number += 1

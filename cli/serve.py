@@ -1,7 +1,7 @@
 """``neurojam serve``: the dashboard service."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -35,10 +35,31 @@ ImageData = Annotated[
         metavar="DATA", help="Images to train patches on. [default: crops of two sample photos]"
     ),
 ]
+Reports = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="DIR",
+        exists=True,
+        file_okay=False,
+        help="An audit's --out, or a folder of them, to open from the history page. Repeatable.",
+    ),
+]
 
 
 def serve(
     decoder: DecoderFile,
+    other_decoders: Annotated[
+        list[Path] | None,
+        typer.Option("--decoder", metavar="FILE", help="Another decoder to offer. Repeatable."),
+    ] = None,
+    harden: Annotated[
+        Literal["adversarial", "peers"] | None,
+        typer.Option(help="Also offer a twin of DECODER with this defence. Needs --craft-on."),
+    ] = None,
+    recording: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RECORDING", help="A recording to offer for replay. Repeatable."),
+    ] = None,
     template: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="A template to offer, by its file's name. Repeatable."),
@@ -54,6 +75,7 @@ def serve(
             help="One that the decoder was trained on, for POST /api/templates/craft. Repeatable.",
         ),
     ] = None,
+    reports: Reports = None,
     image_models: ImageModels = None,
     image_data: ImageData = None,
     device: Device = "auto",
@@ -69,6 +91,7 @@ def serve(
     workshop = dashboard.Workshop(
         home,
         craft_on=craft_on or (),
+        harden=harden,
         image_models=image_models or (),
         image_data=image_data,
         device=device,
@@ -80,7 +103,10 @@ def serve(
         stop_signal(),
         port=port,
         home=home,
+        other_decoders=other_decoders or (),
         templates=template or (),
+        recordings=recording or (),
+        reports=reports or (),
         notes=note or (),
         workshop=workshop,
     )

@@ -43,18 +43,28 @@ def stream(
         Literal["decoder", "jammer", "any"],
         typer.Option(help="The last service that must get every sample, or any LSL reader."),
     ] = "decoder",
+    dashboard: Dashboard = DEFAULT_DASHBOARD,
     broker: Broker = DEFAULT_BROKER,
     run: Run = DEFAULT_RUN,
 ) -> None:
     """Replay recordings as an LSL stream."""
-    from ..streamer.replay import READERS, Replay, check_speed, playlist
+    from ..streamer.replay import READERS, Replay, check_speed
+    from ..streamer.replay_playlist import Playlist
 
     bench = Bench(broker, run)
     check_speed(speed)
-    chosen = playlist(read_recordings(recordings), start)
+    playlist = Playlist(read_recordings(recordings), start)
     _log_states()
-    readers = READERS[wait_for]
-    Replay(bench, chosen, stop_signal(), speed=speed, loop=loop, hold=hold, readers=readers).run()
+    Replay(
+        bench,
+        playlist,
+        stop_signal(),
+        speed=speed,
+        loop=loop,
+        hold=hold,
+        readers=READERS[wait_for],
+        dashboard=dashboard,
+    ).run()
 
 
 def jam(

@@ -7,11 +7,14 @@ A broker may deliver a message twice, so handling one again must change nothing.
 """
 
 import secrets
+import time
 from typing import Annotated, ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
+
+from .recording import Source as Stretch
 
 Service = Literal["streamer", "jammer", "decoder", "dashboard"]
 State = Literal["starting", "waiting", "running", "paused", "finished", "stopped", "lost"]
@@ -23,6 +26,11 @@ NO_SWAP = 0  # the swap that is in force from the start: nothing is added
 
 Count = Annotated[int, Field(ge=0, lt=2**48)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+MIN_SPEED, MAX_SPEED = 0.01, 1000.0  # times real time
+
+
+def _new_id() -> int:
+    return 1 + secrets.randbelow(2**48 - 1)
 
 
 class Record(BaseModel):
@@ -61,6 +69,8 @@ class Status(Message):
     markers_late: Count = 0  # of another program's stream: came after their sample had gone
     next_index: Count = 0  # every sample before this one has been handled
     reading: str | None = None  # the LSL uid of the raw stream that it is subscribed to
+    # Of a recent sample: the streamer's lateness, or the time from its sending to the relaying.
+    delay_ms: float | None = None
 
     def subtopic(self) -> str:
         return f"status/{self.service}"
@@ -83,18 +93,50 @@ class Source(Message):
     speed: float
     loop: bool
     first_index: Count
+    replay: bool = False  # it takes `Playback`, which another program's stream does not
+    paused: bool = False  # by a `Playback`
+    sha256: Sha256 | None = None  # of a recording that was fetched from the dashboard
+    overlaps: tuple[str, ...] = ()  # digests of those of `MadeFrom` that it replays, even in part
 
 
 class Playback(Message):
-    """To the streamer: pause or go on. Its ``Status`` shows the result."""
+    """To the streamer: change what is not None. Leave ``id`` to its default: it is applied once.
+
+    ``recording`` is the hash of a file to fetch, or ``own`` for those that it was started with.
+    """
 
     topic = "playback"
 
-    paused: bool
+    id: Count = Field(default_factory=_new_id)
+    paused: bool | None = None
+    speed: float | None = Field(default=None, ge=MIN_SPEED, le=MAX_SPEED)
+    restart: bool = False
+    recording: Sha256 | Literal["own"] | None = None
+
+
+class PlaybackAnswer(Message):
+    """From the streamer, behind the ``Source`` that shows the change."""
+
+    topic = "playback/answer"
+
+    id: Count
+    refusal: str | None = None  # for the user. Nothing was changed.
+
+
+class MadeFrom(Message):
+    """From the dashboard: the data that its decoders and templates were made from."""
+
+    topic = "made-from"
+    retained = True
+
+    stretches: tuple[Stretch, ...]
 
 
 class WantedDecoder(Message):
-    """From the dashboard, at its start: the decoder file to fetch and run."""
+    """From the dashboard: the decoder file to fetch and run, in place of any that is running.
+
+    The answer is ``DecoderInfo`` or ``DecoderRefused``. The change loses no sample.
+    """
 
     topic = "decoder/wanted"
     retained = True
@@ -117,6 +159,40 @@ class DecoderInfo(Message):
     sfreq: float  # Hz
     simulated: bool  # trained on simulated EEG
     device: str
+    band: tuple[float, float]  # Hz, that it keeps
+    overlap_s: float  # cues closer than this give trials that share samples
+    defence: str | None = None
+    trained_on: tuple[Stretch, ...] = ()
+    fixed: bool = False  # it runs a file of its own, and takes no `WantedDecoder`
+    from_sample: Count = 0  # index of the first sample that it was given
+
+
+class DecoderRefused(Message):
+    """From the decoder service: the running decoder stays."""
+
+    topic = "decoder/refused"
+
+    sha256: Sha256
+    cause: Literal["unfit", "unavailable"]
+    reason: str  # for the user
+
+
+class Detection(Message):
+    """From the decoder service: what the detector makes of the jammed stream, and of that alone.
+
+    One comes every 2 s of signal, from 8 s after a seam or a change of decoder.
+    """
+
+    topic = "detection"
+
+    index: Count  # of the last sample
+    segment: Count
+    seconds: float  # of signal, that it was taken on
+    repeating: float  # the two scores, as multiples of their thresholds
+    locked: float
+    period_s: float
+    alarm: Literal["repeating", "locked"] | None
+    raised: bool  # it begins an alarm
 
 
 class Swap(Message):
@@ -129,7 +205,7 @@ class Swap(Message):
 
     topic = "swap/request"
 
-    id: Count = Field(default_factory=lambda: 1 + secrets.randbelow(2**48 - 1))
+    id: Count = Field(default_factory=_new_id)
     sha256: Sha256 | None
     gain: float = Field(default=1.0, ge=0, le=1)
 
@@ -191,6 +267,7 @@ class Decisions(Message):
     topic = "decisions"
 
     decisions: tuple[Decision, ...]
+    made_at: float = Field(default_factory=time.time)  # seconds of the wall clock
 
 
 class Preview(Message):

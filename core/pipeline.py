@@ -95,7 +95,7 @@ def launch(
         shared = [f"--broker={bench.broker}", f"--run={bench.run}"]
         fetching = [*shared, f"--dashboard={pipeline.url}"]
         serving = [*shared, f"--port={port}", f"--home={home}", *serve_options]
-        replaying = [*shared, f"--start={start}", f"--speed={speed}"]
+        replaying = [*fetching, f"--start={start}", f"--speed={speed}"]
         replaying += ["--loop"] * loop + ["--hold"] * hold
         local = ["--trust-code", "--", str(decoder)] * trust_code
         supervisor.start("decoder", ["decode", *fetching, f"--device={device}", *local])

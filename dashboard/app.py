@@ -1,35 +1,48 @@
 """The web application: the endpoints, the pages and the form of its errors."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from fastapi.templating import Jinja2Templates
 
 from ..core import InputError
 from .control import Control
 from .errors import Refusal
 from .guard import Guard
+from .history.routes import history_routes
 from .live import Feed
 from .monitor import Monitor
+from .recordings.routes import recording_routes
+from .reports import report_routes
 from .routes import bench_routes, template_routes
 from .workshop import Workshop
 
 STATIC = Path(__file__).parent / "static"
-PAGES = {"/": "index", "/patch": "patch", "/one-pixel": "one-pixel", "/docs": "docs"}
+# Each page's address, file and name in the menu.
+PAGES = [
+    ("/", "live", "Live EEG"),
+    ("/patch", "patch", "Patch"),
+    ("/one-pixel", "one-pixel", "One pixel"),
+    ("/docs", "docs", "API"),
+]
+_TEMPLATES = Jinja2Templates(STATIC / "pages")
 
 
-async def _page(name: str, request: Request) -> FileResponse:
-    return FileResponse(STATIC / f"{name}.html")
+async def _page(name: str, request: Request) -> Response:
+    return _TEMPLATES.TemplateResponse(request, f"{name}.html", {"page": name, "pages": PAGES})
 
 
-def create_app(monitor: Monitor, control: Control, feed: Feed, workshop: Workshop) -> FastAPI:
+def create_app(
+    monitor: Monitor, control: Control, feed: Feed, workshop: Workshop, reports: Sequence[Path] = ()
+) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         sending = asyncio.create_task(feed.send_states())
@@ -46,12 +59,16 @@ def create_app(monitor: Monitor, control: Control, feed: Feed, workshop: Worksho
     )
     app.add_middleware(Guard)
     app.include_router(bench_routes(monitor, control, feed))
-    app.include_router(template_routes(monitor, control))
+    app.include_router(recording_routes(monitor, control))
+    app.include_router(template_routes(monitor, control, feed))
+    if monitor.recorder:
+        app.include_router(history_routes(monitor.recorder))
+    app.include_router(report_routes(reports))
     for router in workshop.routers(monitor):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=STATIC))
 
-    for path, name in PAGES.items():
+    for path, name, _ in PAGES:
         app.add_route(path, partial(_page, name), include_in_schema=False)
 
     @app.exception_handler(Refusal)

@@ -12,7 +12,9 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_UPLOAD_BYTES = 40 * 2**20  # a little above the largest template that can exist
+MAX_RECORDING_BYTES = 256 * 2**20
 MAX_JSON_BYTES = 64 * 2**10
+RECORDINGS_ROUTE = "/api/recordings"
 
 _OUR_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 _RESPONSE_HEADERS = {
@@ -46,17 +48,18 @@ class Guard:
         objection = _objection(headers)
         if scope["type"] == "http":
             app = JSONResponse({"detail": objection}, 403) if objection else self._app
-            await app(scope, _bounded(receive, headers), _with_headers(send))
+            await app(scope, _bounded(receive, headers, scope["path"]), _with_headers(send))
         elif objection:
             await send({"type": "websocket.close"})  # Before the handshake, this is a 403.
         else:
             await self._app(scope, receive, send)
 
 
-def _bounded(receive: Receive, headers: Headers) -> Receive:
+def _bounded(receive: Receive, headers: Headers, path: str) -> Receive:
     """Stop reading a body at its limit, whether it declares its length or not."""
     upload = headers.get("content-type", "").lower().startswith("multipart/")
-    limit = MAX_UPLOAD_BYTES if upload else MAX_JSON_BYTES
+    largest = MAX_RECORDING_BYTES if path == RECORDINGS_ROUTE else MAX_UPLOAD_BYTES
+    limit = largest if upload else MAX_JSON_BYTES
     declared, received = int(headers.get("content-length", 0)), 0
 
     async def receive_within_limit() -> Message:
@@ -68,7 +71,7 @@ def _bounded(receive: Receive, headers: Headers) -> Receive:
                 return message
         raise HTTPException(
             413,
-            f"The request is too large. Send at most {MAX_UPLOAD_BYTES >> 20} MiB as a multipart "
+            f"The request is too large. Send at most {largest >> 20} MiB as a multipart "
             f"upload, or {MAX_JSON_BYTES >> 10} KiB of JSON.",
         )
 
@@ -78,7 +81,9 @@ def _bounded(receive: Receive, headers: Headers) -> Receive:
 def _with_headers(send: Send) -> Send:
     async def send_with_headers(message: Message) -> None:
         if message["type"] == "http.response.start":
-            MutableHeaders(scope=message).update(_RESPONSE_HEADERS)
+            headers = MutableHeaders(scope=message)
+            for name, value in _RESPONSE_HEADERS.items():
+                headers.setdefault(name, value)
         await send(message)
 
     return send_with_headers

@@ -11,10 +11,12 @@ from pydantic_core import to_json
 
 from ..core.messages import Preview
 from .monitor import Monitor
+from .portrait import Recent
 from .stats import HORIZON_S, SPAN_S
 
 STATE_EVERY_S = 0.25
 MAX_BACKLOG = 32  # messages for one viewer; one who falls further behind misses the oldest
+_MARKED = {"what", "from_sample", "template", "gain", "decoder", "recordings"}
 
 
 class Viewer:
@@ -45,9 +47,11 @@ class Feed:
     def __init__(self, monitor: Monitor, notes: Sequence[str] = ()) -> None:
         self._monitor = monitor
         self._notes = notes
+        self.recent = Recent()
         self._viewers: set[Viewer] = set()
 
     def on_preview(self, preview: Preview) -> None:
+        self.recent.add(preview)
         if self._viewers:
             self._offer(to_json({"type": "signal", **preview.model_dump(mode="json")}).decode())
 
@@ -75,26 +79,28 @@ class Feed:
             viewer.offer(text)
 
     def _state(self) -> str:
-        monitor, source = self._monitor, self._monitor.source
+        monitor, store = self._monitor, self._monitor.store
+        source, decoder, recorder = monitor.source, monitor.decoder, monitor.recorder
         if source:
             names = tuple(PurePath(name).name for name in source.recordings)
             source = source.model_copy(update={"recordings": names})
+        curve = {"horizon_s": HORIZON_S, "span_s": SPAN_S, "points": list(monitor.curve.points)}
         state = {
             "type": "state",
             "health": monitor.health(),
             "source": source,
-            "decoder": monitor.decoder,
-            "notes": self._notes,
+            "playback": monitor.playback(),
+            "recordings": store.recordings.infos(),
+            "decoder": decoder and decoder.model_dump(exclude={"trained_on"}),
+            "decoders": store.decoders.offers(),
+            "detector": monitor.detector(),
+            "notes": [*self._notes, *filter(None, [recorder and recorder.trouble])],
             "templates": monitor.templates(),
             "jammer": monitor.jammer(),
-            "swaps": list(monitor.swaps),
+            "swaps": [change.model_dump(include=_MARKED) for change in monitor.changes],
             "stats": monitor.stats(),
-            "window": monitor.latest.get("window"),
-            "trial": monitor.latest.get("trial"),
-            "curve": {
-                "horizon_s": HORIZON_S,
-                "span_s": SPAN_S,
-                "points": list(monitor.curve.points),
-            },
+            "window": monitor.window,
+            "trials": [{**dict(each), "counts": monitor.counts(each)} for each in monitor.trials],
+            "curve": curve | {"alarms": list(monitor.curve.alarms)},
         }
         return to_json(state).decode()

@@ -6,27 +6,42 @@ Everything here runs on one event loop, and knows neither HTTP nor MQTT.
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Any, Literal, TypeVar
 
 from ..core.messages import (
     NO_SWAP,
-    SERVICES,
-    STALE_S,
     Decision,
     Decisions,
     DecoderInfo,
+    Detection,
+    MadeFrom,
     Source,
     Status,
     SwapConfirmed,
 )
-from .schemas import Health, JammerState, Stats, TemplateInfo
+from .health import Pulse
+from .history.recorder import Recorder
+from .schemas import (
+    Change,
+    DecoderState,
+    DetectorState,
+    Health,
+    JammerState,
+    PlaybackState,
+    Setup,
+    Stats,
+    TemplateInfo,
+    What,
+)
 from .stats import Curve, Tally
 from .store import Entry, Store
 
-_ENDED = ("finished", "stopped", "lost")  # no heartbeat follows these
-_AT_WORK = ("running", "paused")
 _REMEMBERED_SWAPS = 64
 _REMEMBERED_DECISIONS = 8192  # to know a message that is delivered twice
+_SHOWN_TRIALS = 12
+_READING_S = 5.0  # of signal, for which a reading of the detector stands
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -39,44 +54,57 @@ def _remember(mapping: dict[Key, Value], key: Key, value: Value, limit: int) -> 
 
 
 class Monitor:
-    def __init__(self, store: Store, clock: Callable[[], float] = time.monotonic) -> None:
-        self.store = store
+    """A *stint* is the time of one decoder on one recording. Counts start again with each stint,
+    and with each of the jammer's swaps. The ``recorder`` gets the same facts as the counts do.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        clock: Callable[[], float] = time.monotonic,
+        recorder: Recorder | None = None,
+    ) -> None:
+        self.store, self.recorder = store, recorder
         self.source: Source | None = None
         self.decoder: DecoderInfo | None = None
-        self.swaps: deque[JammerState] = deque(maxlen=_REMEMBERED_SWAPS)  # oldest first
         self.entry: Entry | None = None  # the template in force
-        self._clock = clock
-        self._heard: dict[str, tuple[Status, float]] = {}
-        self._swap_id = NO_SWAP
-        self._asked: dict[int, Entry | None] = {}
-        self._lost_in_all: int | None = None  # the decoder service's own count
-        self._lost = 0
-        self._forget_decisions()
-
-    def _forget_decisions(self) -> None:
+        self.changes: deque[Change] = deque(maxlen=_REMEMBERED_SWAPS)  # oldest first
         self.curve = Curve()
-        self.latest: dict[str, Decision] = {}  # of each kind
+        self.window: Decision | None = None  # the latest
+        self.trials: deque[Decision] = deque(maxlen=_SHOWN_TRIALS)
+        self._pulse = Pulse(clock)
+        self._jammer = JammerState(template=None, gain=1, from_sample=None)
+        self._swap_id, self._stint = NO_SWAP, 0
+        self._asked: dict[int, Entry | None] = {}
         self._tally = Tally()
         self._early: dict[int, Tally] = {}  # for swaps whose confirmation may be on its way
         self._seen: dict[tuple[Any, ...], None] = {}
+        self._detection: Detection | None = None
+        self._alarms = 0
 
     def on_status(self, status: Status) -> None:
-        self._heard[status.service] = (status, self._clock())
-        if status.service == "decoder" and status.state != "lost":
-            now, before = status.samples_lost, self._lost_in_all
-            if before is not None:
-                self._lost += now - before if now >= before else now  # It restarts from 0.
-            self._lost_in_all = now
+        self._pulse.on_status(status)
 
     def on_source(self, source: Source) -> None:
-        if self.source and self.source.recordings != source.recordings:
-            self._forget_decisions()
-        self.source = source
+        old, self.source = self.source, source
+        if old and (old.recordings, old.sha256) != (source.recordings, source.sha256):
+            self._begin_stint()
+            self._note("recording", source.first_index)
+        elif not self.changes:
+            self._note("start", source.first_index)
+        elif old and old.overlaps != source.overlaps:
+            self._note(self.changes[-1].what, None)
 
     def on_decoder(self, decoder: DecoderInfo) -> None:
-        if self.decoder and self.decoder.sha256 != decoder.sha256:
-            self._forget_decisions()
-        self.decoder = decoder
+        old, self.decoder = self.decoder, decoder
+        self.store.decoders.running = decoder.sha256
+        if old and old.sha256 != decoder.sha256:
+            self._begin_stint()
+            self._note("decoder", decoder.from_sample)
+            if (old.classes, old.sfreq) != (decoder.classes, decoder.sfreq):
+                self.curve = Curve()
+        elif not self.changes:
+            self._note("start", self.source.first_index if self.source else 0)
 
     def expect(self, swap_id: int, entry: Entry | None) -> None:
         """Note which template a swap was asked for: two ids can name the same bytes."""
@@ -84,72 +112,158 @@ class Monitor:
 
     def on_confirmed(self, confirmed: SwapConfirmed) -> None:
         swap = confirmed.swap
-        if self.swaps and swap.id == self._swap_id:
+        if swap.id == self._swap_id:
             return
-        if swap.id != self._swap_id:
-            self._swap_id, self._lost = swap.id, 0
-            self._tally = self._early.pop(swap.id, Tally())
+        if swap.id == NO_SWAP:  # The jammer gave up. This id alone comes twice.
+            self._begin_stint()
+        self._swap_id, self._tally = swap.id, self._early.pop(swap.id, Tally())
         self.entry = self._asked.get(swap.id) or self.store.find(swap.sha256 or "")
         # A template that another program asked for is known by its hash alone.
         name = self.entry.id if self.entry else swap.sha256
-        self.swaps.append(
-            JammerState(template=name, gain=swap.gain, from_sample=confirmed.from_sample)
-        )
+        self._jammer = JammerState(template=name, gain=swap.gain, from_sample=confirmed.from_sample)
+        self._note("template", confirmed.from_sample)
+
+    def _begin_stint(self) -> None:
+        self._stint += 1
+        self._tally, self._early = Tally(), {}
+        self.window = self._detection = None
+        self.trials.clear()
+
+    def _note(self, what: What, from_sample: int | None) -> None:
+        """Add a change, or with no ``from_sample`` bring the last one up to date."""
+        if (setup := self.setup()) is None:
+            return
+        if from_sample is None:
+            change = self.changes.pop().model_copy(update=dict(setup))
+        else:
+            self._pulse.lost = 0
+            when = {"at": datetime.now(UTC), "from_sample": from_sample}
+            change = Change(what=what if self.changes else "start", **when | dict(setup))
+        self.changes.append(change)
+        if self.recorder:
+            self.recorder.swap(self._swap_id, self._stint, change)
 
     def on_decisions(self, message: Decisions) -> None:
+        self._pulse.on_decisions(message)
         for decision in message.decisions:
             key = (decision.kind, decision.index, decision.cue, decision.label)
             if key in self._seen:
                 continue
             _remember(self._seen, key, None, _REMEMBERED_DECISIONS)
-            self.latest[decision.kind] = decision
-            if decision.swap == self._swap_id:
-                self._tally.add(decision)
-            elif decision.swap is not None:
-                if decision.swap not in self._early:
-                    _remember(self._early, decision.swap, Tally(), _REMEMBERED_SWAPS)
-                self._early[decision.swap].add(decision)
-            if decision.kind == "window" and self.decoder:
-                self.curve.add(decision.index / self.decoder.sfreq, decision, self.decoder.classes)
+            outdated = self.source is not None and decision.index < self.source.first_index
+            if self.recorder:
+                self.recorder.decision(decision, None if outdated else self._stint)
+            if not outdated:
+                self._count(decision)
+
+    def _count(self, decision: Decision) -> None:
+        if decision.swap == self._swap_id:
+            self._tally.add(decision)
+        elif decision.swap is not None:
+            if decision.swap not in self._early:
+                _remember(self._early, decision.swap, Tally(), _REMEMBERED_SWAPS)
+            self._early[decision.swap].add(decision)
+        if decision.kind == "trial":
+            self.trials.append(decision)
+        elif self.decoder:
+            self.window = decision
+            self.curve.add(decision.index / self.decoder.sfreq, decision, self.decoder.classes)
+
+    def on_detection(self, detection: Detection) -> None:
+        if self._detection and detection.index <= self._detection.index:
+            return
+        self._detection = detection
+        self._alarms += detection.raised
+        if detection.alarm and self.decoder:
+            self.curve.alarms.append(detection.index / self.decoder.sfreq)
+        if detection.raised and self.recorder:
+            self.recorder.alarm(detection)
+
+    def counts(self, decision: Decision) -> bool:
+        """Whether a decision of this stint counts for the swap in force."""
+        return decision.swap == self._swap_id
 
     def health(self) -> Health:
-        states, details = dict.fromkeys(map(str, SERVICES), "starting"), {}
-        for name, (status, heard_at) in self._heard.items():
-            silent = status.state not in _ENDED and self._clock() - heard_at > STALE_S
-            states[name] = "stale" if silent else status.state
-            if status.detail and not silent:
-                details[name] = status.detail
-        at_work = all(state in _AT_WORK for state in states.values())
-        ready = at_work and bool(self.source and self.decoder)
-        return Health(ready=ready, services=states, details=details)
+        return self._pulse.health(described=bool(self.source and self.decoder))
 
     def jammer(self) -> JammerState:
-        return (
-            self.swaps[-1] if self.swaps else JammerState(template=None, gain=1, from_sample=None)
+        return self._jammer
+
+    def running(self) -> DecoderState:
+        if not (decoder := self.decoder):
+            return DecoderState(decoder=None, from_sample=None)
+        ours = self.store.decoders.find(decoder.sha256)
+        name = ours.offer.id if ours else decoder.sha256
+        return DecoderState(decoder=name, from_sample=decoder.from_sample)
+
+    def playback(self) -> PlaybackState | None:
+        """None while the stream is another program's, or unknown."""
+        if not (source := self.source) or not source.replay:
+            return None
+        recording = self.store.recordings.identify(source.sha256)
+        return PlaybackState(recording=recording, speed=source.speed, paused=source.paused)
+
+    def detector(self) -> DetectorState:
+        reading, window = self._detection, self.window
+        if self.health().services["decoder"] != "running" or not self.decoder:
+            return DetectorState(state="offline", alarms=self._alarms, reading=None)
+        if not reading or (
+            window
+            and window.index > reading.index
+            and (
+                window.segment != reading.segment
+                or window.index - reading.index > _READING_S * self.decoder.sfreq
+            )
+        ):
+            return DetectorState(state="listening", alarms=self._alarms, reading=None)
+        state: Literal["alarm", "quiet"] = "alarm" if reading.alarm else "quiet"
+        return DetectorState(state=state, alarms=self._alarms, reading=reading)
+
+    def made_from(self) -> MadeFrom:
+        """What the decoder and the template in force were made from."""
+        trained_on = self.decoder.trained_on if self.decoder else ()
+        return MadeFrom(stretches=(*trained_on, *(self.entry.crafted_on if self.entry else ())))
+
+    def setup(self) -> Setup | None:
+        """All that is in force. None until the stream and the decoder are known."""
+        if not (source := self.source) or not (decoder := self.decoder):
+            return None
+        entry, replayed = self.entry, set(source.overlaps)
+        origins = {"decoder": decoder.trained_on, "template": entry.crafted_on if entry else ()}
+        return Setup(
+            template=self._jammer.template,
+            target=entry.target if entry else None,
+            gain=self._jammer.gain,
+            max_uv=entry.max_uv * self._jammer.gain if entry else None,
+            decoder=str(self.running().decoder),
+            defence=decoder.defence,
+            classes=decoder.classes,
+            overlap_s=decoder.overlap_s,
+            recordings=tuple(PurePath(name).name for name in source.recordings),
+            sfreq=source.sfreq,
+            simulated=source.simulated or decoder.simulated,
+            made_from_replay=tuple(
+                name
+                for name, stretches in origins.items()
+                if any(stretch.digest in replayed for stretch in stretches)
+            ),
         )
 
     def describe(self, entry: Entry) -> TemplateInfo:
-        return TemplateInfo(
-            id=entry.id,
-            method=entry.method,
-            target=entry.target,
-            timing=entry.timing,
-            inject=entry.inject,
-            xi=entry.xi,
-            max_uv=entry.max_uv,
-            misfit=entry.misfit(self.source, self.decoder),
-        )
+        facts = {name: getattr(entry, name) for name in TemplateInfo.model_fields}
+        return TemplateInfo(**facts | {"misfit": entry.misfit(self.source, self.decoder)})
 
     def templates(self) -> list[TemplateInfo]:
         return [self.describe(entry) for entry in self.store.entries.values()]
 
     def stats(self) -> Stats:
-        template, target = self.jammer().template, self.entry.target if self.entry else None
-        classes = self.decoder.classes if self.decoder else ()
+        setup = self.setup()
         return Stats(
-            template=template,
-            target=target,
-            samples_lost=self._lost,
+            template=self._jammer.template,
+            target=self.entry.target if self.entry else None,
+            decoder=self.running().decoder,
+            samples_lost=self._pulse.lost,
             simulated=any(part.simulated for part in (self.source, self.decoder) if part),
-            **self._tally.measures(classes, target, on=template is not None),
+            made_from_replay=setup.made_from_replay if setup else (),
+            **dict(self._tally.measures(setup)),
         )

@@ -6,13 +6,26 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Response, UploadFile, WebSocket
 
+from ..core import Template
 from ..core.fetch import FILE_ROUTE
 from .control import ANSWER_S, Control
 from .guard import MAX_UPLOAD_BYTES
 from .live import Feed
 from .monitor import Monitor
-from .schemas import Health, JammerRequest, JammerState, Problem, Stats, TemplateInfo
-from .store import SUFFIX
+from .names import SUFFIX
+from .portrait import Portrait, portray
+from .schemas import (
+    DecoderOffer,
+    DecoderRequest,
+    DecoderState,
+    DetectorState,
+    Health,
+    JammerRequest,
+    JammerState,
+    Problem,
+    Stats,
+    TemplateInfo,
+)
 
 _BYTES = "application/octet-stream"
 _UNKNOWN = {404: "No template has this id."}
@@ -50,6 +63,36 @@ def bench_routes(monitor: Monitor, control: Control, feed: Feed) -> APIRouter:
         """Swap the template, and return once the jammer confirms. A refusal changes nothing."""
         return await control.swap(wanted.template, wanted.gain)
 
+    @router.get("/decoders")
+    async def decoders() -> list[DecoderOffer]:
+        """The decoders on offer, and any that is being prepared."""
+        return monitor.store.decoders.offers()
+
+    @router.get("/decoder")
+    async def decoder() -> DecoderState:
+        """The decoder that the service last confirmed."""
+        return monitor.running()
+
+    @router.put(
+        "/decoder",
+        responses=problems(
+            {
+                404: "No decoder has this id.",
+                409: "It is not ready, or the service runs a file of its own.",
+                422: "The decoder does not fit the stream, or the body is wrong.",
+                503: f"The service could not fetch it, or gave no answer in {ANSWER_S:g} s.",
+            }
+        ),
+    )
+    async def run_decoder(wanted: DecoderRequest) -> DecoderState:
+        """Swap the decoder, and return once it runs. The template stays, and no sample is lost."""
+        return await control.run_decoder(wanted.decoder)
+
+    @router.get("/detector")
+    async def detector() -> DetectorState:
+        """Whether the detector, which sees only the jammed stream, has raised its alarm."""
+        return monitor.detector()
+
     @router.get("/stats")
     async def stats() -> Stats:
         """The measures since the last swap. Rates are shares from 0 to 1, and null without data."""
@@ -62,7 +105,7 @@ def bench_routes(monitor: Monitor, control: Control, feed: Feed) -> APIRouter:
     return router
 
 
-def template_routes(monitor: Monitor, control: Control) -> APIRouter:
+def template_routes(monitor: Monitor, control: Control, feed: Feed) -> APIRouter:
     router, store = APIRouter(tags=["Templates"]), monitor.store
 
     @router.get("/api/templates")
@@ -94,6 +137,15 @@ def template_routes(monitor: Monitor, control: Control) -> APIRouter:
         disposition = f"attachment; filename=\"{name}\"; filename*=utf-8''{name}"
         return Response(store.read(entry), 200, {"Content-Disposition": disposition}, _BYTES)
 
+    @router.get("/api/templates/{id}/portrait", responses=problems(_UNKNOWN))
+    async def portrait(id: str) -> Portrait:
+        """A template's waveform and sites, and its spectrum against the streaming EEG's."""
+        entry, band = store.get(id), monitor.decoder.band if monitor.decoder else None
+        signal = list(feed.recent.seconds), feed.recent.last
+        return await asyncio.to_thread(
+            lambda: portray(Template.from_bytes(store.read(entry)), *signal, band)
+        )
+
     @router.delete(
         "/api/templates/{id}",
         status_code=204,
@@ -105,7 +157,7 @@ def template_routes(monitor: Monitor, control: Control) -> APIRouter:
 
     @router.get(FILE_ROUTE, response_class=Response, responses=problems({404: "No such file."}))
     def file(sha256: str) -> Response:
-        """The decoder or template with this SHA-256. The services fetch their files here."""
+        """The file with this SHA-256. The services fetch their files here."""
         return Response(store.file(sha256), media_type=_BYTES)
 
     return router

@@ -1,10 +1,11 @@
-"""The files that the dashboard holds: the decoder, and the templates that it offers."""
+"""The files that the dashboard holds: decoders, recordings and the templates that it offers."""
 
 import logging
 import re
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..core import Inject, InputError, Template, Timing
@@ -12,17 +13,14 @@ from ..core.channels import match_channels, match_rate
 from ..core.errors import listing, unknown
 from ..core.fetch import file_hash
 from ..core.files import read_file, write_atomically
-from ..core.messages import DecoderInfo, Source
+from ..core.messages import DecoderInfo, MadeFrom, Source
+from ..core.recording import Source as Stretch
+from .decoders import Decoders
 from .errors import NotFound, Refusal
-
-SUFFIX = ".safetensors"
+from .names import SUFFIX, slug
+from .recordings import Library
 
 log = logging.getLogger(__name__)
-
-
-def slug(name: str) -> str:
-    """Only the letters and digits of a name, with dashes between: safe in a path and a URL."""
-    return "-".join(re.findall(r"[^\W_]+", name.casefold()))[:48].rstrip("-") or "template"
 
 
 @dataclass(frozen=True)
@@ -42,12 +40,17 @@ class Entry:
     ch_names: tuple[str, ...]
     sfreq: float  # Hz
     cue_labels: tuple[str, ...]
+    crafted_on: tuple[Stretch, ...]
 
     @classmethod
     def of(cls, content: bytes, path: Path, *, uploaded: bool, source: str) -> "Entry":
         template = Template.from_bytes(content, source=source)
+        try:
+            origin = MadeFrom.model_validate({"stretches": list(map(asdict, template.crafted_on))})
+        except ValueError as error:
+            raise InputError(f"{source} has a damaged list of its data. Craft it again.") from error
         return cls(
-            id=path.stem if uploaded else slug(path.stem),
+            id=path.stem if uploaded else slug(path.stem, "template"),
             path=path,
             sha256=file_hash(content),
             uploaded=uploaded,
@@ -60,6 +63,7 @@ class Entry:
             ch_names=template.ch_names,
             sfreq=template.sfreq,
             cue_labels=template.cue_labels,
+            crafted_on=origin.stretches,
         )
 
     def misfit(self, source: Source | None, decoder: DecoderInfo | None) -> str | None:
@@ -91,11 +95,22 @@ class Entry:
 
 
 class Store:
-    """Uploads live in ``home/templates``. The ``given`` templates are read, and never changed."""
+    """Uploads live in ``home/templates``. The ``given`` templates are read, and never changed.
 
-    def __init__(self, decoder: bytes, home: Path, given: Sequence[Path] = ()) -> None:
-        self.decoder_sha256 = file_hash(decoder)
-        self._decoder = decoder
+    ``decoders`` holds each file's bytes by its id, and ``recordings`` are sources to offer.
+    """
+
+    def __init__(
+        self,
+        decoders: Mapping[str, bytes],
+        home: Path,
+        given: Sequence[Path] = (),
+        recordings: Sequence[str] = (),
+    ) -> None:
+        self.decoders, self.recordings = Decoders(), Library(home, recordings)
+        for name, content in decoders.items():
+            self.decoders.add(name, content, source=f"The decoder {name!r}")
+        self._lent: dict[str, bytes] = {}
         self._folder = home / "templates"
         self._lock = threading.Lock()
         # Replaced as a whole on each change, so that readers need no lock.
@@ -133,18 +148,29 @@ class Store:
         return content
 
     def file(self, sha256: str) -> bytes:
-        """The decoder or template with this hash."""
-        if sha256 == self.decoder_sha256:
-            return self._decoder
+        """The decoder, template or lent file with this hash."""
+        if lent := self._lent.get(sha256):
+            return lent
+        if decoder := self.decoders.find(sha256):
+            return decoder.content
         if entry := self.find(sha256):
             return self.read(entry)
         raise NotFound("No decoder or template has this hash.")
+
+    @contextmanager
+    def lending(self, sha256: str, content: bytes) -> Iterator[None]:
+        """Serve a file only for as long as a service needs it. This is for EEG."""
+        self._lent[sha256] = content
+        try:
+            yield
+        finally:
+            del self._lent[sha256]
 
     def add(self, filename: str, content: bytes) -> Entry:
         """Keep an upload. Its id ends in part of its hash, so it never replaces another."""
         mark = f"-{file_hash(content)[:8]}"
         stem = re.split(r"[/\\]", filename)[-1].removesuffix(SUFFIX).removesuffix(mark)
-        path = self._folder / f"{slug(stem)}{mark}{SUFFIX}"
+        path = self._folder / f"{slug(stem, 'template')}{mark}{SUFFIX}"
         entry = Entry.of(content, path, uploaded=True, source="The upload")
         with self._lock:
             try:

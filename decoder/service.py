@@ -2,25 +2,30 @@
 
 import gc
 import threading
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from ..core import InputError
 from ..core.bench import Bench
 from ..core.device import choose_device
 from ..core.fetch import FetchError, check_dashboard, fetch, file_hash
 from ..core.files import read_file
+from ..core.frames import Layout
 from ..core.lsl import Inlet, StreamLost, clock
-from ..core.messages import Decisions, DecoderInfo, WantedDecoder
+from ..core.messages import Decisions, DecoderInfo, DecoderRefused, WantedDecoder
 from ..core.mqtt import Link
 from ..core.tally import Tally
 from .decoder import Decoder
 from .service_judge import Judge
 from .service_pairs import Pairs
 from .service_preview import Previewer
+from .service_watch import Watch
 
 MAX_BATCH = 256  # decisions in one message
 RETRY_S = 0.1
@@ -47,10 +52,10 @@ class DecoderService:
         self._bench, self._dashboard, self._stop = bench, dashboard, stop
         self._file, self._device = file, device
         self._trust_code = trust_code and file is not None
-        self._wanted: str | None = None  # hashes
-        self._loaded: str | None = None
+        self._wanted: deque[WantedDecoder] = deque(maxlen=1)  # until it is answered
+        self._loaded: str | None = None  # the running decoder's hash
         self._decisions = 0
-        self._link = Link(bench, "decoder", {} if file else {WantedDecoder: self._on_wanted})
+        self._link = Link(bench, "decoder", {} if file else {WantedDecoder: self._wanted.append})
         self._tally = Tally(self._link)
 
     def run(self) -> None:
@@ -59,49 +64,48 @@ class DecoderService:
         threadpool_limits(1)
         content = read_file(self._file, "decoder") if self._file else None
         with self._link:
-            decoder = None if content is None else self._load(content, str(self._file))
+            if content is None and (content := self._fetch_first()) is None:
+                return
+            self._adopt(self._load(content), content)
             gc.freeze()  # Or each full collection walks all of torch, in the middle of a stream.
             while not self._stop.is_set():
-                if decoder is None or self._wanted != self._loaded:
-                    decoder = self._fetch()
-                if decoder is None:
-                    self._stop.wait(RETRY_S)
-                elif inlets := self._connect():
+                self._swap(None)
+                if inlets := self._connect():
                     with suppress(StreamLost):
-                        self._serve(decoder, *inlets)
+                        self._serve(*inlets)
                     del inlets  # Unsubscribe before saying so.
                     self._wait("for the streams")
-
-    def _on_wanted(self, wanted: WantedDecoder) -> None:
-        self._wanted = wanted.sha256
 
     def _wait(self, detail: str) -> None:
         self._tally.report(state="waiting", detail=detail, reading=None)
 
-    def _fetch(self) -> Decoder | None:
-        wanted = self._wanted
-        if wanted is None:
-            self._wait("for the dashboard to name a decoder")
-            return None
-        try:
-            content = fetch(self._dashboard, wanted)
-        except FetchError as error:
-            self._wait(f"for the decoder's file. {error}")
-            return None
-        self._loaded = wanted
-        return self._load(content, "The dashboard's decoder")
+    def _fetch_first(self) -> bytes | None:
+        """Keep trying, since there is no decoder to fall back on. None if the service stops."""
+        while True:
+            try:
+                if self._wanted:
+                    return fetch(self._dashboard, self._wanted[0].sha256)
+                self._wait("for the dashboard to name a decoder")
+            except FetchError as error:
+                self._wait(f"for the decoder's file. {error}")
+            if self._stop.wait(RETRY_S):
+                return None
 
-    def _load(self, content: bytes, source: str) -> Decoder:
+    def _load(self, content: bytes) -> Decoder:
+        source = str(self._file or "The dashboard's decoder")
         decoder = Decoder.from_bytes(
             content, self._device, source=source, trust_code=self._trust_code
         )
-        spec = decoder.spec
         # The first call lays out the weights and starts CUDA's libraries. No window should wait.
-        shape = (2, len(spec.ch_names), spec.n_times)
+        shape = (2, len(decoder.spec.ch_names), decoder.spec.n_times)
         decoder.predict(np.random.default_rng(0).standard_normal(shape, np.float32))
+        return decoder
+
+    def _adopt(self, decoder: Decoder, content: bytes) -> None:
+        self._decoder, self._loaded, spec = decoder, file_hash(content), decoder.spec
         self._link.send(
             DecoderInfo(
-                sha256=file_hash(content),
+                sha256=self._loaded,
                 model=spec.model,
                 paradigm=spec.paradigm,
                 classes=spec.classes,
@@ -110,9 +114,31 @@ class DecoderService:
                 sfreq=spec.sfreq,
                 simulated=spec.simulated,
                 device=str(decoder.device),
+                band=spec.preprocessing.band,
+                overlap_s=spec.preprocessing.span / spec.sfreq,
+                defence=spec.defence,
+                trained_on=spec.trained_on,
+                fixed=self._file is not None,
+                from_sample=self._tally.next_index,
             )
         )
-        return decoder
+
+    def _swap(self, layout: Layout | None) -> bool:
+        """Change to the wanted decoder, if it is a new one and fits. LSL buffers meanwhile."""
+        if not self._wanted or (sha256 := self._wanted.pop().sha256) == self._loaded:
+            return False
+        try:
+            content = fetch(self._dashboard, sha256)
+            decoder = self._load(content)
+            if layout:
+                decoder.windower(layout.ch_names, layout.sfreq)
+        except InputError as error:
+            cause: Literal["unavailable", "unfit"]
+            cause = "unavailable" if isinstance(error, FetchError) else "unfit"
+            self._link.send(DecoderRefused(sha256=sha256, cause=cause, reason=str(error)))
+            return False
+        self._adopt(decoder, content)
+        return True
 
     def _connect(self) -> tuple[Inlet, Inlet] | None:
         """Both streams, once the jammed one is made from the raw one that is running now."""
@@ -123,12 +149,16 @@ class DecoderService:
         self._wait(f"for the stream {self._bench.stream('jammed' if raw else 'raw')}")
         return None
 
-    def _serve(self, decoder: Decoder, raw: Inlet, jammed: Inlet) -> None:
-        name = raw.layout.feed or self._bench.stream("raw")
-        judge = Judge(decoder, raw.layout, f"the stream {name}", clock)
-        streams, previewer, tally = Pairs(raw, jammed), Previewer(raw.layout), self._tally
-        tally.begin(raw.layout)
-        while not self._stop.is_set() and self._wanted == self._loaded:
+    def _serve(self, raw: Inlet, jammed: Inlet) -> None:
+        layout, tally = raw.layout, self._tally
+        name = f"the stream {layout.feed or self._bench.stream('raw')}"
+        judge, watch = Judge(self._decoder, layout, name, clock), Watch(self._decoder.spec, layout)
+        streams, previewer = Pairs(raw, jammed), Previewer(layout)
+        tally.begin(layout)
+        while not self._stop.is_set():
+            if self._swap(layout):
+                judge = Judge(self._decoder, layout, name, clock, midstream=True)
+                watch = Watch(self._decoder.spec, layout)
             pairs = list(streams.pull())
             decisions = judge.push(pairs)
             for first in range(0, len(decisions), MAX_BATCH):
@@ -138,6 +168,8 @@ class DecoderService:
                 tally.count(pair.jammed)
                 if preview := previewer.push(pair, clock()):
                     self._link.send(preview)
+                for detection in watch.push(pair.jammed):
+                    self._link.send(detection)
             if not pairs or tally.due():
                 tally.report(
                     state="running", detail=judge.doubt, reading=raw.uid, decisions=self._decisions

@@ -18,10 +18,19 @@ _FLAT = 1e-3  # spreads
 
 
 class Judge:
-    """Raises ``InputError`` for a stream that does not fit the decoder."""
+    """Raises ``InputError`` for a stream that does not fit the decoder.
+
+    One that takes over ``midstream`` counts no window until its filter has settled.
+    """
 
     def __init__(
-        self, decoder: Decoder, layout: Layout, source: str, clock: Callable[[], float]
+        self,
+        decoder: Decoder,
+        layout: Layout,
+        source: str,
+        clock: Callable[[], float],
+        *,
+        midstream: bool = False,
     ) -> None:
         self._decoder, self._layout, self._clock = decoder, layout, clock
         self._clean = decoder.windower(layout.ch_names, layout.sfreq, source=source)
@@ -29,6 +38,7 @@ class Judge:
         self._seams = SeamDetector()
         self.doubt = ""  # about the newest decisions, for the service's status
         self._swap = 0
+        self._midstream = midstream
         self._settled = 0  # the position from which a window has seen only that swap
 
     def push(self, pairs: Iterable[Pair]) -> list[Decision]:
@@ -37,7 +47,8 @@ class Judge:
         due: list[tuple[float, dict[str, Any]]] = []
         for block, clean, sent in pairs:
             if self._seams.is_seam(clean):  # The filter restarts, so it recalls no earlier swap.
-                self._settled = clean.start
+                self._settled = clean.start + self._midstream * self._decoder.spec.settle
+                self._midstream = False
             elif block.swap != self._swap:
                 self._settled = clean.start + self._decoder.spec.settle
             self._swap = block.swap

@@ -6,8 +6,8 @@ from contextlib import suppress
 from ..core import Template
 from ..core.bench import Bench
 from ..core.fetch import check_dashboard
-from ..core.frames import mark_swap
-from ..core.lsl import Inlet, Outlet, StreamLost, check_unused
+from ..core.frames import HELD, mark_swap
+from ..core.lsl import Inlet, Outlet, StreamLost, check_unused, clock
 from ..core.messages import Swap, SwapConfirmed
 from ..core.mqtt import Link
 from ..core.tally import Tally
@@ -67,4 +67,6 @@ class Relay:
                 if not len(frames) or tally.due():
                     # While nobody reads our stream, the streamer should not spend its samples.
                     reading = inlet.uid if outlet.has_readers() else None
-                    tally.report(state="running", detail="", reading=reading)
+                    sent = stamps[-1:] + frames[-1:, HELD]
+                    delay_ms = 1e3 * (clock() - sent.item()) if len(sent) else None
+                    tally.report(state="running", detail="", reading=reading, delay_ms=delay_ms)

@@ -1,25 +1,38 @@
 """The streamer service: recordings out over LSL, at their own pace or a multiple of it."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
 
 import numpy as np
 
-from ..core import Chunk, InputError, Recording
-from ..core.bench import Bench
-from ..core.channels import canonical, match_rate
+from ..core import Chunk, InputError
+from ..core.bench import DEFAULT_DASHBOARD, Bench
+from ..core.fetch import check_dashboard, fetch
 from ..core.frames import HELD, Layout, trigger_table
 from ..core.lsl import MarkerOutlet, Outlet, check_unused, clock
-from ..core.messages import Playback, Service, Source, State, Status, SwapConfirmed
+from ..core.messages import (
+    MAX_SPEED,
+    MIN_SPEED,
+    MadeFrom,
+    Playback,
+    PlaybackAnswer,
+    Service,
+    Source,
+    State,
+    Status,
+    SwapConfirmed,
+)
 from ..core.mqtt import Link
+from ..core.recording_file import unpack_recording
 from ..core.tally import LEAD_S, REPORT_S
 from .replay_gate import Gate
+from .replay_playlist import Playlist
 
-MAX_SPEED = 1000.0
 TICK_S = 0.01  # between two chunks
 SETTLE_S = 0.25  # an outlet starts to queue for a reader just after telling it that it is in
 PATIENCE_S = 1.0  # a shorter wait for a slow reader is not worth a change of state
+MAX_ORDERS = 256  # waiting, and remembered
 # The services that must get every sample, by the last of them.
 READERS: dict[str, tuple[Service, ...]] = {
     "decoder": ("jammer", "decoder"),
@@ -29,27 +42,8 @@ READERS: dict[str, tuple[Service, ...]] = {
 
 
 def check_speed(speed: float) -> None:
-    if not 0.01 <= speed <= MAX_SPEED:
-        raise InputError(f"--speed must be from 0.01 to {MAX_SPEED:g}, not {speed:g}.")
-
-
-def playlist(recordings: Sequence[Recording], start: int = 0) -> list[Recording]:
-    """The recordings on the channels that they share, the first from position ``start``."""
-    first = recordings[0]
-    if not 0 <= start < first.stop:
-        raise InputError(f"--start must be from 0 to {first.stop - 1}, {first.name}'s last sample.")
-    shared = first.ch_names
-    for recording in recordings[1:]:
-        match_rate(first.sfreq, recording.sfreq, needed_by=first.name, source=recording.name)
-        offered = {canonical(name) for name in recording.ch_names}
-        shared = tuple(name for name in shared if canonical(name) in offered)
-        if not shared:
-            raise InputError(
-                f"{recording.name} shares no channel with the recordings before it. "
-                "Replay it by itself."
-            )
-    cropped = [first.crop(start, first.stop), *recordings[1:]]
-    return [recording.pick(shared) for recording in cropped]
+    if not MIN_SPEED <= speed <= MAX_SPEED:
+        raise InputError(f"--speed must be from {MIN_SPEED:g} to {MAX_SPEED:g}, not {speed:g}.")
 
 
 class _Stopped(Exception):
@@ -57,28 +51,35 @@ class _Stopped(Exception):
 
 
 class Replay:
-    """Sends a playlist once, or round and round.
+    """Sends a playlist once, or round and round, and takes ``Playback`` between two chunks.
 
     Nothing is sent unless each of the ``readers`` is subscribed and at most ``LEAD_S`` behind,
     and the stream stays open until they have the last sample. With no readers named, replay
-    starts with the first LSL subscriber.
+    starts with the first LSL subscriber. Another recording is a new stream, whose indices go on.
     """
 
     def __init__(
         self,
         bench: Bench,
-        recordings: Sequence[Recording],
+        playlist: Playlist,
         stop: threading.Event,
         *,
         speed: float = 1.0,
         loop: bool = False,
         hold: bool = False,
         readers: Sequence[Service] = READERS["decoder"],
+        dashboard: str = DEFAULT_DASHBOARD,
     ) -> None:
         check_speed(speed)
-        self._bench, self._recordings, self._stop = bench, recordings, stop
+        check_dashboard(dashboard)
+        self._bench, self._stop, self._dashboard = bench, stop, dashboard
+        self._own = self._playlist = playlist
         self._speed, self._loop = speed, loop
         self._sent = 0
+        self._chunks: Iterator[Chunk] | None = None  # None after an order: the schedule restarts
+        self._orders: deque[Playback | MadeFrom] = deque(maxlen=MAX_ORDERS)
+        self._obeyed: deque[int] = deque(maxlen=MAX_ORDERS)
+        self._made_from = MadeFrom(stretches=())
         self._gate = gate = Gate(readers, hold=hold)
         self._link = Link(
             bench,
@@ -86,67 +87,121 @@ class Replay:
             {
                 Status: gate.on_status,
                 Source: gate.on_source,
-                Playback: gate.on_playback,
                 SwapConfirmed: gate.on_swap,
+                Playback: self._on_order,
+                MadeFrom: self._on_order,
             },
         )
+        self._layout: Layout | None = None  # of the stream that is to be sent
 
     def run(self) -> None:
         check_unused(self._bench.stream("raw"))
         with self._link:
             try:
                 self._wait_for(self._gate.silent)
-                layout = self._announce()
-                with (
-                    Outlet(self._bench.stream("raw"), layout) as outlet,
-                    MarkerOutlet(self._bench.stream("markers")) as markers,
-                ):
-                    self._gate.uid = outlet.uid
-                    self._wait_for(self._gate.absent)
-                    self._wait_for(lambda: [] if outlet.has_readers() else ["first reader"])
-                    self._stop.wait(SETTLE_S)
-                    self._send(layout, outlet, markers)
-                    self._wait_for(lambda: self._gate.behind(self._gate.next_index), PATIENCE_S)
-                    self._report("finished")
+                self._gate.next_index = self._gate.first_index()
+                self._lay_out()
+                self._announce()
+                played = None
+                while self._layout and self._layout is not played:
+                    self._play(played := self._layout)
+                self._report("finished")
             except _Stopped:
                 self._report("stopped")
 
-    def _announce(self) -> Layout:
-        first = self._recordings[0]
-        self._gate.next_index = self._gate.first_index()
-        layout = Layout(
-            ch_names=first.ch_names,
-            sfreq=first.sfreq,
-            triggers=trigger_table(self._recordings),
-            n_recordings=len(self._recordings),
+    def _play(self, layout: Layout) -> None:
+        with (
+            Outlet(self._bench.stream("raw"), layout) as outlet,
+            MarkerOutlet(self._bench.stream("markers")) as markers,
+        ):
+            self._gate.uid = outlet.uid
+            self._wait_for(self._gate.absent)
+            self._wait_for(lambda: [] if outlet.has_readers() else ["first reader"])
+            self._stop.wait(SETTLE_S)
+            self._send(layout, outlet, markers)
+            self._wait_for(lambda: self._gate.behind(self._gate.next_index), PATIENCE_S)
+
+    def _lay_out(self) -> None:
+        recordings = self._playlist.recordings
+        self._layout = Layout(
+            ch_names=recordings[0].ch_names,
+            sfreq=recordings[0].sfreq,
+            triggers=trigger_table(recordings),
+            n_recordings=len(recordings),
             first_index=self._gate.next_index,
-            simulated=any(recording.simulated for recording in self._recordings),
+            simulated=any(recording.simulated for recording in recordings),
         )
+
+    def _announce(self) -> None:
+        assert self._layout
+        playlist, layout = self._playlist, self._layout
+        digests = playlist.overlaps(self._made_from.stretches)
         self._link.send(
             Source(
-                recordings=tuple(recording.name for recording in self._recordings),
+                recordings=tuple(recording.name for recording in playlist.recordings),
                 speed=self._speed,
                 loop=self._loop,
+                replay=True,
+                paused=self._gate.asked_to_pause,
+                sha256=playlist.sha256,
+                overlaps=digests,
                 **layout.model_dump(include={"ch_names", "sfreq", "simulated", "first_index"}),
             )
         )
-        return layout
 
-    def _chunks(self, n_times: int) -> Iterator[Chunk]:
-        n_recordings = len(self._recordings)
-        for segment in count() if self._loop else range(n_recordings):
-            yield from self._recordings[segment % n_recordings].chunks(n_times, segment=segment)
+    def _on_order(self, order: Playback | MadeFrom) -> None:
+        self._orders.append(order)
+        self._gate.changed.set()
+
+    def _obey(self) -> None:
+        while self._layout and self._orders:
+            order, self._chunks = self._orders.popleft(), None
+            if isinstance(order, MadeFrom):
+                self._made_from = order
+                self._announce()
+            elif order.id not in self._obeyed:
+                self._obeyed.append(order.id)
+                try:
+                    self._change(order)
+                    self._link.send(PlaybackAnswer(id=order.id))
+                except InputError as error:
+                    self._link.send(PlaybackAnswer(id=order.id, refusal=str(error)))
+
+    def _change(self, order: Playback) -> None:
+        if order.recording == "own":
+            self._playlist = self._own
+        elif sha256 := order.recording:
+            recording = unpack_recording(fetch(self._dashboard, sha256), source="The recording")
+            sfreq = self._own.recordings[0].sfreq
+            self._playlist = Playlist([recording], sfreq=sfreq, sha256=sha256)
+        if order.recording:
+            self._lay_out()
+        if order.recording or order.restart:
+            self._playlist.rewind()
+        if order.paused is not None:
+            self._gate.asked_to_pause = order.paused
+        self._speed = order.speed or self._speed
+        self._announce()
 
     def _send(self, layout: Layout, outlet: Outlet, markers: MarkerOutlet) -> None:
-        gate, rate = self._gate, layout.sfreq * self._speed  # samples a second of wall time
-        lead = int(LEAD_S * layout.sfreq)
-        # Each sample is due at a time counted from one origin, so lateness never adds up.
-        origin_time, origin_index = clock(), gate.next_index
-        next_report = 0.0
-        for chunk in self._chunks(max(round(min(rate * TICK_S, layout.sfreq)), 1)):
-            index, n_times = gate.next_index, chunk.data.shape[1]
-            if self._wait_for_room(index + n_times - lead):
+        """Until the playlist ends, or another is wanted."""
+        gate, lead = self._gate, int(LEAD_S * layout.sfreq)
+        origin_time = next_report = 0.0
+        origin_index, self._chunks = 0, None
+        while True:
+            self._obey()
+            waited = self._wait_for_room(layout, gate.next_index + self._n_times(layout) - lead)
+            if self._layout is not layout:
+                return
+            index = gate.next_index
+            if waited or not self._chunks:
+                # Each sample is due at a time counted from one origin, so lateness never adds up.
                 origin_time, origin_index, next_report = clock(), index, 0.0
+            if not self._chunks:
+                self._chunks = self._playlist.chunks(self._n_times(layout), loop=self._loop)
+            if (chunk := next(self._chunks, None)) is None:
+                return
+            n_times, rate = chunk.data.shape[1], layout.sfreq * self._speed
             stamps = origin_time + (index - origin_index + np.arange(1, n_times + 1)) / rate
             frames = layout.pack(chunk, index)
             if self._stop.wait(max(stamps[-1] - clock(), 0)):
@@ -161,16 +216,20 @@ class Replay:
             self._sent += n_times
             if stamps[-1] > next_report:
                 next_report = stamps[-1] + REPORT_S
-                self._report("running")
+                self._report("running", delay_ms=1e3 * max(float(frames[-1, HELD]), 0))
 
-    def _report(self, state: State, detail: str = "") -> None:
-        index = self._gate.next_index
-        self._link.report(state=state, detail=detail, samples=self._sent, next_index=index)
+    def _n_times(self, layout: Layout) -> int:
+        """The samples in a chunk."""
+        return max(round(layout.sfreq * min(self._speed * TICK_S, 1)), 1)
 
-    def _wait_for_room(self, index: int) -> bool:
+    def _report(self, state: State, detail: str = "", delay_ms: float | None = None) -> None:
+        counts = {"samples": self._sent, "next_index": self._gate.next_index}
+        self._link.report(state=state, detail=detail, delay_ms=delay_ms, **counts)
+
+    def _wait_for_room(self, layout: Layout, index: int) -> bool:
         """Wait until not paused and every reader has reached ``index``. True if that took time."""
         gate, waited = self._gate, False
-        while gate.absent() or gate.paused or gate.behind(index):
+        while self._layout is layout and (gate.absent() or gate.paused or gate.behind(index)):
             waited = True
             if gate.absent():
                 self._wait_for(gate.absent)
@@ -195,3 +254,4 @@ class Replay:
             raise _Stopped
         self._gate.changed.wait(0.1)
         self._gate.changed.clear()
+        self._obey()

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from ..core.messages import Playback, Service, Source, Status, SwapConfirmed
+from ..core.messages import Service, Source, Status, SwapConfirmed
 
 LIFE = 10**9  # a restarted streamer counts on from a multiple of this
 
@@ -17,7 +17,7 @@ class Gate:
         self.next_index = 0  # the streamer's, kept up to date by it
         self.uid: str | None = None  # of the streamer's outlet
         self._held = hold
-        self._paused = False
+        self.asked_to_pause = False
         self._used: int | None = None  # the highest index that the run is known to have reached
         self._statuses: dict[Service, Status] = {}
         self._excused = dict.fromkeys(readers, 0)  # what came before this can no longer reach it
@@ -33,17 +33,13 @@ class Gate:
     def on_source(self, source: Source) -> None:
         self._used = max(self._used or 0, source.first_index)
 
-    def on_playback(self, playback: Playback) -> None:
-        self._paused = playback.paused
-        self.changed.set()
-
     def on_swap(self, confirmed: SwapConfirmed) -> None:
         self._held = False
         self.changed.set()
 
     @property
     def paused(self) -> bool:
-        return self._paused or self._held
+        return self.asked_to_pause or self._held
 
     def first_index(self) -> int:
         """0 in a new run, else far above all that an earlier streamer can have sent."""

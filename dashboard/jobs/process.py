@@ -7,11 +7,13 @@ import sys
 import threading
 import time
 import traceback
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from ...core import InputError
+from .queue import RATE
 
 NICENESS = 10
 REPORT_EVERY_S = 0.1
@@ -39,16 +41,17 @@ def main() -> None:
 
     def progress(done: float, note: str) -> None:
         nonlocal reported
-        if time.monotonic() - reported >= REPORT_EVERY_S:
+        if note.startswith(RATE) or time.monotonic() - reported >= REPORT_EVERY_S:
             reported = time.monotonic()
             answer(done=done, note=note)
 
-    from .tasks import TASKS  # Slow, so only now that the priority is low and the pipe is watched.
+    # Slow, so only now that the priority is low and the pipe is watched.
+    tasks = import_module(sys.argv[1]).TASKS
 
     while True:
         request, reported = json.loads(requests.get()), 0.0
         try:
-            task = TASKS[request["task"]]
+            task = tasks[request["task"]]
             answer(result=task(Path(request["folder"]), progress, **request["arguments"]))
         except InputError as error:
             answer(bad_input=str(error))

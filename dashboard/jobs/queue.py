@@ -21,6 +21,7 @@ from .worker import Worker
 
 MAX_WAITING = 16
 INPUTS = "inputs"  # the folder, within a job's, of what was uploaded
+RATE = "rate "  # begins the note of each check while crafting, before the best rate so far
 _RECORD = "job.json"
 _INTERRUPTED = {"state": "failed", "error": "The dashboard stopped. Start the job again."}
 
@@ -37,6 +38,9 @@ class Job(BaseModel, frozen=True):
     state: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
     progress: float = Field(default=0, description="From 0 to 1.")
     note: str = Field(default="", description="What it is doing.")
+    rates: tuple[float, ...] = Field(
+        default=(), description="Crafting's best rate at each check. It shows convergence only."
+    )
     result: dict[str, Any] | None = Field(default=None, description="Null until it is done.")
     error: str | None = Field(default=None, description="Why it failed.")
 
@@ -142,7 +146,10 @@ class Jobs:
                 self._jobs[job_id] = self._jobs[job_id].model_copy(update=changes)
 
     def _report(self, job_id: str, done: float, note: str) -> None:
-        self._update(job_id, progress=done, note=note)
+        job = self._jobs[job_id]
+        checked = job.kind == "craft" and note.startswith(RATE)
+        rates = (*job.rates, float(note.removeprefix(RATE))) if checked else job.rates
+        self._update(job_id, progress=done, note=note, rates=rates)
 
     def _end(self, job_id: str, **changes: Any) -> None:
         with self._changed:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from ...core import InputError, Template, Timing
 from ...core.errors import find_name
@@ -15,6 +15,7 @@ from ...core.template import check_xi
 from ..errors import Refusal
 from ..monitor import Monitor
 from ..routes import problems
+from ..schemas import Request
 from .queue import MAX_WAITING, Job, Jobs
 
 JOB_FILE = "/api/jobs/{id}/files/{name}"
@@ -30,9 +31,7 @@ class Started(BaseModel):
     job: str = Field(description="Follow it at /api/jobs/{id}.")
 
 
-class CraftRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
+class CraftRequest(Request):
     target: str | None = Field(default=None, description="Null for any wrong class.")
     xi: float = Field(default=0.2, description="The budget, as a share of each channel's spread.")
     method: Literal["tlm", "deepfool", "noise"] = "tlm"
@@ -99,7 +98,7 @@ def craft_routes(monitor: Monitor, jobs: Jobs, sources: Sequence[str], device: s
         if wanted.target is not None and (decoder := monitor.decoder):
             find_name("class", wanted.target[:100], decoder.classes)
         arguments = {"sources": list(sources), "options": wanted.model_dump(), "device": device}
-        inputs = {"decoder": store.file(store.decoder_sha256)}
+        inputs = {"decoder": store.decoders.current.content}
         return Started(job=jobs.submit("craft", arguments, inputs, offer).id)
 
     return router

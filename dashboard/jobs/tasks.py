@@ -7,21 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from ...audit import images as audit
-from ...core import InputError, Progress
+from ...core import Progress
 from ...core.files import write_atomically
 from ...core.images import ImageData, ImageVictim, Pixels
 from ...core.patch import Patch, Placement
 from ...core.pictures import decode_mask, read_picture
 from ...core.progress import part
-from ...decoder import Decoder
-from ...jammer import craft
 from ...jammer.images import Disguise, PatchTraining, PixelSearch, default_area, train_patch
 from ...jammer.images.warp import is_large
-from ...streamer import read_recording
 from ...streamer.images import BUNDLED, read_bundled, read_images
 from ..models.tasks import describe_model, predict
+from .eeg_tasks import TASKS as EEG_TASKS
 from .queue import INPUTS
-from .routes import JOB_FILE, PATCH_FILE, TEMPLATE_FILE
+from .routes import JOB_FILE, PATCH_FILE
 
 Json = dict[str, Any]
 
@@ -149,33 +147,11 @@ def patch(
     return _keep(folder, outcome, files) | {"curve": curve}
 
 
-def craft_template(
-    folder: Path, progress: Progress, *, sources: list[str], options: Json, device: str
-) -> Json:
-    """Craft on just those stretches of the recordings that the decoder was trained on."""
-    progress(0, "reading the recordings")
-    decoder, stretches = Decoder.load(folder / INPUTS / "decoder", device), []
-    for recording in map(read_recording, sources):
-        known = [source for source in decoder.spec.trained_on if recording.overlaps(source)]
-        if not known:
-            raise InputError(
-                f"The decoder was not trained on {recording.source.name}, so it may be test data. "
-                "Start the dashboard with --craft-on for the decoder's training recordings only."
-            )
-        stretches += [recording.crop(source.start, source.stop) for source in known]
-    template = craft(decoder, stretches, **options, progress=progress)
-    template.save(folder / TEMPLATE_FILE)
-    return {
-        "validation_rate": template.origin.get("validation_rate"),
-        "simulated": template.origin["simulated"],
-    }
-
-
 TASKS: dict[str, Callable[..., Json]] = {
     "preview": preview,
     "one-pixel": one_pixel,
     "patch": patch,
-    "craft": craft_template,
+    **EEG_TASKS,
     "describe": describe_model,
     "predict": predict,
 }

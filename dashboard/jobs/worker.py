@@ -18,9 +18,13 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Worker:
-    """Runs one task at a time. The process starts when first needed, and keeps models loaded."""
+    """Runs one task at a time. The process starts when first needed, and keeps models loaded.
 
-    def __init__(self) -> None:
+    ``tasks`` names the module of ours whose ``TASKS`` it can do.
+    """
+
+    def __init__(self, tasks: str = f"{__package__}.tasks") -> None:
+        self._tasks = tasks
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -28,7 +32,7 @@ class Worker:
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", f"{__package__}.process"],
+                    [sys.executable, "-P", "-m", f"{__package__}.process", self._tasks],
                     env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1"),
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,

@@ -47,7 +47,7 @@ class Predictions:
             if name not in ids:
                 raise NotFound(str(unknown("model", name[:100], ids)))
             if name == DECODER:
-                files[DECODER], model = store.file(store.decoder_sha256), {"device": self._device}
+                files[DECODER], model = store.decoders.current.content, {"device": self._device}
             else:
                 model = self._catalogue.address(name)
             return self._run(task, files, arguments | {"model": model})

@@ -75,7 +75,7 @@ def stats_after(client, n_trials):
 
 def made_from(home):
     """The stretches of data that the kept decoder and templates were made from."""
-    (path,) = home.glob("demo/*/decoder.safetensors")
+    (path,) = home.glob("demo/*/plain.safetensors")
     templates = [Template.load(each) for each in path.parent.glob("templates/*")]
     return {
         *Decoder.load(path).spec.trained_on,

@@ -48,7 +48,7 @@ def test_a_held_out_recording_that_does_not_fit_is_refused_before_training(runs)
 
 
 def test_a_kit_is_reused_only_for_the_same_data_and_settings(runs, tmp_path, monkeypatch):
-    files = {"decoder.safetensors": b"decoder", "templates/left.safetensors": b"left"}
+    files = {"plain.safetensors": b"decoder", "templates/left.safetensors": b"left"}
     monkeypatch.setattr(demo_kit, "_make", lambda *_: (files, ["doubtful"]))
     upload = tmp_path / "templates/mine.safetensors"
     upload.parent.mkdir()

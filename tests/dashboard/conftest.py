@@ -9,6 +9,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from neurojam.core import Template
+from neurojam.core.fetch import file_hash
+from neurojam.core.files import pack
 from neurojam.core.messages import (
     SERVICES,
     Decision,
@@ -26,6 +28,7 @@ from neurojam.dashboard.monitor import Monitor
 from neurojam.dashboard.store import Store
 
 CH_NAMES = ("C3", "C4")
+DECODER = pack("decoder", 1, {}, {"model": "eegnet"})
 
 
 @pytest.fixture
@@ -59,7 +62,7 @@ def source():
 @pytest.fixture
 def decoder_info():
     return DecoderInfo(
-        sha256="0" * 64,
+        sha256=file_hash(DECODER),
         model="eegnet",
         paradigm="mi",
         classes=("fists", "feet"),
@@ -68,6 +71,8 @@ def decoder_info():
         sfreq=100,
         simulated=False,
         device="cpu",
+        band=(4, 40),
+        overlap_s=1,
     )
 
 
@@ -84,7 +89,7 @@ class StandIns:
         self.swaps.append(swap)
         if reply := self.answer(swap):
             confirmed = isinstance(reply, SwapConfirmed)
-            handle = self.control.on_confirmed if confirmed else self.control.on_refused
+            handle = self.control.on_confirmed if confirmed else self.control.on_answer
             asyncio.get_running_loop().call_soon(handle, reply)
 
     def decide(self, clean, jammed, **fields):
@@ -109,7 +114,7 @@ class StandIns:
 
 @pytest.fixture
 def others(tmp_path, given, source, decoder_info):
-    others = StandIns(Store(b"the decoder", tmp_path / "home", given))
+    others = StandIns(Store({"plain": DECODER}, tmp_path / "home", given))
     others.monitor.on_source(source)
     others.monitor.on_decoder(decoder_info)
     for service in SERVICES:

@@ -34,8 +34,9 @@ EEG = "simulated:p300"
 
 
 @contextmanager
-def serving(home, decoder=b"a decoder", **offered):
-    monitor, workshop = Monitor(Store(decoder, home)), Workshop(home, **offered)
+def serving(home, decoder=None, **offered):
+    store = Store({"plain": decoder} if decoder else {}, home)
+    monitor, workshop = Monitor(store), Workshop(home, **offered)
     app = create_app(monitor, Control(monitor, print), Feed(monitor, []), workshop)
     with closing(workshop), TestClient(app, base_url="http://127.0.0.1:8000") as client:
         yield client

@@ -40,7 +40,7 @@ def classifier():
 def url(tmp_path_factory, toy_decoder, classifier):
     home = tmp_path_factory.mktemp("home")
     classifier.save(path := home / "toy.safetensors")
-    monitor = Monitor(Store(toy_decoder.to_bytes(), home, []))
+    monitor = Monitor(Store({"plain": toy_decoder.to_bytes()}, home, []))
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         closing(Workshop(home, image_models=[str(path)], device="cpu")) as workshop,

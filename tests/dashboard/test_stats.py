@@ -1,6 +1,7 @@
 import pickle
 
 import pytest
+from scipy.stats import binomtest
 
 from neurojam.core.messages import Status, Swap, SwapConfirmed
 from neurojam.dashboard import stats
@@ -14,7 +15,8 @@ def test_nothing_is_claimed_before_the_first_decision(client):
     found = read(client)
     counts = {name: found.pop(name) for name in ("trials", "n_trials", "windows", "samples_lost")}
     assert set(counts.values()) == {0}
-    assert found.pop("simulated") is False
+    assert (found.pop("simulated"), found.pop("made_from_replay")) == (False, [])
+    assert found.pop("decoder") == "plain"
     assert set(found.values()) == {None}
 
 
@@ -28,7 +30,15 @@ def test_the_measures_since_the_last_swap(client, others):
     others.decide("feet", "fists", cue=100, label="feet")
     others.decide("fists", "fists", cue=200, label="feet")
     others.decide("fists", "fists", cue=300, label="fists")
-    assert read(client) == {
+    found = read(client)
+    clean, attacked = found.pop("clean_trials"), found.pop("attacked_trials")
+    assert clean["confusion"] == {"feet": {"feet": 1, "fists": 1}, "fists": {"fists": 1}}
+    assert attacked["confusion"] == {"feet": {"fists": 2}, "fists": {"fists": 1}}
+    wilson = binomtest(1, 3).proportion_ci(method="wilson")
+    assert attacked["intervals"]["rca"] == pytest.approx(list(wilson))
+    assert found == {
+        "decoder": "plain",
+        "made_from_replay": [],
         "template": "fists",
         "target": "fists",
         "trials": 3,
@@ -108,5 +118,5 @@ def test_memory_stays_flat(others, monkeypatch):
             others.decide("feet", "fists", swap=others.index)
             others.decide("feet", "fists", cue=others.index, label="feet")
         held = {name: part for name, part in vars(others.monitor).items() if name[0] == "_"}
-        sizes.append(len(pickle.dumps([others.monitor.curve, held | {"_clock": None}])))
+        sizes.append(len(pickle.dumps([others.monitor.curve, held | {"_pulse": None}])))
     assert sizes[1] < 1.01 * sizes[0]

@@ -24,6 +24,7 @@ def test_the_list_describes_each_template(client):
         "method": "tlm",
         "target": "fists",
         "timing": "free",
+        "uploaded": False,
         "inject": "stream",
         "xi": 0.2,
         "max_uv": pytest.approx(4),
@@ -39,7 +40,7 @@ def test_an_upload_survives_a_restart_until_it_is_deleted(client, template, tmp_
     assert (response.status_code, ids(client)) == (201, ["fists", "noise", name])
     assert client.get(f"/api/templates/{name}").content == content
     assert client.get(f"/api/files/{file_hash(content)}").content == content
-    assert list(Store(b"", tmp_path / "home").entries) == [name]
+    assert list(Store({}, tmp_path / "home").entries) == [name]
 
     assert client.delete(f"/api/templates/{name}").status_code == 204
     assert client.get(f"/api/templates/{name}").status_code == 404
@@ -98,13 +99,14 @@ def test_a_damaged_upload_is_left_out_but_a_damaged_given_file_is_an_error(tmp_p
     damaged = tmp_path / "templates/old.safetensors"
     damaged.parent.mkdir()
     damaged.write_bytes(b"damaged")
-    assert list(Store(b"", tmp_path, given).entries) == ["fists", "noise"]
+    assert list(Store({}, tmp_path, given).entries) == ["fists", "noise"]
     assert damaged.exists()
     with pytest.raises(InputError, match=r"old\.safetensors"):
-        Store(b"", tmp_path, [damaged])
+        Store({}, tmp_path, [damaged])
 
 
 def test_files_are_served_by_hash_and_only_as_they_were(client, given):
-    assert client.get(f"/api/files/{file_hash(b'the decoder')}").content == b"the decoder"
+    decoder = pack("decoder", 1, {}, {"model": "eegnet"})
+    assert client.get(f"/api/files/{file_hash(decoder)}").content == decoder
     given[0].write_bytes(given[1].read_bytes())
     assert "changed on disk" in client.get("/api/templates/fists").json()["detail"]

@@ -23,6 +23,7 @@ from neurojam.core.mqtt import Link
 from neurojam.jammer.relay import Relay
 from neurojam.streamer import simulate
 from neurojam.streamer.replay import Replay
+from neurojam.streamer.replay_playlist import Playlist
 
 HEARD = [kind for kind in messages.Message.__subclasses__() if kind is not messages.Swap]
 
@@ -118,8 +119,9 @@ class Rig:
         self._stack.callback(stop.set)
         return future
 
-    def stream(self, recordings, **options):
-        return self.start(lambda stop: Replay(self.bench, recordings, stop, **options))
+    def stream(self, recordings, start=0, **options):
+        playlist, options["dashboard"] = Playlist(recordings, start), self.url
+        return self.start(lambda stop: Replay(self.bench, playlist, stop, **options))
 
     def jam(self):
         return self.start(lambda stop: Relay(self.bench, self.url, stop))
@@ -158,6 +160,12 @@ class Rig:
     def pause(self, paused=True):
         self.link.send(messages.Playback(paused=paused))
         return self.wait_state("streamer", "paused" if paused else "running")
+
+    def order(self, **changes):
+        """The streamer's refusal of a ``Playback``, or None."""
+        self.link.send(order := messages.Playback(**changes))
+        answers = self.heard[messages.PlaybackAnswer]
+        return wait_until(lambda: [item for item in answers if item.id == order.id])[0].refusal
 
     def decisions(self):
         return [item for batch in self.heard[messages.Decisions] for item in batch.decisions]

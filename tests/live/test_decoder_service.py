@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 
 from neurojam.audit import evaluate
+from neurojam.audit.defences import watch
 from neurojam.core import InputError
 from neurojam.core.frames import INDEX, Layout, mark_swap, trigger_table
-from neurojam.core.messages import DecoderInfo, Preview
+from neurojam.core.messages import DecoderInfo, DecoderRefused, Detection, Preview, WantedDecoder
 from neurojam.core.tally import Tally
+from neurojam.decoder import Decoder
 from neurojam.decoder.service_judge import Judge
 from neurojam.decoder.service_pairs import Pairs
 from neurojam.decoder.service_preview import MAX_CHANNELS, MAX_POINTS, Previewer
@@ -59,6 +61,10 @@ def test_the_service_decides_as_offline_does(rig, decoder, imagery, template_for
     assert {item.swap for item in rig.decisions()} == {swap.id}
     assert all(item.latency_ms > 0 for item in rig.decisions())
     assert (sent, status.samples_lost) == (sum(item.n_times for item in imagery), 0)
+    readings = [each for part in watch(decoder, imagery, template) for each in part.readings]
+    detections = until(lambda: len(rig.heard[Detection]) == len(readings) and rig.heard[Detection])
+    assert [item.alarm for item in detections] == [item.alarm for item in readings]
+    assert any(item.alarm for item in detections)
     info = rig.heard[DecoderInfo][-1]
     assert (info.classes, info.simulated) == (decoder.spec.classes, True)
     clean, jammed = rig.heard[Preview][0].signals()
@@ -79,6 +85,32 @@ def test_decisions_resume_after_the_jammer_has_been_away(rig, decoder, imagery, 
     sent = rig.pause().next_index
     status = until(lambda: rig.status("decoder").next_index >= sent and rig.status("decoder"))
     assert status.samples + status.samples_lost == sent
+
+
+def test_a_change_of_decoder_loses_nothing_and_a_bad_one_changes_nothing(
+    rig, decoder, imagery, until
+):
+    rig.stream(imagery, speed=10, loop=True)
+    rig.jam()
+    rig.decode(decoder)
+    until(rig.decisions)
+    spec, refusals = decoder.spec, rig.heard[DecoderRefused]
+    unfit = Decoder(replace(spec, ch_names=("X", *spec.ch_names[1:])), decoder.classifier)
+    for count, sha256 in enumerate([rig.offer(unfit.to_bytes()), rig.offer(b"?"), "0" * 64]):
+        rig.link.send(WantedDecoder(sha256=sha256))
+        until(lambda count=count: len(refusals) > count)
+    assert [item.cause for item in refusals] == ["unfit", "unfit", "unavailable"]
+
+    mirrored = Decoder(replace(spec, classes=spec.classes[::-1]), decoder.classifier)
+    rig.link.send(WantedDecoder(sha256=rig.offer(mirrored.to_bytes())))
+    info = until(lambda: rig.heard[DecoderInfo][1:])[0]
+    until(lambda: rig.decisions()[-1].index > info.from_sample and rig.decisions()[-1].swap == 0)
+    sent = rig.pause().next_index
+    status = until(lambda: rig.status("decoder").next_index >= sent and rig.status("decoder"))
+    assert (status.samples, status.samples_lost) == (sent, 0)
+    for item in rig.decisions():
+        classes = info.classes if item.index >= info.from_sample else spec.classes
+        assert item.clean == classes[np.argmax(item.clean_probabilities)]
 
 
 def test_a_stream_that_does_not_fit_is_refused(rig, decoder, recording):

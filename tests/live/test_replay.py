@@ -7,10 +7,12 @@ import pytest
 from neurojam.core import InputError
 from neurojam.core.frames import HELD, INDEX, indices
 from neurojam.core.lsl import find
-from neurojam.core.messages import Source
+from neurojam.core.messages import MadeFrom, Playback, Source
 from neurojam.core.mqtt import Link
+from neurojam.core.recording_file import pack_recording, unpack_recording
 from neurojam.core.tally import LEAD_S
-from neurojam.streamer.replay import check_speed, playlist
+from neurojam.streamer.replay import check_speed
+from neurojam.streamer.replay_playlist import Playlist
 
 
 def test_every_sample_and_event_arrives_on_time_with_its_metadata(rig, recording, until):
@@ -48,8 +50,8 @@ def test_every_sample_and_event_arrives_on_time_with_its_metadata(rig, recording
 
 
 def test_a_loop_keeps_positions_and_counts_on_also_after_a_restart(rig, recording):
-    recordings = playlist([recording, recording.crop(0, 50)], start=900)
-    streamer = rig.stream(recordings, speed=20, loop=True, readers=())
+    recordings = [recording, recording.crop(0, 50)]
+    streamer = rig.stream(recordings, 900, speed=20, loop=True, readers=())
     inlet = rig.open("raw")
     blocks = inlet.layout.unpack(rig.read(inlet, 300)[0][:300])
     found = [(b.first_index, b.chunk.segment, b.chunk.start, b.chunk.stop) for b in blocks]
@@ -57,7 +59,7 @@ def test_a_loop_keeps_positions_and_counts_on_also_after_a_restart(rig, recordin
 
     streamer.stop()
     sent = rig.wait_state("streamer", "stopped").next_index
-    rig.stream(recordings, speed=20, loop=True, readers=())
+    rig.stream(recordings, 900, speed=20, loop=True, readers=())
     inlet = rig.open("raw")
     assert indices(rig.read(inlet, 1)[0])[0] == inlet.layout.first_index > sent >= 300
 
@@ -93,18 +95,63 @@ def test_a_second_streamer_in_one_run_is_refused(rig, recording, until):
 
 def test_recordings_are_replayed_on_the_channels_that_they_share(recording):
     other = replace(recording, ch_names=("c4.", "Oz", "C3"))
-    first, second = playlist([recording, other])
+    first, second = Playlist([recording, other]).recordings
     assert first.ch_names == second.ch_names == ("C3", "C4")
     np.testing.assert_array_equal(second.data, other.data[[2, 0]])
 
 
 def test_what_cannot_be_replayed(recording):
     with pytest.raises(InputError, match="rates do not fit"):
-        playlist([recording, replace(recording, sfreq=250.0)])
+        Playlist([recording, replace(recording, sfreq=250.0)])
     with pytest.raises(InputError, match="shares no channel"):
-        playlist([recording, replace(recording, ch_names=("x", "y", "z"))])
+        Playlist([recording, replace(recording, ch_names=("x", "y", "z"))])
     with pytest.raises(InputError, match="--start must be from 0 to 999"):
-        playlist([recording], start=1000)
+        Playlist([recording], start=1000)
     for speed in (0, -1, float("nan"), float("inf")):
         with pytest.raises(InputError, match="--speed"):
             check_speed(speed)
+
+
+def test_a_restart_is_obeyed_once_and_a_change_of_speed_skips_nothing(rig, recording):
+    rig.stream([recording], speed=0.1, loop=True, readers=())
+    inlet = rig.open("raw")
+    first = rig.read(inlet, 1)[0]
+    rig.link.send(restart := Playback(restart=True))
+    assert rig.order(speed=2) is None
+    second = rig.read(inlet, 50)[0]
+    rig.link.send(restart)
+    assert rig.order(speed=30) is None
+    frames = np.vstack([first, second, rig.read(inlet, 1500)[0]])
+    before, after, *_ = inlet.layout.unpack(frames)
+    np.testing.assert_array_equal(indices(frames), np.arange(len(frames)))
+    assert 0 == before.chunk.start < before.chunk.stop < 1000
+    np.testing.assert_array_equal(after.chunk.data, recording.data)
+    assert (after.chunk.events, rig.heard[Source][-1].speed) == (recording.events, 30)
+
+
+def test_a_fetched_recording_is_a_new_stream_that_says_what_was_made_from_it(rig, recording, until):
+    other = replace(recording, name="other", data=-recording.data, sfreq=200.0, events=())
+    stretches = [recording.crop(0, 500), recording.crop(0, 501), other]
+    rig.link.send(MadeFrom(stretches=tuple(each.source for each in stretches)))
+    rig.stream([recording], 500, speed=20, loop=True, readers=())
+    inlet = rig.open("raw")
+    rig.read(inlet, 1)
+    until(lambda: rig.heard[Source][-1].overlaps == (stretches[1].digest,))
+
+    assert "Cannot fetch" in rig.order(recording="0" * 64, paused=True)
+    assert "not a neurojam recording" in rig.order(recording=rig.offer(b"damaged"))
+    assert (rig.heard[Source][-1].paused, rig.heard[Source][-1].sha256) == (False, None)
+    assert rig.order(recording=rig.offer(pack_recording(other))) is None
+    source = rig.heard[Source][-1]
+    assert (source.recordings, source.sfreq, source.overlaps) == (("other",), 100, (other.digest,))
+    new = until(lambda: (found := rig.open("raw")).uid != inlet.uid and found)
+    block = new.layout.unpack(rig.read(new, 500)[0])[0]
+    assert block.first_index == source.first_index > 0
+    np.testing.assert_array_equal(block.chunk.data, other.resampled(100).data)
+
+
+def test_a_packed_recording_keeps_its_digest(recording):
+    marked = replace(recording, bad_spans=((310, 320),)).crop(5, 900)
+    assert unpack_recording(pack_recording(marked)).source == marked.source
+    with pytest.raises(InputError, match="damaged recording"):
+        unpack_recording(pack_recording(replace(recording, data=recording.data[:, :10])))

@@ -1,0 +1,1 @@
+"""Every run's swaps, decisions and alarms, in one SQLite file."""

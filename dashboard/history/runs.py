@@ -1,0 +1,144 @@
+"""Reading runs back. Their measures come from the code that counts the live ones."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from ..errors import NotFound
+from ..schemas import Change, Measures, Setup
+from ..stats import Tally
+
+MAX_LISTED = 500
+
+_ALL_DECISIONS = "FROM decisions JOIN swaps USING (run, swap_id, stint) WHERE run = ?"
+
+
+class Run(BaseModel):
+    id: int
+    started: datetime
+    updated: datetime = Field(description="When it last had news.")
+    current: bool = Field(description="Whether this dashboard is writing it.")
+    recordings: list[str]
+    decoders: list[str]
+    templates: list[str]
+    simulated: bool
+    n_swaps: int = Field(description="With the start, and changes of decoder and of recording.")
+    n_decisions: int
+
+
+class StoredSwap(Change):
+    number: int = Field(description="From 1, as in the `swap` column of the exported decisions.")
+    stats: Measures
+
+
+class Condition(Setup):
+    """All swaps to one template, gain, decoder and recording, with each trial counted once."""
+
+    swaps: list[int]
+    stats: Measures
+
+
+class Alarm(BaseModel):
+    sample: int = Field(description="The index of the last sample that the detector had seen.")
+    kind: Literal["repeating", "locked"]
+
+
+class RunDetail(Run):
+    version: str = Field(description="Of neurojam.")
+    last_sample: int | None = Field(description="Of the last decision.")
+    swaps: list[StoredSwap]
+    conditions: list[Condition]
+    alarms: list[Alarm]
+
+
+def find_run(database: sqlite3.Connection, run: int) -> sqlite3.Row:
+    if row := database.execute("SELECT * FROM runs WHERE id = ?", [run]).fetchone():
+        return row
+    raise NotFound(f"There is no run {run}. GET /api/runs lists them.")
+
+
+def read_swaps(database: sqlite3.Connection, run: int) -> dict[int, Change]:
+    """In order, by their rows' ids."""
+    rows = database.execute("SELECT id, facts FROM swaps WHERE run = ? ORDER BY id", [run])
+    return {row["id"]: Change.model_validate_json(row["facts"]) for row in rows}
+
+
+def _summary(
+    database: sqlite3.Connection, row: sqlite3.Row, changes: Sequence[Change], current: int
+) -> Run:
+    counted = database.execute("SELECT count(*) FROM decisions WHERE run = ?", [row["id"]])
+    return Run(
+        id=row["id"],
+        started=row["started"],
+        updated=row["updated"],
+        current=row["id"] == current,
+        recordings=list(dict.fromkeys(name for each in changes for name in each.recordings)),
+        decoders=list(dict.fromkeys(each.decoder for each in changes)),
+        templates=list(dict.fromkeys(each.template for each in changes if each.template)),
+        simulated=any(each.simulated for each in changes),
+        n_swaps=len(changes),
+        n_decisions=counted.fetchone()[0],
+    )
+
+
+def list_runs(database: sqlite3.Connection, current: int) -> list[Run]:
+    rows = database.execute("SELECT * FROM runs ORDER BY id DESC LIMIT ?", [MAX_LISTED]).fetchall()
+    return [
+        _summary(database, row, list(read_swaps(database, row["id"]).values()), current)
+        for row in rows
+    ]
+
+
+def _identity(setup: Setup) -> str:
+    return setup.model_dump_json(include=set(Setup.model_fields) - {"made_from_replay"})
+
+
+def read_run(database: sqlite3.Connection, run: int, current: int) -> RunDetail:
+    row, changes = find_run(database, run), read_swaps(database, run)
+    identities = {key: _identity(change) for key, change in changes.items()}
+    tallies: defaultdict[int | str, Tally] = defaultdict(Tally)  # of swaps and of conditions
+    for key, *counted in database.execute(
+        f"SELECT swaps.id, clean, jammed, count(*) {_ALL_DECISIONS} AND kind = 'window' "
+        "GROUP BY 1, 2, 3",
+        [run],
+    ):
+        tallies[key].add_windows(*counted)
+        tallies[identities[key]].add_windows(*counted)
+    for key, *trial in database.execute(
+        f"SELECT swaps.id, recording, cue, label, clean, jammed {_ALL_DECISIONS} "
+        "AND kind = 'trial' AND cue IS NOT NULL AND label IS NOT NULL ORDER BY sample",
+        [run],
+    ):
+        tallies[key].add_trial(*trial)
+        tallies[identities[key]].add_trial(*trial)
+
+    swaps = [
+        StoredSwap(**dict(change), number=number, stats=tallies[key].measures(change))
+        for number, (key, change) in enumerate(changes.items(), 1)
+    ]
+    groups: defaultdict[str, list[StoredSwap]] = defaultdict(list)
+    for swap, identity in zip(swaps, identities.values(), strict=True):
+        groups[identity].append(swap)
+    alarms = database.execute("SELECT sample, kind FROM alarms WHERE run = ? ORDER BY 1", [run])
+    last = database.execute("SELECT max(sample) FROM decisions WHERE run = ?", [run]).fetchone()
+    return RunDetail(
+        **dict(_summary(database, row, list(changes.values()), current)),
+        version=row["version"],
+        last_sample=last[0],
+        swaps=swaps,
+        conditions=[
+            Condition(
+                **dict(max(group, key=lambda swap: len(swap.made_from_replay)))
+                | {
+                    "swaps": [swap.number for swap in group],
+                    "stats": tallies[identity].measures(group[0]),
+                }
+            )
+            for identity, group in groups.items()
+        ],
+        alarms=[Alarm(**alarm) for alarm in alarms],
+    )

@@ -1,0 +1,70 @@
+"""The worker's tasks on EEG. They use only what the decoder itself was trained on."""
+
+from pathlib import Path
+from typing import Any
+
+from ...audit import defences, evaluate
+from ...core import InputError, Progress, Recording
+from ...decoder import Decoder
+from ...jammer import craft
+from ...streamer import read_recording
+from ..hardening import HARDENED
+from .queue import INPUTS
+from .routes import TEMPLATE_FILE
+
+Json = dict[str, Any]
+
+
+def _training_data(decoder: Decoder, sources: list[str]) -> list[Recording]:
+    stretches = []
+    for recording in map(read_recording, sources):
+        known = [source for source in decoder.spec.trained_on if recording.overlaps(source)]
+        if not known:
+            raise InputError(
+                f"The decoder was not trained on {recording.source.name}, so it may be test data. "
+                "Start the dashboard with --craft-on for the decoder's training recordings only."
+            )
+        stretches += [recording.crop(source.start, source.stop) for source in known]
+    return stretches
+
+
+def craft_template(
+    folder: Path, progress: Progress, *, sources: list[str], options: Json, device: str
+) -> Json:
+    progress(0, "reading the recordings")
+    decoder = Decoder.load(folder / INPUTS / "decoder", device)
+    stretches = _training_data(decoder, sources)
+    template = craft(decoder, stretches, **options, progress=progress)
+    template.save(folder / TEMPLATE_FILE)
+    scores = evaluate(decoder, stretches, template).to_json()
+    return {
+        "crafting_rate": scores["attacked"]["target_rate" if template.target else "fooling_rate"],
+        "clean_rate": scores["clean_target_rate"],
+        "simulated": template.origin["simulated"],
+    }
+
+
+def harden(
+    folder: Path, progress: Progress, *, sources: list[str], defence: str, device: str
+) -> Json:
+    """The decoder's model, task and seed again, with a defence."""
+    plain = Decoder.load(folder / INPUTS / "decoder", device)
+    spec, stretches = plain.spec, _training_data(plain, sources)
+    # As for the demo's plain decoder: simulated trials are plentiful, so one split will do.
+    validation = [stretches.pop()] if spec.simulated and len(stretches) > 1 else []
+    defences.train(
+        stretches,
+        validation=validation,
+        defence=defence,
+        paradigm=spec.paradigm,
+        events=spec.event_map,
+        model=spec.model,
+        scaling=spec.scaling,
+        seed=spec.seed,
+        device=device,
+        progress=progress,
+    ).save(folder / HARDENED)
+    return {}
+
+
+TASKS = {"craft": craft_template, "harden": harden}
