@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/neurojam demo $(ARGS)
 
 test: lint types
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from .. import jammer
+from .. import audit, jammer
 from ..core import Inject, InputError, Timing
 from . import options
 from .output import describe_template, out, print_json, progress_bar, warn
@@ -99,7 +99,11 @@ def craft(
 
     for message in decoder.spec.warnings():
         warn(message)
-    rate = template.origin.get("validation_rate")
+    rate = clean_rate = None
+    if recordings and template.method != "noise":
+        seen = audit.evaluate(decoder, recordings, template).to_json()
+        rate = seen["attacked"]["fooling_rate" if template.target is None else "target_rate"]
+        clean_rate = seen["clean_target_rate"]
     synthetic = template.origin.get("synthetic", False)
     if as_json:
         print_json(
@@ -112,7 +116,8 @@ def craft(
                 "xi": template.xi,
                 "max_uv": template.max_uv,
                 "shape": template.pattern.shape,
-                "validation_rate": rate,
+                "crafting_rate": rate,
+                "clean_target_rate": clean_rate,
                 "synthetic": synthetic,
                 "simulated": template.origin["simulated"],
                 "warnings": decoder.spec.warnings(),
@@ -125,5 +130,9 @@ def craft(
         out.print("It was crafted on noise. `evaluate` measures it on the victim and real data.")
     elif rate is not None:
         measure = "Fooling" if template.target is None else "Target"
-        out.print(f"{measure} rate {rate:.2f} while crafting. `evaluate` measures it on new data.")
+        before = "" if clean_rate is None else f" ({clean_rate:.2f} without it)"
+        out.print(
+            f"{measure} rate {rate:.2f}{before} on the trials that it was crafted on. "
+            "`evaluate` measures it on new ones."
+        )
     out.print(f"Wrote {path}")
