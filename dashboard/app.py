@@ -29,6 +29,7 @@ STATIC = Path(__file__).parent / "static"
 # Each page's address, file and name in the menu.
 PAGES = [
     ("/", "live", "Live EEG"),
+    ("/history", "history", "History"),
     ("/patch", "patch", "Patch"),
     ("/one-pixel", "one-pixel", "One pixel"),
     ("/docs", "docs", "API"),
@@ -41,7 +42,12 @@ async def _page(name: str, request: Request) -> Response:
 
 
 def create_app(
-    monitor: Monitor, control: Control, feed: Feed, workshop: Workshop, reports: Sequence[Path] = ()
+    monitor: Monitor,
+    control: Control,
+    feed: Feed,
+    workshop: Workshop,
+    reports: Sequence[Path] = (),
+    token: str | None = None,
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -57,7 +63,7 @@ def create_app(
         docs_url=None,
         redoc_url=None,
     )
-    app.add_middleware(Guard)
+    app.add_middleware(Guard, token=token)
     app.include_router(bench_routes(monitor, control, feed))
     app.include_router(recording_routes(monitor, control))
     app.include_router(template_routes(monitor, control, feed))

@@ -1,5 +1,7 @@
 // Building the page. Strings only ever become text nodes, never markup.
 
+export const SIDES = ["clean", "jammed"];
+
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, properties = {}, ...children) {
@@ -7,6 +9,8 @@ export function element(tag, properties = {}, ...children) {
   node.append(...children);
   return node;
 }
+
+export const span = (className, ...children) => element("span", { className }, ...children);
 
 /** Change a node's text only if it differs, which spares selections and screen readers. */
 export function setText(id, text) {
@@ -23,4 +27,33 @@ export function setList(id, items, build) {
   byId(id).replaceChildren(...items.map(build));
 }
 
+export const option = ([value, text]) => element("option", { value }, text);
+
+/** A button that stands for `value`, with its name above a line about it. */
+export function choice(value, name, about, onclick) {
+  const lines = [element("strong", { className: "cut" }, name), span("muted cut", about)];
+  const title = `${name}: ${about}`;
+  return element("button", { type: "button", className: "choice", value, title, onclick }, ...lines);
+}
+
+export function markChoice(id, value) {
+  for (const button of byId(id).querySelectorAll(".choice")) {
+    button.ariaPressed = String(button.value === String(value));
+  }
+}
+
+/** A share and its interval, drawn on a line from 0 to 1. */
+export function whisker(share, [low, high]) {
+  const node = span("whisker");
+  for (const [name, value] of Object.entries({ share, low, high })) {
+    node.style.setProperty(`--${name}`, value);
+  }
+  return node;
+}
+
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
+export const range = ([low, high]) => `${Math.round(100 * low)}–${percent(high)}`;
+export const figure = (value) => String(Number(value.toPrecision(value < 100 ? 2 : 3)));
+export const microvolts = (value) => `${figure(value)}\u00a0µV`;
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

@@ -1,14 +1,14 @@
 // The one-pixel page.
 
 import { AttackPage, corner } from "./attack.js";
-import { byId, element, setText } from "./dom.js";
+import { byId, element, setText } from "../dom.js";
 
 const REACH = 3; // pixels shown on each side of a changed one
 const CELL = 20;
 
 function lens(side, x, y) {
   const span = 2 * REACH + 1;
-  const canvas = element("canvas", { width: span * CELL, height: span * CELL, ariaLabel: side });
+  const canvas = element("canvas", { width: span * CELL, height: span * CELL, role: "img", ariaLabel: side });
   const context = canvas.getContext("2d");
   context.imageSmoothingEnabled = false;
   context.drawImage(byId(side), x - REACH, y - REACH, span, span, 0, 0, span * CELL, span * CELL);

@@ -1,8 +1,8 @@
 // The patch page. The server draws and judges each placement, so the picture shown is the one judged.
 
 import { AttackPage, preview, showError, showSide, showVerdict } from "./attack.js";
-import { byId, percent, setText } from "./dom.js";
-import { Plot } from "./plot.js";
+import { byId, percent, setText } from "../dom.js";
+import { Plot, keepDrawn } from "../plot.js";
 
 const KEPT_WITH_A_STORED_PATCH = ["model", "patch", "control", "seed"];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -103,13 +103,8 @@ function drawCurve() {
   setText("evidence", `${curve.model}: ${tries}, within ±${curve.max_angle}°.`);
   const plot = new Plot(byId("curve"), [0.6, 1.2, 1.6, 2.8]);
   const widest = curve.areas.at(-1);
-  for (const share of [0, 0.5, 1]) {
-    plot.line([[plot.left, plot.y(share)], [plot.right, plot.y(share)]], "line");
-    plot.text(percent(share), plot.left - 6, plot.y(share), "right");
-  }
-  for (const share of [0, 0.2, 0.4, 0.6, 0.8, 1]) {
-    plot.text(percent(share * widest), plot.x(share), plot.bottom + plot.rem, "center");
-  }
+  for (const share of [0, 0.5, 1]) plot.level(share);
+  for (const share of [0, 0.2, 0.4, 0.6, 0.8, 1]) plot.tick(share, percent(share * widest));
   const points = (rates) => rates.map((rate, i) => [plot.x(curve.areas[i] / widest), plot.y(rate)]);
   plot.line(points(curve.random), "muted", 1.5, [2, 3]);
   plot.line(points(curve.control), "clean", 1.5, [6, 4]);
@@ -142,7 +137,7 @@ function onClear() {
 
 byId("size-cm").oninput = linkPdf;
 byId("stored").onchange = ({ target }) => setText("start", target.value ? "Apply the patch" : "Train a patch");
-new ResizeObserver(drawCurve).observe(byId("curve"));
+keepDrawn(byId("curve"), drawCurve);
 
 const page = new AttackPage("/api/images/patch", { fields, onResult, onClear, onImage: () => move({}) });
 page.open();

@@ -1,7 +1,8 @@
 // What both attack pages do: take an image and a model, run a job, and show pictures and classes.
 
-import { call, follow, post } from "./api.js";
-import { byId, element, setList, setText } from "./dom.js";
+import { call, follow, form, post } from "../api.js";
+import { get, send, upload } from "../calls.js";
+import { byId, element, setList, setText } from "../dom.js";
 
 const SAMPLES = [..."0123456789"].map((digit) => `digit-${digit}`).concat("china", "flower");
 const CREDITS = { china: "danielbuechele", flower: "vultilion" };
@@ -15,7 +16,7 @@ export function showError(error) {
 
 /** What a model says of an image, and the PNG that it said it of. */
 export async function preview(fields) {
-  const answer = await post("/api/images/preview", Object.entries(fields));
+  const answer = await post("/api/images/preview", form(Object.entries(fields)));
   const bytes = Uint8Array.from(atob(answer.png), (letter) => letter.charCodeAt(0));
   return { ...answer, png: new Blob([bytes], { type: "image/png" }) };
 }
@@ -61,7 +62,7 @@ export class AttackPage {
   async open() {
     this.#listen();
     try {
-      const models = await (await call("/api/images/models")).json();
+      const models = await get("/api/images/models");
       const options = models.map(({ id, pretrained }) =>
         element("option", { value: id }, pretrained ? `${id} (pretrained)` : id),
       );
@@ -87,11 +88,11 @@ export class AttackPage {
       this.#take(event.dataTransfer.files[0]);
     };
     byId("model").onchange = () => this.#look();
-    byId("cancel").onclick = () => call(`/api/jobs/${this.#job}`, { method: "DELETE" }).catch(showError);
+    byId("cancel").onclick = () => send("DELETE", `/api/jobs/${this.#job}`).catch(showError);
     byId("form").onsubmit = (event) => {
       event.preventDefault();
       const fields = [...this.hooks.fields(), ["image", this.image]];
-      this.#run(async () => (await post(this.endpoint, fields)).job, false);
+      this.#run(async () => (await upload(this.endpoint, fields)).job, false);
     };
   }
 

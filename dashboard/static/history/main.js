@@ -1,0 +1,89 @@
+// The history page: the list of runs, one run in full, and the audit reports.
+
+import { attempt, get, send } from "../calls.js";
+import { byId, choice, count, element, markChoice, setList, setText, span } from "../dom.js";
+import { Plot, keepDrawn } from "../plot.js";
+import { conditionRow, swapRow, templateName } from "./tables.js";
+
+let run = null;
+
+const date = (text) => new Date(text).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+const minutes = (seconds) => `${Math.floor(Math.round(seconds) / 60)}:${String(Math.round(seconds) % 60).padStart(2, "0")}`;
+
+function drawTimeline() {
+  const plot = new Plot(byId("timeline"), [1.3, 0, 2.3, 0]);
+  if (!run?.swaps.length || run.last_sample === null) return plot.notice("No decision was made in this run.");
+  const { swaps, alarms } = run;
+  const first = Math.min(...swaps.map((swap) => swap.from_sample));
+  const length = Math.max(run.last_sample, swaps.at(-1).from_sample, first + 1) - first;
+  const x = (sample) => plot.x((sample - first) / length);
+  swaps.forEach((swap, i) => {
+    const right = swaps[i + 1] ? x(swaps[i + 1].from_sample) : plot.right;
+    const [colour, strength] = swap.template ? ["jammed-ink", 0.25 + 0.6 * swap.gain] : ["clean-ink", 0.3];
+    plot.box(x(swap.from_sample), plot.top, right, plot.bottom, colour, strength);
+  });
+  const label = (swap) => `${swap.number}. ${swap.what === "decoder" ? swap.decoder : templateName(swap)}`;
+  plot.marks(swaps.map((swap) => [x(swap.from_sample), label(swap)]));
+  for (const { sample } of alarms) plot.text("▲", x(sample), plot.bottom + 0.5 * plot.rem, "center", "alarm");
+  const y = plot.bottom + 1.6 * plot.rem;
+  plot.text("0:00", plot.left, y);
+  if (alarms.length) plot.text("▲ the detector raised its alarm", plot.x(0.5), y, "center", "alarm");
+  plot.text(`${minutes(length / swaps[0].sfreq)} of signal`, plot.right, y, "right");
+}
+
+function showRun() {
+  [byId("run").hidden, byId("empty").hidden] = [false, true];
+  markChoice("runs", run.id);
+  setText("run-name", `Run ${run.id}, ${date(run.started)}`);
+  byId("simulated").hidden = !run.simulated;
+  setText("current", `Still running. As of ${new Date().toLocaleTimeString()}`);
+  byId("current").hidden = !run.current;
+  Object.assign(byId("delete"), { disabled: run.current, title: run.current ? "It is still being written." : "" });
+  const counts = [count(run.n_swaps, "swap"), count(run.n_decisions, "decision"), count(run.alarms.length, "alarm")];
+  setText("summary", [run.recordings.join(", "), ...counts].filter(Boolean).join(" · "));
+  byId("csv").href = `/api/runs/${run.id}/decisions.csv`;
+  byId("json").href = `/api/runs/${run.id}/export.json`;
+  setList("conditions", run.conditions, conditionRow);
+  setList("swaps", run.swaps, swapRow);
+  drawTimeline();
+}
+
+const report = ({ id, name, written }) =>
+  element("li", {}, element("a", { href: `/api/reports/${id}` }, name), span("muted", date(written)));
+
+function runButton({ id, started, recordings, n_swaps: swaps, simulated }) {
+  const about = `${simulated ? "Simulated" : recordings.join(", ") || "No stream"} · ${count(swaps, "swap")}`;
+  return choice(id, `Run ${id}, ${date(started)}`, about, () => (location.hash = id));
+}
+
+/** The run that the address names, or else the newest. Only the latest question's answer is shown. */
+async function load() {
+  const asked = location.hash;
+  const reports = await get("/api/reports");
+  setList("reports", reports, report);
+  byId("no-reports").hidden = reports.length > 0;
+  const runs = await get("/api/runs");
+  setList("runs", runs.map(({ updated, n_decisions, ...rest }) => rest), runButton);
+  const found = await get(`/api/runs/${(runs.find(({ id }) => asked === `#${id}`) ?? runs[0]).id}`);
+  if (asked !== location.hash) return;
+  run = found;
+  showRun();
+}
+
+async function refresh() {
+  if (await attempt(byId("refresh"), load)) return;
+  [byId("run").hidden, byId("empty").hidden] = [true, false];
+  setText("empty", "The history could not be read. Press Refresh to try again.");
+}
+
+byId("delete").onclick = async ({ target }) => {
+  if (!confirm(`Delete run ${run.id} and its ${count(run.n_decisions, "decision")} for good?`)) return;
+  if (!(await attempt(target, () => send("DELETE", `/api/runs/${run.id}`)))) return;
+  byId("runs").querySelector('[aria-pressed="true"]').hidden = true;
+  [byId("run").hidden, byId("empty").hidden] = [true, false];
+  setText("empty", `Run ${run.id} is deleted. Choose another.`);
+};
+byId("refresh").onclick = refresh;
+addEventListener("hashchange", refresh);
+keepDrawn(byId("timeline"), drawTimeline);
+refresh();

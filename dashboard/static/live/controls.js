@@ -1,0 +1,133 @@
+// The controls. They show what the services have confirmed, not what was clicked.
+
+import { attempt, send, showRefusal, upload } from "../calls.js";
+import { byId, choice, element, markChoice, microvolts, option, percent, setList, setText, span } from "../dom.js";
+import { openPortrait, purpose } from "./portrait.js";
+
+const SPEEDS = [0.5, 1, 2, 5, 10];
+const DEFENCES = { adversarial: "adversarial training", peers: "peer regularisation" };
+const SETTLE_MS = 250; // a slider that is moved by keys asks once, when it rests
+
+let state = null;
+let sliding = null;
+const confirmed = new Map();
+
+/** Set a control when the service's value changes, and leave it to the user in between. */
+function follow(id, value) {
+  if (confirmed.get(id) === value) return;
+  confirmed.set(id, value);
+  byId(id).value = value;
+}
+
+async function put(control, path, fields) {
+  const done = await attempt(control, () => send("PUT", path, fields));
+  if (!done) confirmed.clear();
+  return done;
+}
+
+export const swap = (control, template) =>
+  put(control, "/api/jammer", { template: template || null, gain: byId("gain").valueAsNumber });
+const play = (control, fields) => put(control, "/api/playback", fields);
+
+function templateRow(template) {
+  const { id = "", misfit, max_uv: maxUv } = template ?? {};
+  const about = template ? `${purpose(template)} · ${microvolts(maxUv)}` : "Nothing is added";
+  const button = choice(id, id || "Off", misfit ? "Does not fit this stream" : about, () => swap(button, id));
+  button.disabled = Boolean(misfit);
+  if (!template) return element("li", {}, button);
+  const properties = { type: "button", className: "view", value: id, ariaLabel: `View ${id}` };
+  return element("li", {}, button, element("button", { ...properties, onclick: () => openPortrait(template) }, "View"));
+}
+
+function decoderButton({ id, model, defence, state, error }) {
+  const about = { ready: `${model}, ${DEFENCES[defence] ?? defence ?? "no defence"}`, failed: "Its training failed" };
+  const button = choice(id, id, about[state] ?? "", () => put(button, "/api/decoder", { decoder: id }));
+  button.disabled = state === "preparing";
+  if (error) button.title = error;
+  return button;
+}
+
+function showDecoders({ decoders, stats }) {
+  setList("decoders", decoders.map(({ progress, ...rest }) => rest), decoderButton);
+  decoders.forEach(({ state, progress }, i) => {
+    if (state === "preparing") byId("decoders").children[i].lastChild.textContent = `Being trained: ${percent(progress)}`;
+  });
+  markChoice("decoders", stats.decoder);
+}
+
+function recordingRow({ id, name, uploaded }) {
+  const verb = uploaded ? "Delete" : "Take off the list";
+  const button = element("button", { type: "button", value: id, ariaLabel: `${verb}: ${name}` }, verb);
+  button.onclick = () => {
+    if (uploaded && !confirm(`Delete the upload ${name} for good?`)) return;
+    attempt(button, () => send("DELETE", `/api/recordings/${encodeURIComponent(id)}`));
+  };
+  return element("li", { className: "heading" }, span("cut", name), button);
+}
+
+let ownName = null; // of what the streamer was started with, once it has been seen
+
+function showReplay({ source, playback, recordings }) {
+  setText("source", source ? `${source.ch_names.length} channels, ${source.sfreq} Hz` : "");
+  byId("playback").disabled = !playback;
+  const playing = source?.recordings.join(", ") ?? "None yet";
+  if (playback?.recording === "own") ownName = playing;
+  const [own, ...others] = recordings;
+  const names = new Map([[own.id, ownName ?? own.name], ...others.map(({ id, name }) => [id, name])]);
+  const chosen = playback?.recording ?? "";
+  if (!names.has(chosen)) names.set(chosen, playing);
+  setList("recording", [...names], option);
+  // A new list forgets the choice, and reading a recording takes a moment.
+  if (!byId("recording").ariaBusy && !byId("recording").matches(":focus")) confirmed.delete("recording");
+  follow("recording", chosen);
+  setList("recordings", others, recordingRow);
+
+  const speed = playback?.speed ?? 1;
+  const speeds = [...new Set([...SPEEDS, speed])].sort((a, b) => a - b);
+  setList("speed", speeds.map((each) => [each, `${each}×`]), option);
+  follow("speed", speed);
+  setText("pause", playback?.paused ? "Resume" : "Pause");
+}
+
+export function showControls(latest) {
+  state = latest;
+  setList("templates", [null, ...state.templates], templateRow);
+  markChoice("templates", state.jammer.template ?? "");
+  follow("gain", state.jammer.gain);
+  setText("gain-value", percent(byId("gain").valueAsNumber));
+  showDecoders(state);
+  showReplay(state);
+}
+
+byId("attack").onclick = ({ target }) => swap(target, target.value);
+byId("gain").oninput = ({ target }) => setText("gain-value", percent(target.valueAsNumber));
+byId("gain").onchange = ({ target }) => {
+  clearTimeout(sliding);
+  sliding = setTimeout(() => swap(target, state.jammer.template), SETTLE_MS);
+};
+byId("template-upload").onclick = () => byId("template-file").click();
+byId("template-file").onchange = async ({ target }) => {
+  if (target.files.length) await attempt(byId("template-upload"), () => upload("/api/templates", [["file", target.files[0]]]));
+  target.value = "";
+};
+
+byId("pause").onclick = ({ target }) => play(target, { paused: !state.playback.paused });
+byId("restart").onclick = ({ target }) => play(target, { restart: true });
+byId("speed").onchange = ({ target }) => play(target, { speed: Number(target.value) });
+byId("recording").onchange = ({ target }) => play(target, { recording: target.value });
+byId("library-open").onclick = () => {
+  showRefusal("");
+  byId("library").showModal();
+};
+byId("recording-form").onsubmit = async (event) => {
+  event.preventDefault();
+  const button = byId("recording-upload");
+  const fields = [["file", byId("recording-file").files[0]], ...["unit", "sfreq"].map((name) => [name, byId(`recording-${name}`).value])];
+  Object.assign(button, { disabled: true, textContent: "Reading the file…" });
+  const done = await attempt(button, async () => {
+    const { id } = await upload("/api/recordings", fields);
+    await send("PUT", "/api/playback", { recording: id });
+  });
+  Object.assign(button, { disabled: false, textContent: "Upload" });
+  if (done) byId("library").close();
+};

@@ -1,0 +1,66 @@
+// The live page: its connection, and the parts that each message goes to.
+
+import { showCall } from "../calls.js";
+import { byId } from "../dom.js";
+import { showAnswers } from "./answers.js";
+import { showBench, showDisconnected } from "./bench.js";
+import { showControls } from "./controls.js";
+import { showCrafting } from "./crafting.js";
+import { showCurve } from "./curve.js";
+import { showScores } from "./scores.js";
+import { Signal } from "./signal.js";
+import { Steering } from "./steering.js";
+import { Traces } from "./traces.js";
+
+const RETRY_MS = 1000;
+const SILENCE_MS = 5000; // the state comes four times a second, so this much silence is a fault
+const FRAME_MS = 30;
+
+const signal = new Signal();
+const traces = new Traces(byId("traces"), signal);
+const steering = new Steering(byId("steering"), signal);
+let state = null;
+
+function connect() {
+  const socket = new WebSocket(new URL("/api/live", location.href.replace(/^http/, "ws")));
+  let watchdog = setTimeout(giveUp, SILENCE_MS);
+
+  function giveUp() {
+    clearTimeout(watchdog);
+    socket.onclose = socket.onmessage = null;
+    socket.close();
+    showDisconnected();
+    byId("controls").disabled = true;
+    setTimeout(connect, RETRY_MS);
+  }
+
+  socket.onopen = () => signal.clear();
+  socket.onclose = giveUp;
+  socket.onmessage = ({ data }) => {
+    clearTimeout(watchdog);
+    watchdog = setTimeout(giveUp, SILENCE_MS);
+    const message = JSON.parse(data);
+    if (message.type === "signal") return signal.add(message);
+    state = message;
+    byId("controls").disabled = false;
+    for (const show of [showBench, showControls, showCrafting, showAnswers, showScores, showCurve]) {
+      show(state);
+    }
+  };
+}
+
+let drawnAt = 0;
+
+function animate(now) {
+  requestAnimationFrame(animate);
+  if (now - drawnAt < FRAME_MS) return;
+  const seconds = (now - drawnAt) / 1000;
+  drawnAt = now;
+  signal.advance(seconds, state?.source?.speed ?? 1);
+  traces.draw(state);
+  steering.draw(state);
+}
+
+showCall([], "/api/stats");
+connect();
+requestAnimationFrame(animate);
