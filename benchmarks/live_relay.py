@@ -24,7 +24,7 @@ from neurojam.core.frames import INDEX, Layout, trigger_table
 from neurojam.core.lsl import Inlet, Outlet, clock
 from neurojam.core.messages import Status, Swap, SwapConfirmed
 from neurojam.core.mqtt import Link
-from neurojam.core.processes import Supervisor
+from neurojam.core.supervisor import Supervisor
 from neurojam.jammer import Renderer
 
 from . import Row

@@ -14,11 +14,13 @@ from .craft import craft
 from .dataset import dataset
 from .demo import demo
 from .detect import detect
+from .doctor import doctor
 from .evaluate import evaluate
 from .export import export
 from .image import image
 from .importing import import_model
 from .inspect import inspect
+from .network import token
 from .output import err
 from .reading import reads
 from .serve import serve
@@ -53,6 +55,8 @@ app.command()(jam)
 app.command()(decode)
 app.command()(serve)
 app.command()(broker)
+app.command()(token)
+app.command()(doctor)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import sys
 import threading
 import webbrowser
@@ -10,7 +11,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..core.bench import free_port
+from ..core.bench import LOOPBACK, free_port
+from .network import UseNetwork, choose_network
 from .options import Device, Events, Seed, parse_events, read_recordings
 from .output import err, out, warn
 from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, ImageData, ImageModels, Port, Reports
@@ -46,22 +48,33 @@ def demo(
     home: Home = DEFAULT_HOME,
     seed: Seed = 0,
     device: Device = "auto",
+    network: UseNetwork = False,
+    only: Annotated[
+        Literal["dashboard", "streamer"] | None,
+        typer.Option(help="Run just this service of the demo, as a container does."),
+    ] = None,
 ) -> None:
     """Train a decoder, craft templates, and attack a replay of held-out EEG on a live page."""
-    from ..core.pipeline import launch
+    from ..core.pipeline import launch, replay_arguments
+    from ..core.supervisor import become
     from ..dashboard.images import Catalogue
     from ..streamer.replay import check_speed
     from .demo_kit import Settings, hold_out, prepare
 
     # A shell starts background jobs with SIGINT ignored, and `kill -INT` should stop those too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    free_port(port)
+    if only != "streamer":
+        free_port(port)
+    shared = choose_network(network, serves=only != "streamer")
+    opened, key = (["--network"], f"/?token={shared.token}") if shared else ([], "")
     check_speed(speed)
     classes, home = parse_events(events), home.expanduser().absolute()
     offered = [*(image_models or ()), *PRETRAINED]
     Catalogue(home, offered, image_data)  # Refuses a bad one before any training.
     sources = recordings or [f"simulated:{paradigm or 'mi'}"]
     training, held_out = hold_out(read_recordings(sources))
+    if only == "streamer":
+        become(["stream", *opened, *replay_arguments(sources[-1:], held_out.start, speed, True)])
     own_paradigm = (
         held_out.name.split(":")[1].lower() if held_out.name.startswith("simulated:") else "mi"
     )
@@ -76,7 +89,7 @@ def demo(
     for message in kit.warnings:
         warn(message)
 
-    options = [f"--template={path}" for path in kit.templates]
+    options = opened + [f"--template={path}" for path in kit.templates]
     options += [f"--note={message}" for message in kit.warnings]
     options += [f"--craft-on={source}" for source in sources[:-1] or sources]
     options += [f"--recording={source}" for source in sources[:-1] or sources]
@@ -86,6 +99,9 @@ def demo(
     options += [f"--image-data={image_data}"] if image_data else []
     span = f"{held_out.start / held_out.sfreq:.0f} to {held_out.stop / held_out.sfreq:.0f} s"
     err.print(f"Replaying {held_out.name}, {span}, which was neither trained nor crafted on.")
+    if only == "dashboard":
+        out.print(f"The page will be at http://{LOOPBACK}:{port}{key}")
+        become(["serve", f"--port={port}", f"--home={home}", *options, "--", str(kit.decoder)])
     with (
         suppress(KeyboardInterrupt),
         launch(
@@ -101,6 +117,8 @@ def demo(
         ) as pipeline,
     ):
         out.print(f"The bench is live at {pipeline.url} (Ctrl-C stops it)", style="bold")
+        if shared:
+            out.print(f"Other hosts reach it at http://{socket.gethostname()}:{port}{key}")
         if not no_browser:
             _open(pipeline.url)
         pipeline.wait()

@@ -10,7 +10,7 @@ import typer
 
 from ..core import InputError
 from ..core.bench import LOOPBACK, Bench, listens
-from ..core.processes import Supervisor
+from ..core.supervisor import Supervisor
 from .output import err, out
 
 if TYPE_CHECKING:
@@ -87,6 +87,8 @@ def decode_with_jammer(
     with helpers(bench, stop) as supervisor, Link(bench, None, handlers):  # type: ignore[arg-type]
         if not running:
             options = [f"--{key}={value}" for key, value in jamming.items() if value is not None]
+            if bench.network:
+                options += ["--network", f"--peers={','.join(bench.network.peers)}"]
             supervisor.start("jammer", ["jam", *options])
         together([decode, lambda: _watch(supervisor, stop)], stop)
 

@@ -1,20 +1,23 @@
 """``neurojam serve``: the dashboard service."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from ..core.bench import DEFAULT_BROKER, DEFAULT_RUN, LOOPBACK, Bench
+from ..core.logs import start_logging
 from ..core.processes import stop_signal
+from .network import Broker, Run, UseNetwork, choose_network
 from .options import DecoderFile, Device
-from .output import err
-from .services import Broker, Run
+
+log = logging.getLogger(__name__)
 
 DEFAULT_PORT = 8000
 DEFAULT_HOME = Path("~/.neurojam")
 
-Port = Annotated[int, typer.Option(min=1, max=65535, help="The page's port, on loopback.")]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The page's port.")]
 Home = Annotated[
     Path,
     typer.Option(
@@ -83,11 +86,12 @@ def serve(
     home: Home = DEFAULT_HOME,
     broker: Broker = DEFAULT_BROKER,
     run: Run = DEFAULT_RUN,
+    network: UseNetwork = False,
 ) -> None:
     """Serve the page and the HTTP API, and hand the other services their files."""
     from .. import dashboard
 
-    bench, home = Bench(broker, run), home.expanduser()
+    bench, home = Bench(broker, run, choose_network(network, serves=True)), home.expanduser()
     workshop = dashboard.Workshop(
         home,
         craft_on=craft_on or (),
@@ -96,7 +100,8 @@ def serve(
         image_data=image_data,
         device=device,
     )
-    err.print(f"Starting the dashboard at http://{LOOPBACK}:{port}")
+    start_logging("dashboard", run)
+    log.info("Starting the dashboard at http://%s:%d", LOOPBACK, port)
     dashboard.serve(
         bench,
         decoder,

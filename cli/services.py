@@ -1,31 +1,23 @@
 """The commands that run one part of the live bench each."""
 
-import logging
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from ..core import InputError, Template
-from ..core.bench import DEFAULT_BROKER, DEFAULT_DASHBOARD, DEFAULT_RUN, Bench
+from ..core.bench import DEFAULT_BROKER, DEFAULT_DASHBOARD, DEFAULT_RUN
+from ..core.logs import start_logging
 from ..core.processes import stop_signal
 from ..streamer.readers import Reading
 from . import feed
+from .network import Broker, Dashboard, Peers, Run, UseNetwork, choose_network, lsl_bench
 from .options import Device, Recordings, TrustCode, parse_events, read_recordings
 from .reading import reads
 
-Broker = Annotated[str, typer.Option(metavar="HOST:PORT", help="The MQTT broker.")]
-Run = Annotated[str, typer.Option(metavar="ID", help="The id that one bench's services share.")]
-Dashboard = Annotated[str, typer.Option(metavar="URL", help="Where files are fetched from.")]
 TemplateFile = Annotated[
     Path | None, typer.Option("--template", help="A file made by `craft`, added from the start.")
 ]
-
-
-def _log_states() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
-    logging.getLogger("neurojam").setLevel(logging.INFO)
-    logging.getLogger("mqtt").setLevel(logging.CRITICAL)  # The link reports a lost broker itself.
 
 
 @reads()
@@ -46,15 +38,17 @@ def stream(
     dashboard: Dashboard = DEFAULT_DASHBOARD,
     broker: Broker = DEFAULT_BROKER,
     run: Run = DEFAULT_RUN,
+    network: UseNetwork = False,
+    peers: Peers = None,
 ) -> None:
     """Replay recordings as an LSL stream."""
     from ..streamer.replay import READERS, Replay, check_speed
     from ..streamer.replay_playlist import Playlist
 
-    bench = Bench(broker, run)
+    bench = lsl_bench(broker, run, network, peers)
     check_speed(speed)
     playlist = Playlist(read_recordings(recordings), start)
-    _log_states()
+    start_logging("streamer", run)
     Replay(
         bench,
         playlist,
@@ -81,6 +75,8 @@ def jam(
     dashboard: Dashboard = DEFAULT_DASHBOARD,
     broker: Broker = DEFAULT_BROKER,
     run: Run = DEFAULT_RUN,
+    network: UseNetwork = False,
+    peers: Peers = None,
 ) -> None:
     """Publish the replayed stream, or another program's, again with a template added."""
     from ..core.confine import confine_discovery
@@ -89,10 +85,10 @@ def jam(
 
     described = {"unit": unit, "names": names, "channels": channels}
     feed.check_source(source, markers=markers, events=events, **described)
-    bench, stop = Bench(broker, run), stop_signal()
+    bench, stop = lsl_bench(broker, run, network, peers), stop_signal()
     template = Template.load(template_path) if template_path else None
     relay = Relay(bench, dashboard, stop, template)
-    _log_states()
+    start_logging("jammer", run)
     if source is None:
         relay.run()
         return
@@ -123,12 +119,14 @@ def decode(
     dashboard: Dashboard = DEFAULT_DASHBOARD,
     broker: Broker = DEFAULT_BROKER,
     run: Run = DEFAULT_RUN,
+    network: UseNetwork = False,
+    peers: Peers = None,
 ) -> None:
     """Decode the clean and the jammed stream side by side.
 
     With --source it starts a jammer on that stream too, unless one runs, and prints each decision.
     """
-    bench = Bench(broker, run)
+    bench = lsl_bench(broker, run, network, peers)
     described = {"markers": markers, "unit": unit, "names": names, "channels": channels}
     feed.check_source(source, template=template_path, **described)
     if decoder is None and (source or trust_code):
@@ -136,7 +134,7 @@ def decode(
     from ..decoder import Decoder
     from ..decoder.service import DecoderService
 
-    _log_states()
+    start_logging("decoder", run)
     stop = stop_signal()
     service = DecoderService(
         bench, dashboard, stop, file=decoder, device=device, trust_code=trust_code
@@ -151,9 +149,11 @@ def decode(
 
 
 def broker(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="On the loopback address.")] = 1883,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 1883,
+    network: UseNetwork = False,
 ) -> None:
     """Run an MQTT broker for the services, if there is no Mosquitto."""
     from ..core.broker import run_broker
 
-    run_broker(port, stop_signal())
+    start_logging("broker")
+    run_broker(port, stop_signal(), choose_network(network, serves=True))

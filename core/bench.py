@@ -8,6 +8,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from .errors import InputError
+from .network import Network, check_reach
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_BROKER = f"{LOOPBACK}:1883"
@@ -17,17 +18,21 @@ DEFAULT_RUN = "default"
 
 @dataclass(frozen=True)
 class Bench:
-    """A broker, as ``HOST:PORT``, and the run id that is part of every topic and stream name."""
+    """A broker, as ``HOST:PORT``, and the run id that is part of every topic and stream name.
+
+    Without a ``network``, all stays on this machine.
+    """
 
     broker: str = DEFAULT_BROKER
     run: str = DEFAULT_RUN
+    network: Network | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.run):
             raise InputError(
                 f"{self.run!r} cannot be a run id. Give --run up to 64 letters, digits, - and _."
             )
-        self.address()
+        check_reach("--broker", self.address()[0], self.network)
 
     def address(self) -> tuple[str, int]:
         """The broker's host and port."""
@@ -45,6 +50,10 @@ class Bench:
     def stream(self, role: Literal["raw", "jammed", "markers"]) -> str:
         """The name of an LSL stream."""
         return f"neurojam-{self.run}-{role}"
+
+
+def listening_address(network: Network | None) -> str:
+    return "0.0.0.0" if network else LOOPBACK
 
 
 def free_port(port: int = 0) -> int:

@@ -1,20 +1,39 @@
 """Keeping LSL on this machine. By default it searches the network and serves EEG to any host."""
 
+import logging
 import os
 import socket
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import pylsl
 
 from .errors import InputError
+from .network import Network, is_loopback
 
 CONFIG = Path(__file__).with_name("lsl.cfg")
-_PORTS = range(16571, 16572 + 64)  # the shared port, and the range that CONFIG sets
+PORTS = range(16572, 16572 + 64)  # as CONFIG sets them
+CAN_CONFINE = sys.platform in ("linux", "darwin")
+OPEN_PORTS = f"Block TCP and UDP {PORTS[0]} to {PORTS[-1]} in the firewall."
+_IP_BOUND_IF = 25  # from macOS's netinet/in.h
+
+log = logging.getLogger(__name__)
+_network: Network | None = None
+
+
+def open_to(network: Network | None) -> None:
+    """Let this process's LSL use the network. liblsl has one set of settings for a process."""
+    global _network
+    _network = network
+
+
+def networked() -> bool:
+    return _network is not None
 
 
 @cache
@@ -26,7 +45,9 @@ def confine_discovery() -> None:
     """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         proof = Path(folder) / "lsl.log"
-        pylsl.set_config_content(f"{CONFIG.read_text('utf-8')}file = {proof}\n")
+        peers = "".join(f"{peer}, " for peer in (_network.peers if _network else ()))
+        settings = CONFIG.read_text("utf-8").replace("KnownPeers = {", "KnownPeers = {" + peers)
+        pylsl.set_config_content(f"{settings}file = {proof}\n")
         with _no_stderr():  # It would announce the file.
             pylsl.StreamInfo("settings", source_id="settings")  # The first one loads them.
         if not proof.exists():
@@ -51,13 +72,28 @@ def _no_stderr() -> Iterator[None]:
 def confine_ports() -> None:
     """Tie this process's LSL sockets to the loopback device. Call it after making an outlet.
 
-    An outlet listens on every address, whatever the settings. Only Linux lets a process mend that.
+    An outlet listens on every address, whatever the settings.
     """
-    if sys.platform != "linux":
+    if _network:
         return
-    for entry in Path("/proc/self/fd").iterdir():
+    if not CAN_CONFINE:
+        log.warning("On this system LSL's ports are open to other hosts. %s", OPEN_PORTS)
+        return
+    for sock, host in _lsl_sockets():
+        if host == "0.0.0.0":
+            tie_to_loopback(sock)
+    for sock, _ in _lsl_sockets():  # Cut off any host that got in before that.
+        with suppress(OSError):
+            if not is_loopback(sock.getpeername()[0]):
+                sock.shutdown(socket.SHUT_RDWR)
+
+
+def _lsl_sockets() -> Iterator[tuple[socket.socket, str]]:
+    """Each of this process's sockets on one of LSL's ports, and its own address."""
+    for entry in Path("/dev/fd").iterdir():
         try:
-            if not str(entry.readlink()).startswith("socket:"):
+            # Closing a copy of a file's descriptor would drop the process's locks on that file.
+            if not stat.S_ISSOCK(os.fstat(int(entry.name)).st_mode):
                 continue
             copy = os.dup(int(entry.name))
         except OSError:  # Another thread has closed it.
@@ -68,19 +104,18 @@ def confine_ports() -> None:
             os.close(copy)
             continue
         with sock:
-            if sock.family == socket.AF_INET:
-                _confine(sock)
+            if sock.family == socket.AF_INET and sock.getsockname()[1] in PORTS:
+                yield sock, sock.getsockname()[0]
 
 
-def _confine(sock: socket.socket) -> None:
-    host, port = sock.getsockname()
-    device = (socket.SOL_SOCKET, socket.SO_BINDTODEVICE)
-    if host != "0.0.0.0" or port not in _PORTS or sock.getsockopt(*device, 16):
-        return
+def tie_to_loopback(sock: socket.socket) -> None:
     try:
-        sock.setsockopt(*device, b"lo")
+        if sys.platform == "darwin":
+            sock.setsockopt(socket.IPPROTO_IP, _IP_BOUND_IF, socket.if_nametoindex("lo0"))
+        elif not sock.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16):
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
     except OSError as error:
         raise InputError(
-            f"Cannot close LSL's port {port} to other hosts: {error.strerror}. "
-            "This needs Linux 5.7 or later, or the capability CAP_NET_RAW."
+            f"Cannot close LSL's port {sock.getsockname()[1]} to other hosts: {error.strerror}. "
+            "On Linux this needs release 5.7 or later, or the capability CAP_NET_RAW."
         ) from error

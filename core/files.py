@@ -1,12 +1,13 @@
 """The container of every stored object: one safetensors file with versioned JSON metadata."""
 
+import errno
 import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors
@@ -18,14 +19,14 @@ MAX_FILE_BYTES = 256 * 2**20
 MAX_HEADER_BYTES = 8 * 2**20
 
 
-def write_atomically(path: str | Path, content: bytes) -> None:
+def write_atomically(path: str | Path, content: bytes, *, mode: int = 0o666) -> None:
     """Replace ``path`` in one step, so that a crash leaves the old file or the new one."""
     path = Path(path)
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("xb") as file:
+            with _new_file(partial, mode) as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
@@ -33,16 +34,35 @@ def write_atomically(path: str | Path, content: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+        way_out = "Free some space." if error.errno == errno.ENOSPC else "Choose another path."
+        raise InputError(f"Cannot write {path}: {error.strerror}. {way_out}") from error
+
+
+@contextmanager
+def _new_file(path: Path, mode: int) -> Iterator[BinaryIO]:
+    """On Linux's local file systems it has no name until it is whole, so SIGKILL leaves nothing."""
+    try:
+        nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
+    except (AttributeError, OSError):
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+        return
+    with os.fdopen(nameless, "wb") as file:
+        yield file
+        # Only with a folder's descriptor, which an absolute path ignores, is the link followed.
+        os.link(f"/proc/self/fd/{nameless}", path, src_dir_fd=nameless)
 
 
 def read_file(path: str | Path, kind: str) -> bytes:
     """The bytes of a stored ``kind`` of object."""
     path = Path(path)
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for a {kind}.")
-        return path.read_bytes()
+        if path.stat().st_size <= MAX_FILE_BYTES:
+            with path.open("rb") as file:  # A pipe or a device does not say its size.
+                content = file.read(path.stat().st_size or MAX_FILE_BYTES + 1)
+            if len(content) <= MAX_FILE_BYTES:
+                return content
+        raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for a {kind}.")
     except OSError as error:
         raise InputError(
             f"Cannot read the {kind} {path}: {error.strerror}. Check the path."
@@ -63,7 +83,7 @@ def stored_kind(path: str | Path) -> str | None:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return str(json.loads(file.metadata()["neurojam"])["kind"])
-    except (OSError, safetensors.SafetensorError, LookupError, TypeError, ValueError):
+    except Exception:  # The parsers raise many types, and all mean the same.
         return None
 
 
@@ -86,7 +106,7 @@ def unpack(
             f"{source} is not a neurojam {kind} file, or it is cut off. Make or copy it again."
         ) from error
     if found_kind != kind:
-        raise InputError(f"{source} holds a {found_kind}, but a {kind} is needed here.")
+        raise InputError(f"{source} holds a {found_kind!s:.40}, but a {kind} is needed here.")
     if found_version > version:
         raise InputError(
             f"{source} has {kind} format {found_version}, and this release reads up to {version}. "

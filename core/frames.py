@@ -50,6 +50,8 @@ class Layout(Record):
     triggers: tuple[tuple[str, ...], ...] = ()  # the labels meant by the codes 1, 2, ...
     n_recordings: int = Field(default=1, ge=1)  # segment `s` is of recording `s % n_recordings`
     first_index: Count = 0
+    previous_stop: Count = 0  # where the stream before this one ended, as far as is known
+    broker_port: int | None = None  # of its bench
     simulated: bool = False
     perturbs: str | None = None  # of a jammed stream: the LSL uid of the stream that it came from
     feed: str | None = None  # the name of another program's stream that it was made from

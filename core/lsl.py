@@ -1,9 +1,9 @@
-"""LSL outlets and inlets that stay on this machine and never block without a timeout."""
+"""LSL outlets and inlets that keep to the allowed hosts and never block without a timeout."""
 
 import ctypes
 import time
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pylsl
@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from pylsl.util import LostError, handle_error
 from pylsl.util import TimeoutError as LslTimeoutError
 
-from .confine import confine_discovery, confine_ports
+from .bench import Bench
+from .confine import confine_discovery, confine_ports, networked
 from .errors import InputError
 from .frames import EXTRAS, Frames, Layout
 
@@ -20,6 +21,7 @@ BUFFER_S = 60  # of signal, at each end of a connection; beyond it LSL drops the
 LINGER_S = 0.3  # LSL has no flush, and an outlet that closes drops what it has not sent
 SEARCH_S = 0.3
 CONNECT_S = 2.0
+QUIET_S = 3.0  # after this long, a reader checks that its outlet has no successor
 MAX_PULL = 1024  # samples
 _AT_ONCE = ctypes.c_double(0)
 
@@ -32,7 +34,7 @@ class StreamLost(Exception):
 
 
 def find(name: str) -> list[pylsl.StreamInfo]:
-    """The streams of this name on this machine."""
+    """The streams of this name on this machine, and on its peers if it has any."""
     confine_discovery()
     # XPath has no escapes, so an apostrophe is spliced in between other quotes.
     literal = "concat('" + name.replace("'", "', \"'\", '") + "', '')"
@@ -120,8 +122,15 @@ class Inlet:
 
     def __init__(self, info: pylsl.StreamInfo) -> None:
         self.uid: str = info.uid()
-        self._inlet = pylsl.StreamInlet(info, max_buflen=BUFFER_S, recover=False)
+        self._name: str = info.name()
+        self._quiet_s = 0.0
+        flags = pylsl.proc_clocksync if networked() else pylsl.proc_none
+        self._inlet = pylsl.StreamInlet(
+            info, max_buflen=BUFFER_S, recover=False, processing_flags=flags
+        )
         self.layout = _read_layout(self._inlet.info(CONNECT_S))
+        if flags:
+            self._inlet.time_correction(CONNECT_S)  # Or the first pull would wait for it.
         self._inlet.open_stream(CONNECT_S)
         self._frames = np.empty((MAX_PULL, info.channel_count()), np.float32)
         self._stamps = np.empty(MAX_PULL)
@@ -157,10 +166,30 @@ class Inlet:
         n_values = self._pull_first(ctypes.c_double(timeout))
         if n_values:
             n_values += self._pull_rest(_AT_ONCE)
-        elif self._error.value:
+            self._quiet_s = 0.0
+        elif self._error.value or self._superseded(timeout):
             raise StreamLost
         n_times = n_values // self._frames.shape[1]
         return self._frames[:n_times].copy(), self._stamps[:n_times].copy()
+
+    def _superseded(self, quiet_s: float) -> bool:
+        """A host that loses power or its cable closes no connection."""
+        self._quiet_s += quiet_s
+        if not networked() or self._quiet_s < QUIET_S:
+            return False
+        self._quiet_s, uids = 0.0, [info.uid() for info in find(self._name)]
+        return bool(uids) and self.uid not in uids
+
+
+def open_own(bench: Bench, role: Literal["raw", "jammed"]) -> Inlet | None:
+    """One of the bench's streams. Benches with two brokers may have been given one run id."""
+    inlet = Inlet.open(bench.stream(role))
+    if inlet and not bench.network and inlet.layout.broker_port not in (None, bench.address()[1]):
+        raise InputError(
+            f"The LSL stream {bench.stream(role)} belongs to another bench, whose broker is on "
+            f"port {inlet.layout.broker_port}. Give this bench another id with --run."
+        )
+    return inlet
 
 
 def _read_layout(info: pylsl.StreamInfo) -> Layout:

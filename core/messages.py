@@ -8,11 +8,11 @@ A broker may deliver a message twice, so handling one again must change nothing.
 
 import secrets
 import time
-from typing import Annotated, ClassVar, Literal, get_args
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from .recording import Source as Stretch
 
@@ -23,13 +23,17 @@ SERVICES: tuple[Service, ...] = get_args(Service)
 HEARTBEAT_S = 1.0
 STALE_S = 5.0  # a service that has said nothing for this long is frozen or cut off
 NO_SWAP = 0  # the swap that is in force from the start: nothing is added
+MAX_MESSAGE_BYTES = 4 * 2**20
+LIFE = 10**9  # a restarted streamer counts on from a multiple of this
+MAX_BATCH = 256  # decisions in one message
 
 Count = Annotated[int, Field(ge=0, lt=2**48)]
+Hertz = Annotated[float, Field(ge=1e-3, le=1e7)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 MIN_SPEED, MAX_SPEED = 0.01, 1000.0  # times real time
 
 
-def _new_id() -> int:
+def new_id() -> int:
     return 1 + secrets.randbelow(2**48 - 1)
 
 
@@ -63,9 +67,10 @@ class Status(Message):
     service: Service
     state: State
     detail: str = ""
-    samples: Count = 0  # sent, relayed or decoded by this process
-    samples_lost: Count = 0  # never reached this process; the decoder's count is end to end
+    samples: Count = 0  # sent, relayed or decoded in this run, over the service's restarts
+    samples_lost: Count = 0  # sent, but not relayed or decoded; the decoder's count is end to end
     decisions: Count = 0  # published by this process
+    sender: Count | None = None  # its id in `Decisions`
     markers_late: Count = 0  # of another program's stream: came after their sample had gone
     next_index: Count = 0  # every sample before this one has been handled
     reading: str | None = None  # the LSL uid of the raw stream that it is subscribed to
@@ -80,6 +85,21 @@ class Status(Message):
         return f"{self.state} {self.detail}".strip()
 
 
+class Ledger(Message):
+    """A service's counts, for its successor: the broker's ``lost`` replaces its last ``Status``."""
+
+    topic = "ledger/+"
+    retained = True
+
+    service: Service
+    samples: Count
+    samples_lost: Count
+    next_index: Count
+
+    def subtopic(self) -> str:
+        return f"ledger/{self.service}"
+
+
 class Source(Message):
     """From the streamer: what is replayed. Wherever this is ``simulated``, say so."""
 
@@ -88,9 +108,10 @@ class Source(Message):
 
     recordings: tuple[str, ...] = Field(min_length=1)  # names, in the order of replay
     ch_names: tuple[str, ...] = Field(min_length=1)
-    sfreq: float = Field(gt=0)  # Hz
+    sfreq: Hertz
     simulated: bool
-    speed: float
+    speed: float = Field(ge=MIN_SPEED, le=MAX_SPEED)
+    own_speed: float | None = None  # that the streamer was started with
     loop: bool
     first_index: Count
     replay: bool = False  # it takes `Playback`, which another program's stream does not
@@ -107,7 +128,7 @@ class Playback(Message):
 
     topic = "playback"
 
-    id: Count = Field(default_factory=_new_id)
+    id: Count = Field(default_factory=new_id)
     paused: bool | None = None
     speed: float | None = Field(default=None, ge=MIN_SPEED, le=MAX_SPEED)
     restart: bool = False
@@ -156,11 +177,11 @@ class DecoderInfo(Message):
     classes: tuple[str, ...]
     event_map: dict[str, str]  # the class of each cue's label
     ch_names: tuple[str, ...]
-    sfreq: float  # Hz
+    sfreq: Hertz
     simulated: bool  # trained on simulated EEG
     device: str
     band: tuple[float, float]  # Hz, that it keeps
-    overlap_s: float  # cues closer than this give trials that share samples
+    overlap_s: float = Field(ge=0, le=3600)  # cues closer than this give trials that share samples
     defence: str | None = None
     trained_on: tuple[Stretch, ...] = ()
     fixed: bool = False  # it runs a file of its own, and takes no `WantedDecoder`
@@ -205,7 +226,7 @@ class Swap(Message):
 
     topic = "swap/request"
 
-    id: Count = Field(default_factory=_new_id)
+    id: Count = Field(default_factory=new_id)
     sha256: Sha256 | None
     gain: float = Field(default=1.0, ge=0, le=1)
 
@@ -222,6 +243,15 @@ class SwapConfirmed(Message):
 
     swap: Swap
     from_sample: Count  # index of the first sample that it applies to
+
+
+class SwapRecalled(Message):
+    """From the dashboard: the last confirmed swap, for a jammer that died with the broker."""
+
+    topic = "swap/recalled"
+    retained = True
+
+    confirmed: SwapConfirmed
 
 
 class SwapRefused(Message):
@@ -268,6 +298,23 @@ class Decisions(Message):
 
     decisions: tuple[Decision, ...]
     made_at: float = Field(default_factory=time.time)  # seconds of the wall clock
+    sender: Count | None = None  # the id of the decoder's process, which numbers its decisions
+    first: Count = 0  # the number of the first one here
+
+
+class Missed(Message):
+    """From the dashboard: send the decisions from this number on again."""
+
+    topic = "decisions/missed"
+
+    sender: Count
+    first: Count
+
+
+class LateDecisions(Decisions):
+    """The answer to ``Missed``. It starts later than was asked if the older ones are gone."""
+
+    topic = "decisions/late"
 
 
 class Preview(Message):
@@ -282,13 +329,20 @@ class Preview(Message):
     qos = 0
 
     index: Count
-    step: int = Field(ge=1)
+    step: int = Field(ge=1, le=10**6)
     segment: Count
-    sfreq: float  # Hz, of the stream: points are `step / sfreq` seconds apart
+    sfreq: Hertz  # of the stream: points are `step / sfreq` seconds apart
     ch_names: tuple[str, ...] = Field(min_length=1)
     clean: bytes  # (n_channels, n_points), little-endian float32 microvolts; URL-safe base64
     jammed: bytes
     events: tuple[tuple[Count, str], ...]  # index and label
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        size = len(self.clean)
+        if not size or size != len(self.jammed) or size % (4 * len(self.ch_names)):
+            raise ValueError("the signals do not match the channels")
+        return self
 
     def signals(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Clean and jammed, each of shape (n_channels, n_points), microvolts."""

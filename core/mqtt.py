@@ -13,19 +13,32 @@ from contextlib import suppress
 from typing import Any, Self
 
 import aiomqtt
+from aiomqtt.exceptions import MqttConnectError
 from pydantic import ValidationError
 
 from .bench import Bench
 from .errors import InputError
-from .messages import HEARTBEAT_S, STALE_S, Message, Service, Status
+from .messages import HEARTBEAT_S, MAX_MESSAGE_BYTES, STALE_S, Message, Service, Status
+from .network import TOKEN, mqtt_login
+from .processes import working
 
-CONNECT_S = 3.0  # how long a broker may take to appear at the start
+CONNECT_S = 3.0  # how long a broker may take to appear at the start, for a link with no `stop`
 RETRY_S = 0.25
 MAX_QUEUED = 10_000  # messages, in each direction
 MAX_QUEUED_PREVIEWS = 16  # a message that may be lost never waits behind more than this
-MAX_MESSAGE_BYTES = 4 * 2**20
+_NOT_ALLOWED = (134, 135)  # MQTT's codes for a bad login
 
 log = logging.getLogger(__name__)
+
+
+def parse(kind: type[Message], payload: bytes) -> Message | None:
+    """None for one that is damaged or too large."""
+    if len(payload) > MAX_MESSAGE_BYTES:
+        return None
+    try:
+        return kind.model_validate_json(payload)
+    except ValidationError:
+        return None
 
 
 class Link:
@@ -33,9 +46,9 @@ class Link:
 
     ``handlers`` maps each wanted type of message to a quick function that takes one. Under
     ``async with`` they run on the caller's event loop, under ``with`` on a thread of the link's.
-    Entering returns once the broker's retained messages have been handled, or raises
-    ``InputError`` if there is no broker. ``send`` and ``report`` never block and may be called
-    from any thread.
+    Entering returns once the broker's retained messages have been handled. If there is no broker
+    it waits for one until ``stop`` is set, and with no ``stop`` raises ``InputError``. ``send`` and
+    ``report`` never block and may be called from any thread.
 
     With a ``service``, its ``Status`` is ``starting`` until ``report`` changes it. Retained
     messages are sent again after a reconnection. Others wait in order while the broker is away,
@@ -47,9 +60,12 @@ class Link:
         bench: Bench,
         service: Service | None,
         handlers: Mapping[type[Message], Callable[[Any], object]],
+        stop: threading.Event | None = None,
     ) -> None:
         self.bench = bench
         self.connected = False
+        self.refused = 0  # messages that were damaged or too large
+        self._stop, self._complained = stop, False
         self._handlers = handlers
         self._echo = bench.topic(f"echo/{uuid.uuid4().hex}")
         self._status = Status(service=service, state="starting") if service else None
@@ -75,11 +91,13 @@ class Link:
 
     def report(self, **changes: Any) -> None:
         """Change fields of this service's ``Status``. It follows all that was sent before."""
+        working()
         with self._lock:
             assert self._status, "only a service has a status"
             old, self._status = self._status, self._status.model_copy(update=changes)
             if (old.state, old.detail) != (self._status.state, self._status.detail):
-                log.info("%s: %s", old.service, self._status.describe())
+                facts = {"event": "state", "state": self._status.state}
+                log.info("%s: %s", old.service, self._status.describe(), extra=facts)
             if old != self._status:
                 self.send(self._status)
 
@@ -138,24 +156,41 @@ class Link:
                 async with self._client() as client:
                     await self._converse(client)
             except aiomqtt.MqttError as error:
-                if not self._subscribed.is_set() and time.monotonic() > deadline:
-                    raise InputError(
-                        f"No MQTT broker answers at {self.bench.broker} ({error}). Start one with "
-                        "`neurojam broker`, or name yours with --broker HOST:PORT."
-                    ) from error
-                if self.connected:
-                    log.warning("Lost the broker at %s. Reconnecting.", self.bench.broker)
                 self.connected = False
+                if not self._subscribed.is_set() and self._stop and self._stop.is_set():
+                    return
+                self._complain(error, overdue=time.monotonic() > deadline)
                 await asyncio.sleep(RETRY_S)
         self.connected = False
+
+    def _complain(self, error: aiomqtt.MqttError, *, overdue: bool) -> None:
+        broker, first = self.bench.broker, not self._subscribed.is_set()
+        if first and isinstance(error, MqttConnectError) and error.rc in _NOT_ALLOWED:
+            raise InputError(
+                f"The MQTT broker at {broker} refused the login. Use --network with the bench's "
+                f"token in {TOKEN}, or set NEUROJAM_MQTT_USER and NEUROJAM_MQTT_PASSWORD."
+            ) from error
+        absent = (
+            f"No MQTT broker answers at {broker} ({error}). Start one with `neurojam broker`, or "
+            "name yours with --broker HOST:PORT."
+        )
+        if first and overdue and not self._stop:
+            raise InputError(absent) from error
+        if not self._complained and (self._stop or not first):
+            self._complained = True
+            cause = absent if first else f"Lost the broker at {broker}."
+            log.warning("%s Waiting for it.", cause, extra={"event": "broker_away"})
 
     def _client(self) -> aiomqtt.Client:
         will = None
         if self._status:
             lost = Status(service=self._status.service, state="lost")
             will = aiomqtt.Will(self.bench.topic(lost.subtopic()), lost.model_dump_json(), 1, True)
+        username, password = mqtt_login(self.bench.network)
         return aiomqtt.Client(
             *self.bench.address(),
+            username=username,
+            password=password,
             identifier=f"neurojam-{uuid.uuid4().hex[:12]}",
             will=will,
             timeout=STALE_S,
@@ -167,8 +202,10 @@ class Link:
         topics = [(self.bench.topic(kind.topic), kind.qos) for kind in self._handlers]
         await client.subscribe([*topics, (self._echo, 1)])
         await client.publish(self._echo, b"echo", 1)  # It comes back behind what was retained.
+        if self._complained:
+            log.info("Reached the broker at %s.", self.bench.broker, extra={"event": "broker_back"})
         with self._lock:
-            self.connected = True
+            self.connected, self._complained = True, False
             if self._status:
                 self._retained[self._status.subtopic()] = self._status
             for message in list(self._retained.values()):
@@ -198,7 +235,11 @@ class Link:
                 continue
             message = self._outbox[0]  # It stays queued until the broker has it.
             topic = self.bench.topic(message.subtopic())
-            await client.publish(topic, message.model_dump_json(), message.qos, message.retained)
+            payload = message.model_dump_json().encode()
+            if len(payload) > MAX_MESSAGE_BYTES:  # A broker would cut us off, again and again.
+                log.warning("Left out a message for %s, which is too large.", topic)
+            else:
+                await client.publish(topic, payload, message.qos, message.retained)
             with self._lock:
                 if self._outbox[0] is message:
                     self._outbox.popleft()
@@ -210,13 +251,13 @@ class Link:
             for kind, handle in self._handlers.items():
                 if not packet.topic.matches(self.bench.topic(kind.topic)):
                     continue
-                if len(packet.payload) > MAX_MESSAGE_BYTES:
-                    log.warning("Ignored an oversized message on %s.", packet.topic)
-                    continue
-                try:
-                    message = kind.model_validate_json(packet.payload)
-                except ValidationError:
-                    log.warning("Ignored a damaged message on %s.", packet.topic)
+                if (message := parse(kind, packet.payload)) is None:
+                    self.refused += 1
+                    if self.refused.bit_count() == 1:  # A flood must not fill the log.
+                        facts = {"event": "refused", "count": self.refused}
+                        log.warning(
+                            "Ignored a damaged message on %r.", packet.topic.value, extra=facts
+                        )
                     continue
                 try:
                     handle(message)

@@ -1,19 +1,27 @@
-"""Keeping other web pages out, and bounding what a request may send.
+"""Who may use the dashboard, and how much a request may send or hold.
 
 Listening on loopback is not enough: any page open in the user's browser can send requests there,
 or point a host name of its own at 127.0.0.1.
 """
 
+import asyncio
+import hmac
 import re
+from collections import Counter
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..core.network import is_loopback
 
 MAX_UPLOAD_BYTES = 40 * 2**20  # a little above the largest template that can exist
 MAX_RECORDING_BYTES = 256 * 2**20
 MAX_JSON_BYTES = 64 * 2**10
+MAX_AT_ONCE = {"viewers": 32, "uploads": 8}
+STALL_S = 30.0  # between two parts of a body
 RECORDINGS_ROUTE = "/api/recordings"
 
 _OUR_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
@@ -25,47 +33,103 @@ _RESPONSE_HEADERS = {
 }
 
 
-def _objection(headers: Headers) -> str | None:
-    host = headers.get("host", "").lower()
-    if not _OUR_HOST.fullmatch(host):
-        return "This host name is not the dashboard's. Use 127.0.0.1 or localhost."
-    if headers.get("origin", f"http://{host}").lower() != f"http://{host}":
-        return "Other web pages may not use the dashboard. Use its own page, or a program."
-    return None
-
-
 class Guard:
-    """ASGI middleware, for HTTP and WebSocket alike."""
+    """ASGI middleware, for HTTP and WebSocket alike.
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    With a ``token``, requests that carry it may come from other hosts and under any host name.
+    """
+
+    def __init__(self, app: ASGIApp, token: str | None = None) -> None:
+        self._app, self._token = app, token
+        self._open: Counter[str] = Counter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
-        headers = Headers(scope=scope)
-        objection = _objection(headers)
-        if scope["type"] == "http":
-            app = JSONResponse({"detail": objection}, 403) if objection else self._app
-            await app(scope, _bounded(receive, headers, scope["path"]), _with_headers(send))
-        elif objection:
+        request, http = HTTPConnection(scope), scope["type"] == "http"
+        kind = "viewers" if not http else "uploads" if _is_upload(request.headers) else "others"
+        answer = self._objection(request)
+        if answer is None and kind in MAX_AT_ONCE and self._open[kind] >= MAX_AT_ONCE[kind]:
+            answer = _refusal(429, f"There are {MAX_AT_ONCE[kind]} {kind} already. Try later.")
+        if answer and http:
+            await answer(scope, receive, _with_headers(send))
+        elif answer:
             await send({"type": "websocket.close"})  # Before the handshake, this is a 403.
         else:
-            await self._app(scope, receive, send)
+            if http:
+                receive = _bounded(receive, request.headers, scope["path"])
+            self._open[kind] += 1
+            try:
+                await self._app(scope, receive, _with_headers(send))
+            finally:
+                self._open[kind] -= 1
+
+    def _objection(self, request: HTTPConnection) -> Response | None:
+        host = request.headers.get("host", "").lower()
+        own = (f"http://{host}", f"https://{host}")
+        if request.headers.get("origin", own[0]).lower() not in own:
+            return _refusal(
+                403, "Other web pages may not use the dashboard. Use its own page, or a program."
+            )
+        if self._token:
+            return self._check_token(request, host, self._token)
+        if not _OUR_HOST.fullmatch(host):
+            return _refusal(
+                403, "This host name is not the dashboard's. Use 127.0.0.1 or localhost."
+            )
+        return None
+
+    @staticmethod
+    def _check_token(request: HTTPConnection, host: str, token: str) -> Response | None:
+        def right(given: str) -> bool:
+            return hmac.compare_digest(given.encode(), token.encode())
+
+        # Browsers send a host's cookies to all its ports, so two benches need two names.
+        cookie = "neurojam" + "".join(re.findall(r":([0-9]{1,5})$", host))
+        if request.scope["path"] == "/" and right(request.query_params.get("token", "")):
+            entered = RedirectResponse("/", 303)  # It takes the token out of the address bar.
+            entered.set_cookie(cookie, token, httponly=True, samesite="lax")
+            return entered
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if (
+            (_OUR_HOST.fullmatch(host) and request.client and is_loopback(request.client.host))
+            or (scheme.lower() == "bearer" and right(bearer.strip()))
+            or right(request.cookies.get(cookie, ""))
+        ):
+            return None
+        return _refusal(
+            401,
+            "This needs the bench's token, which `neurojam token` prints. Open /?token=TOKEN, or "
+            "send the header Authorization: Bearer TOKEN.",
+        )
+
+
+def _refusal(status: int, detail: str) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JSONResponse({"detail": detail}, status, headers)
+
+
+def _is_upload(headers: Headers) -> bool:
+    return headers.get("content-type", "").lower().startswith("multipart/")
 
 
 def _bounded(receive: Receive, headers: Headers, path: str) -> Receive:
     """Stop reading a body at its limit, whether it declares its length or not."""
-    upload = headers.get("content-type", "").lower().startswith("multipart/")
     largest = MAX_RECORDING_BYTES if path == RECORDINGS_ROUTE else MAX_UPLOAD_BYTES
-    limit = largest if upload else MAX_JSON_BYTES
+    limit = largest if _is_upload(headers) else MAX_JSON_BYTES
     declared, received = int(headers.get("content-length", 0)), 0
+    unread = _is_upload(headers)  # A stalled upload must not keep its place for ever.
 
     async def receive_within_limit() -> Message:
-        nonlocal received
+        nonlocal received, unread
         if declared <= limit:
-            message = await receive()
+            try:
+                async with asyncio.timeout(STALL_S if unread else None):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, "The upload has stalled. Send it again.") from None
+            unread = unread and message.get("more_body", False)
             received += len(message.get("body", b""))
             if received <= limit:
                 return message

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from statistics import median
 
-from ..core.messages import SERVICES, STALE_S, Decisions, Status
+from ..core.messages import SERVICES, STALE_S, Decisions, LateDecisions, Status
 from .schemas import Health
 
 _ENDED = ("finished", "stopped", "lost")  # no heartbeat follows these
@@ -16,22 +16,25 @@ _N_DELAYS = 15  # the latest, whose median is reported
 class Pulse:
     def __init__(self, clock: Callable[[], float]) -> None:
         self.lost = 0  # since its owner last set it to 0
+        self.counted: dict[str, Status] = {}  # each service's last status that has counts
         self._clock = clock
         self._heard: dict[str, tuple[Status, float]] = {}
-        self._lost_in_all: int | None = None  # the decoder service's own count
         self._delays_ms = {str(name): deque[float](maxlen=_N_DELAYS) for name in SERVICES}
 
     def on_status(self, status: Status) -> None:
         self._heard[status.service] = (status, self._clock())
         if status.delay_ms is not None:
             self._delays_ms[status.service].append(status.delay_ms)
-        if status.service == "decoder" and status.state != "lost":
-            now, before = status.samples_lost, self._lost_in_all
-            if before is not None:
-                self.lost += now - before if now >= before else now  # It restarts from 0.
-            self._lost_in_all = now
+        if status.state in ("lost", "starting"):
+            return
+        if status.service == "decoder" and "decoder" in self.counted:
+            now, before = status.samples_lost, self.counted["decoder"].samples_lost
+            self.lost += now - before if now >= before else now  # From 0, if its ledger is gone.
+        self.counted[status.service] = status
 
     def on_decisions(self, message: Decisions) -> None:
+        if isinstance(message, LateDecisions):
+            return
         for decision in message.decisions[-1:]:
             on_the_way_ms = 1e3 * max(time.time() - message.made_at, 0)
             self._delays_ms["decoder"].append(decision.latency_ms)

@@ -72,9 +72,10 @@ class Monitor:
         self.curve = Curve()
         self.window: Decision | None = None  # the latest
         self.trials: deque[Decision] = deque(maxlen=_SHOWN_TRIALS)
-        self._pulse = Pulse(clock)
+        self.pulse = Pulse(clock)
         self._jammer = JammerState(template=None, gain=1, from_sample=None)
         self._swap_id, self._stint = NO_SWAP, 0
+        self._stint_start = 0  # a decision that comes late, on an earlier sample, counts for none
         self._asked: dict[int, Entry | None] = {}
         self._tally = Tally()
         self._early: dict[int, Tally] = {}  # for swaps whose confirmation may be on its way
@@ -83,10 +84,12 @@ class Monitor:
         self._alarms = 0
 
     def on_status(self, status: Status) -> None:
-        self._pulse.on_status(status)
+        self.pulse.on_status(status)
 
     def on_source(self, source: Source) -> None:
         old, self.source = self.source, source
+        if not old or (old.recordings, old.sha256) != (source.recordings, source.sha256):
+            self._stint_start = max(self._stint_start, source.first_index)
         if old and (old.recordings, old.sha256) != (source.recordings, source.sha256):
             self._begin_stint()
             self._note("recording", source.first_index)
@@ -98,6 +101,8 @@ class Monitor:
     def on_decoder(self, decoder: DecoderInfo) -> None:
         old, self.decoder = self.decoder, decoder
         self.store.decoders.running = decoder.sha256
+        if not old or old.sha256 != decoder.sha256:
+            self._stint_start = max(self._stint_start, decoder.from_sample)
         if old and old.sha256 != decoder.sha256:
             self._begin_stint()
             self._note("decoder", decoder.from_sample)
@@ -136,7 +141,7 @@ class Monitor:
         if from_sample is None:
             change = self.changes.pop().model_copy(update=dict(setup))
         else:
-            self._pulse.lost = 0
+            self.pulse.lost = 0
             when = {"at": datetime.now(UTC), "from_sample": from_sample}
             change = Change(what=what if self.changes else "start", **when | dict(setup))
         self.changes.append(change)
@@ -144,13 +149,13 @@ class Monitor:
             self.recorder.swap(self._swap_id, self._stint, change)
 
     def on_decisions(self, message: Decisions) -> None:
-        self._pulse.on_decisions(message)
+        self.pulse.on_decisions(message)
         for decision in message.decisions:
             key = (decision.kind, decision.index, decision.cue, decision.label)
             if key in self._seen:
                 continue
             _remember(self._seen, key, None, _REMEMBERED_DECISIONS)
-            outdated = self.source is not None and decision.index < self.source.first_index
+            outdated = decision.index < self._stint_start
             if self.recorder:
                 self.recorder.decision(decision, None if outdated else self._stint)
             if not outdated:
@@ -184,7 +189,7 @@ class Monitor:
         return decision.swap == self._swap_id
 
     def health(self) -> Health:
-        return self._pulse.health(described=bool(self.source and self.decoder))
+        return self.pulse.health(described=bool(self.source and self.decoder))
 
     def jammer(self) -> JammerState:
         return self._jammer
@@ -262,7 +267,7 @@ class Monitor:
             template=self._jammer.template,
             target=self.entry.target if self.entry else None,
             decoder=self.running().decoder,
-            samples_lost=self._pulse.lost,
+            samples_lost=self.pulse.lost,
             simulated=any(part.simulated for part in (self.source, self.decoder) if part),
             made_from_replay=setup.made_from_replay if setup else (),
             **dict(self._tally.measures(setup)),

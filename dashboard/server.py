@@ -1,4 +1,4 @@
-"""The dashboard service: the web application, wired to the broker and listening on loopback."""
+"""The dashboard service: the web application, wired to the broker."""
 
 import asyncio
 import socket
@@ -10,29 +10,35 @@ from pathlib import Path
 import uvicorn
 
 from ..core import InputError
-from ..core.bench import LOOPBACK, Bench, port_error
+from ..core.bench import Bench, listening_address, port_error
 from ..core.files import read_file, stored_kind
 from ..core.messages import (
     Decisions,
     DecoderInfo,
     DecoderRefused,
     Detection,
+    LateDecisions,
     PlaybackAnswer,
     Preview,
     Source,
     Status,
     SwapConfirmed,
+    SwapRecalled,
     SwapRefused,
 )
 from ..core.mqtt import Link
 from .app import create_app
 from .control import Control
+from .history.intake import Intake
 from .history.recorder import Recorder
 from .live import Feed
+from .metrics import metrics_routes
 from .monitor import Monitor
 from .names import slug
 from .store import Store
 from .workshop import Workshop
+
+MAX_CONNECTIONS = 256
 
 
 def serve(
@@ -55,7 +61,7 @@ def serve(
     """
     store = Store(_read_decoders([decoder, *other_decoders]), home, templates, recordings)
     try:
-        listener = socket.create_server((LOOPBACK, port))
+        listener = socket.create_server((listening_address(bench.network), port))
     except (OSError, OverflowError) as error:
         raise port_error(port, error) from error
     with listener, closing(workshop or Workshop(home)) as workshop:
@@ -90,39 +96,80 @@ async def _run(
     stop: threading.Event,
 ) -> None:
     control = Control(monitor, lambda message: link.send(message))
+    assert monitor.recorder
+    intake = Intake(monitor.recorder, monitor.on_decisions, lambda message: link.send(message))
+
+    def on_status(status: Status) -> None:
+        monitor.on_status(status)
+        intake.on_status(status)
+
+    def on_confirmed(confirmed: SwapConfirmed) -> None:
+        control.on_confirmed(confirmed)
+        link.send(SwapRecalled(confirmed=confirmed))
+
     link: Link = Link(
         bench,
         "dashboard",
         {
-            Status: monitor.on_status,
+            Status: on_status,
             Source: monitor.on_source,
-            Decisions: monitor.on_decisions,
+            Decisions: intake.on_decisions,
+            LateDecisions: intake.on_decisions,
             Detection: monitor.on_detection,
             DecoderInfo: control.on_decoder,
             DecoderRefused: control.on_decoder_refused,
-            SwapConfirmed: control.on_confirmed,
+            SwapConfirmed: on_confirmed,
             SwapRefused: control.on_answer,
             PlaybackAnswer: control.on_answer,
             Preview: feed.on_preview,
         },
+        stop,
     )
-    config = uvicorn.Config(
-        create_app(monitor, control, feed, workshop, reports),
-        log_level="warning",
-        ws_max_size=1024,  # The page sends nothing.
-        ws_per_message_deflate=False,
-        timeout_graceful_shutdown=1,
+    token = bench.network.token if bench.network else None
+    app = create_app(monitor, control, feed, workshop, reports, token)
+    app.include_router(metrics_routes(monitor, intake, link))
+    server = uvicorn.Server(
+        uvicorn.Config(
+            app,
+            log_config=None,
+            log_level="warning",
+            limit_concurrency=MAX_CONNECTIONS,
+            ws_max_size=1024,  # The page sends nothing.
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=1,
+        )
     )
-    async with link:
-        control.name_decoder()
-        link.report(state="running")
-        server, made_from = uvicorn.Server(config), None
-        serving = asyncio.create_task(server.serve([listener]))
-        while not (stop.is_set() or serving.done()):
-            if made_from != (made_from := monitor.made_from()):
-                link.send(made_from)
-            if monitor.health().ready:
-                workshop.on_ready()
-            await asyncio.wait([serving], timeout=0.1)
+    serving = asyncio.create_task(server.serve([listener]))
+    serving.add_done_callback(lambda _: stop.set())
+    saying = asyncio.create_task(_say_if_cut_off(link, monitor))
+    try:
+        async with link:
+            await _attend(link, monitor, control, workshop, stop)
+    finally:
+        saying.cancel()
         server.should_exit = True
         await serving
+
+
+async def _say_if_cut_off(link: Link, monitor: Monitor) -> None:
+    """The dashboard hears even its own status through the broker."""
+    while True:
+        if not link.connected:
+            monitor.on_status(Status(service="dashboard", state="waiting", detail="for the broker"))
+        await asyncio.sleep(0.1)
+
+
+async def _attend(
+    link: Link, monitor: Monitor, control: Control, workshop: Workshop, stop: threading.Event
+) -> None:
+    control.name_decoder()
+    made_from = None
+    while not stop.is_set():
+        # A streamer must reuse no index, even if only the dashboard is left to say so.
+        used = monitor.source.first_index + 1 if monitor.source else 0
+        link.report(state="running", next_index=used)
+        if made_from != (made_from := monitor.made_from()):
+            link.send(made_from)
+        if monitor.health().ready:
+            workshop.on_ready()
+        await asyncio.sleep(0.1)

@@ -17,18 +17,19 @@ from ..core.device import choose_device
 from ..core.fetch import FetchError, check_dashboard, fetch, file_hash
 from ..core.files import read_file
 from ..core.frames import Layout
-from ..core.lsl import Inlet, StreamLost, clock
-from ..core.messages import Decisions, DecoderInfo, DecoderRefused, WantedDecoder
+from ..core.lsl import Inlet, StreamLost, clock, open_own
+from ..core.messages import DecoderInfo, DecoderRefused, Ledger, Missed, WantedDecoder
 from ..core.mqtt import Link
 from ..core.tally import Tally
 from .decoder import Decoder
 from .service_judge import Judge
+from .service_outbox import Outbox
 from .service_pairs import Pairs
 from .service_preview import Previewer
 from .service_watch import Watch
 
-MAX_BATCH = 256  # decisions in one message
 RETRY_S = 0.1
+BEHIND_S = 1.0  # from a sample's sending to its decoding
 
 
 class DecoderService:
@@ -47,16 +48,25 @@ class DecoderService:
         device: str = "auto",
         trust_code: bool = False,
     ) -> None:
-        check_dashboard(dashboard)
+        check_dashboard(dashboard, bench.network)
         choose_device(device)
         self._bench, self._dashboard, self._stop = bench, dashboard, stop
         self._file, self._device = file, device
         self._trust_code = trust_code and file is not None
         self._wanted: deque[WantedDecoder] = deque(maxlen=1)  # until it is answered
         self._loaded: str | None = None  # the running decoder's hash
-        self._decisions = 0
-        self._link = Link(bench, "decoder", {} if file else {WantedDecoder: self._wanted.append})
-        self._tally = Tally(self._link)
+        self._outbox = Outbox(lambda message: self._link.send(message))
+        self._link: Link = Link(
+            bench,
+            "decoder",
+            {
+                Missed: self._outbox.on_missed,
+                Ledger: lambda ledger: self._tally.on_ledger(ledger),
+                **({} if file else {WantedDecoder: self._wanted.append}),
+            },
+            stop,
+        )
+        self._tally: Tally = Tally(self._link, "decoder")
 
     def run(self) -> None:
         # Batches are small, and three other services need the cores.
@@ -64,9 +74,10 @@ class DecoderService:
         threadpool_limits(1)
         content = read_file(self._file, "decoder") if self._file else None
         with self._link:
-            if content is None and (content := self._fetch_first()) is None:
+            if content is not None:
+                self._adopt(self._load(content), content)
+            elif not self._adopt_first():
                 return
-            self._adopt(self._load(content), content)
             gc.freeze()  # Or each full collection walks all of torch, in the middle of a stream.
             while not self._stop.is_set():
                 self._swap(None)
@@ -79,17 +90,22 @@ class DecoderService:
     def _wait(self, detail: str) -> None:
         self._tally.report(state="waiting", detail=detail, reading=None)
 
-    def _fetch_first(self) -> bytes | None:
-        """Keep trying, since there is no decoder to fall back on. None if the service stops."""
+    def _fetch(self, sha256: str) -> bytes:
+        return fetch(self._dashboard, sha256, self._bench.network)
+
+    def _adopt_first(self) -> bool:
+        """Keep trying, since there is no decoder to fall back on. False if the service stops."""
         while True:
             try:
                 if self._wanted:
-                    return fetch(self._dashboard, self._wanted[0].sha256)
+                    content = self._fetch(self._wanted[0].sha256)
+                    self._adopt(self._load(content), content)
+                    return True
                 self._wait("for the dashboard to name a decoder")
             except FetchError as error:
                 self._wait(f"for the decoder's file. {error}")
             if self._stop.wait(RETRY_S):
-                return None
+                return False
 
     def _load(self, content: bytes) -> Decoder:
         source = str(self._file or "The dashboard's decoder")
@@ -128,7 +144,7 @@ class DecoderService:
         if not self._wanted or (sha256 := self._wanted.pop().sha256) == self._loaded:
             return False
         try:
-            content = fetch(self._dashboard, sha256)
+            content = self._fetch(sha256)
             decoder = self._load(content)
             if layout:
                 decoder.windower(layout.ch_names, layout.sfreq)
@@ -142,8 +158,8 @@ class DecoderService:
 
     def _connect(self) -> tuple[Inlet, Inlet] | None:
         """Both streams, once the jammed one is made from the raw one that is running now."""
-        raw = Inlet.open(self._bench.stream("raw"))
-        jammed = raw and Inlet.open(self._bench.stream("jammed"))
+        raw = open_own(self._bench, "raw")
+        jammed = raw and open_own(self._bench, "jammed")
         if raw and jammed and jammed.layout.perturbs == raw.uid:
             return raw, jammed
         self._wait(f"for the stream {self._bench.stream('jammed' if raw else 'raw')}")
@@ -160,10 +176,7 @@ class DecoderService:
                 judge = Judge(self._decoder, layout, name, clock, midstream=True)
                 watch = Watch(self._decoder.spec, layout)
             pairs = list(streams.pull())
-            decisions = judge.push(pairs)
-            for first in range(0, len(decisions), MAX_BATCH):
-                self._link.send(Decisions(decisions=tuple(decisions[first : first + MAX_BATCH])))
-            self._decisions += len(decisions)
+            self._outbox.publish(judge.push(pairs))
             for pair in pairs:
                 tally.count(pair.jammed)
                 if preview := previewer.push(pair, clock()):
@@ -171,6 +184,12 @@ class DecoderService:
                 for detection in watch.push(pair.jammed):
                     self._link.send(detection)
             if not pairs or tally.due():
+                behind = bool(pairs) and clock() - pairs[-1].sent[-1] > BEHIND_S
+                doubts = [f"over {BEHIND_S:g} s behind the stream"] * bool(behind) + [judge.doubt]
                 tally.report(
-                    state="running", detail=judge.doubt, reading=raw.uid, decisions=self._decisions
+                    state="running",
+                    detail=" and ".join(filter(None, doubts)),
+                    reading=raw.uid,
+                    decisions=self._outbox.count,
+                    sender=self._outbox.sender,
                 )

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from ..core import Template
 from ..core.bench import Bench
-from ..core.fetch import check_dashboard
+from ..core.fetch import check_dashboard, fetch
 from ..core.frames import HELD, mark_swap
-from ..core.lsl import Inlet, Outlet, StreamLost, check_unused, clock
-from ..core.messages import Swap, SwapConfirmed
+from ..core.lsl import Inlet, Outlet, StreamLost, check_unused, clock, open_own
+from ..core.messages import Ledger, Swap, SwapConfirmed, SwapRecalled
 from ..core.mqtt import Link
 from ..core.tally import Tally
 from .relay_swaps import Swapper
@@ -25,18 +25,26 @@ class Relay:
     def __init__(
         self, bench: Bench, dashboard: str, stop: threading.Event, template: Template | None = None
     ) -> None:
-        check_dashboard(dashboard)
+        check_dashboard(dashboard, bench.network)
         self._bench, self._stop = bench, stop
         self._swapper = swapper = Swapper(
-            dashboard,
+            lambda sha256: fetch(dashboard, sha256, bench.network),
             lambda answer: self._link.send(answer),
             lambda: self._tally.next_index,
             template,
         )
         self._link: Link = Link(
-            bench, "jammer", {Swap: swapper.on_request, SwapConfirmed: swapper.on_confirmed}
+            bench,
+            "jammer",
+            {
+                Swap: swapper.on_request,
+                SwapConfirmed: swapper.on_confirmed,
+                SwapRecalled: swapper.on_recalled,
+                Ledger: lambda ledger: self._tally.on_ledger(ledger),
+            },
+            stop,
         )
-        self._tally: Tally = Tally(self._link)
+        self._tally: Tally = Tally(self._link, "jammer")
 
     def run(self) -> None:
         source = self._bench.stream("raw")
@@ -44,13 +52,17 @@ class Relay:
         with self._link:
             while not self._stop.is_set():
                 self._tally.report(state="waiting", detail=f"for the stream {source}", reading=None)
-                if inlet := Inlet.open(source):
+                if inlet := open_own(self._bench, "raw"):
                     with suppress(StreamLost):
                         self._serve(inlet)
 
+    def _wait_for_template(self) -> bool:
+        self._tally.report(state="waiting", detail="for the dashboard to send its template")
+        return not self._stop.wait(IDLE_S)
+
     def _serve(self, inlet: Inlet) -> None:
         self._tally.begin(inlet.layout)
-        self._swapper.begin(inlet.layout, self._stop)
+        self._swapper.begin(inlet.layout, self._wait_for_template)
         layout = inlet.layout.model_copy(update={"perturbs": inlet.uid})
         swapper, tally = self._swapper, self._tally
         with Outlet(self._bench.stream("jammed"), layout) as outlet:

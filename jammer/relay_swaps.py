@@ -9,15 +9,15 @@ from collections.abc import Callable
 
 from ..core import InputError, Template
 from ..core.errors import listing
-from ..core.fetch import FetchError, fetch, file_hash
+from ..core.fetch import FetchError, NoAnswer, file_hash
 from ..core.frames import Layout
 from ..core.labels import match_label
-from ..core.messages import NO_SWAP, Message, Swap, SwapConfirmed, SwapRefused
+from ..core.messages import NO_SWAP, Message, Swap, SwapConfirmed, SwapRecalled, SwapRefused
 from .render import Renderer
 
 MAX_WAITING = 16
 MAX_REMEMBERED = 4096
-RESTORE_S = 8.0  # how long a restarted jammer tries to fetch the template that it ran before
+RESTORE_S = 120.0  # how long a restarted jammer waits for the dashboard, which has its template
 
 OFF = Swap(id=NO_SWAP, sha256=None)
 log = logging.getLogger(__name__)
@@ -26,12 +26,13 @@ log = logging.getLogger(__name__)
 class Swapper:
     """Holds the swap in force. The relay uses ``swap_id`` and ``renderer`` only under ``lock``.
 
-    ``next_index`` gives, under that lock, the index of the next sample to be relayed.
+    ``fetch`` gives the file with a hash. ``next_index`` gives, under that lock, the index of the
+    next sample to be relayed.
     """
 
     def __init__(
         self,
-        dashboard: str,
+        fetch: Callable[[str], bytes],
         send: Callable[[Message], None],
         next_index: Callable[[], int],
         first: Template | None = None,
@@ -39,7 +40,7 @@ class Swapper:
         self.lock = threading.Lock()
         self.swap_id = NO_SWAP
         self.renderer: Renderer | None = None
-        self._dashboard, self._send, self._next_index = dashboard, send, next_index
+        self._fetch, self._send, self._next_index = fetch, send, next_index
         self._changing = threading.Lock()  # one change at a time, be it of swap or of stream
         self._layout: Layout | None = None
         self._first = first  # applied when the first stream begins
@@ -60,8 +61,18 @@ class Swapper:
         if self._layout is None:
             self._confirmed = confirmed
 
-    def begin(self, layout: Layout, stop: threading.Event) -> None:
-        """Carry the swap in force over to a new stream, or switch off and say so."""
+    def on_recalled(self, recalled: SwapRecalled) -> None:
+        """If the broker has lost that too, the dashboard still knows."""
+        if self._confirmed is None and self._layout is None:
+            self._confirmed = recalled.confirmed
+        elif self._confirmed is None and self._first is None:
+            self.on_request(recalled.confirmed.swap)
+
+    def begin(self, layout: Layout, wait: Callable[[], bool]) -> None:
+        """Carry the swap in force over to a new stream, or switch off and say so.
+
+        ``wait`` is called while the dashboard is away, and answers whether to go on.
+        """
         with self._changing:
             self._layout = layout
             if first := self._first:
@@ -77,19 +88,22 @@ class Swapper:
                     self._apply(swap, self._prepare(swap, template), self._confirmed.from_sample)
                     return
                 except InputError as error:
-                    if isinstance(error, FetchError) and time.monotonic() < deadline:
-                        if stop.wait(0.25):
+                    if isinstance(error, NoAnswer) and time.monotonic() < deadline:
+                        if not wait():
                             return
                         continue
-                    log.warning("Switched the template off. %s", error)
+                    log.warning("Switched the template off. %s", error, extra={"event": "off"})
                     self._apply(OFF, None)
                     return
 
     def _work(self) -> None:
         while True:
             swap = self._requests.get()
-            with self._changing:
-                self._answer(swap)
+            try:
+                with self._changing:
+                    self._answer(swap)
+            except Exception:  # One file must not end all swapping.
+                log.exception("Could not answer a swap.")
 
     def _answer(self, swap: Swap) -> None:
         if swap.id in self._applied:
@@ -110,7 +124,7 @@ class Swapper:
         assert self._layout
         if swap.sha256 is None:
             return None
-        template = template or Template.from_bytes(fetch(self._dashboard, swap.sha256))
+        template = template or Template.from_bytes(self._fetch(swap.sha256))
         layout = self._layout
         source = f"the stream {layout.feed}" if layout.feed else "the stream"
         renderer = Renderer(template, layout.ch_names, layout.sfreq, gain=swap.gain, source=source)
@@ -129,4 +143,6 @@ class Swapper:
             from_sample = self._next_index() if since is None else since
         self._applied.append(swap.id)
         self._confirmed = SwapConfirmed(swap=swap, from_sample=from_sample)
+        facts = {"event": "swap", "sha256": swap.sha256, "from_sample": from_sample}
+        log.info("Adding %.8s from sample %d.", swap.sha256 or "nothing", from_sample, extra=facts)
         self._send(self._confirmed)

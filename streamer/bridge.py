@@ -20,7 +20,7 @@ from ..core.frames import HELD, Layout
 from ..core.labels import marker_labels
 from ..core.lsl import Outlet, StreamLost, check_unused, clock
 from ..core.lsl_foreign import ForeignInlet, Header, stream_names
-from ..core.messages import Source, Status
+from ..core.messages import Ledger, Source, Status
 from ..core.mqtt import Link
 from ..core.quality import check_amplitude
 from ..core.tally import REPORT_S
@@ -93,7 +93,12 @@ class Bridge:
             raise InputError("Say which markers are cues, as in --events left,right.")
         self._bench, self._feed, self._stop = bench, feed, stop
         self._gate = gate = Gate((), hold=False)
-        self._link = Link(bench, "streamer", {Status: gate.on_status, Source: gate.on_source})
+        self._link = Link(
+            bench,
+            "streamer",
+            {Status: gate.on_status, Source: gate.on_source, Ledger: gate.on_ledger},
+            stop,
+        )
         self._markers: queue.SimpleQueue[tuple[float, str] | InputError] = queue.SimpleQueue()
         self._has_markers = not feed.markers
         self._origin = self._position = 0  # the index of position 0, and the next position
@@ -149,6 +154,7 @@ class Bridge:
             first_index=self._origin + self._position,
             simulated=header.simulated,
             feed=header.name,
+            broker_port=self._bench.address()[1],
         )
         shared = layout.model_dump(include={"ch_names", "sfreq", "simulated", "first_index"})
         self._link.send(Source(recordings=(header.name,), speed=1.0, loop=False, **shared))

@@ -14,6 +14,7 @@ from ..core.lsl import MarkerOutlet, Outlet, check_unused, clock
 from ..core.messages import (
     MAX_SPEED,
     MIN_SPEED,
+    Ledger,
     MadeFrom,
     Playback,
     PlaybackAnswer,
@@ -71,11 +72,12 @@ class Replay:
         dashboard: str = DEFAULT_DASHBOARD,
     ) -> None:
         check_speed(speed)
-        check_dashboard(dashboard)
+        check_dashboard(dashboard, bench.network)
         self._bench, self._stop, self._dashboard = bench, stop, dashboard
         self._own = self._playlist = playlist
-        self._speed, self._loop = speed, loop
-        self._sent = 0
+        self._speed, self._own_speed, self._loop = speed, speed, loop
+        self._sent = 0  # in this run, also by the streamers before this one
+        self._recorded: dict[str, int] = {}  # in the last ledger
         self._chunks: Iterator[Chunk] | None = None  # None after an order: the schedule restarts
         self._orders: deque[Playback | MadeFrom] = deque(maxlen=MAX_ORDERS)
         self._obeyed: deque[int] = deque(maxlen=MAX_ORDERS)
@@ -87,10 +89,12 @@ class Replay:
             {
                 Status: gate.on_status,
                 Source: gate.on_source,
+                Ledger: gate.on_ledger,
                 SwapConfirmed: gate.on_swap,
                 Playback: self._on_order,
                 MadeFrom: self._on_order,
             },
+            stop,
         )
         self._layout: Layout | None = None  # of the stream that is to be sent
 
@@ -99,8 +103,7 @@ class Replay:
         with self._link:
             try:
                 self._wait_for(self._gate.silent)
-                self._gate.next_index = self._gate.first_index()
-                self._lay_out()
+                self._take_over()
                 self._announce()
                 played = None
                 while self._layout and self._layout is not played:
@@ -108,6 +111,17 @@ class Replay:
                 self._report("finished")
             except _Stopped:
                 self._report("stopped")
+
+    def _take_over(self) -> None:
+        """Go on from the streamer before this one, if the run has had one."""
+        gate, before = self._gate, self._gate.source
+        previous_stop, gate.next_index = gate.used or 0, gate.first_index()
+        if ledger := gate.ledger:  # Its readers may have had more than it lived to report.
+            self._sent = ledger.samples + max(previous_stop - ledger.next_index, 0)
+        if gate.crashed and before and before.own_speed == self._own_speed:
+            self._speed, gate.asked_to_pause = before.speed, before.paused
+        self._lay_out(previous_stop)
+        self._report("starting")
 
     def _play(self, layout: Layout) -> None:
         with (
@@ -121,7 +135,7 @@ class Replay:
             self._send(layout, outlet, markers)
             self._wait_for(lambda: self._gate.behind(self._gate.next_index), PATIENCE_S)
 
-    def _lay_out(self) -> None:
+    def _lay_out(self, previous_stop: int) -> None:
         recordings = self._playlist.recordings
         self._layout = Layout(
             ch_names=recordings[0].ch_names,
@@ -129,6 +143,8 @@ class Replay:
             triggers=trigger_table(recordings),
             n_recordings=len(recordings),
             first_index=self._gate.next_index,
+            previous_stop=previous_stop,
+            broker_port=self._bench.address()[1],
             simulated=any(recording.simulated for recording in recordings),
         )
 
@@ -140,6 +156,7 @@ class Replay:
             Source(
                 recordings=tuple(recording.name for recording in playlist.recordings),
                 speed=self._speed,
+                own_speed=self._own_speed,
                 loop=self._loop,
                 replay=True,
                 paused=self._gate.asked_to_pause,
@@ -171,11 +188,12 @@ class Replay:
         if order.recording == "own":
             self._playlist = self._own
         elif sha256 := order.recording:
-            recording = unpack_recording(fetch(self._dashboard, sha256), source="The recording")
+            content = fetch(self._dashboard, sha256, self._bench.network)
+            recording = unpack_recording(content, source="The recording")
             sfreq = self._own.recordings[0].sfreq
             self._playlist = Playlist([recording], sfreq=sfreq, sha256=sha256)
         if order.recording:
-            self._lay_out()
+            self._lay_out(self._gate.next_index)
         if order.recording or order.restart:
             self._playlist.rewind()
         if order.paused is not None:
@@ -224,6 +242,9 @@ class Replay:
 
     def _report(self, state: State, detail: str = "", delay_ms: float | None = None) -> None:
         counts = {"samples": self._sent, "next_index": self._gate.next_index}
+        if self._layout and counts != self._recorded:
+            self._recorded = counts
+            self._link.send(Ledger(service="streamer", samples_lost=0, **counts))
         self._link.report(state=state, detail=detail, delay_ms=delay_ms, **counts)
 
     def _wait_for_room(self, layout: Layout, index: int) -> bool:

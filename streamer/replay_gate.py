@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Sequence
 
-from ..core.messages import Service, Source, Status, SwapConfirmed
+from ..core.messages import LIFE, Ledger, Service, Source, Status, SwapConfirmed
 
-LIFE = 10**9  # a restarted streamer counts on from a multiple of this
+_LAST_INDEX = 2**47  # no run gets this far, so a claim beyond it is damaged
 
 
 class Gate:
@@ -18,20 +18,35 @@ class Gate:
         self.uid: str | None = None  # of the streamer's outlet
         self._held = hold
         self.asked_to_pause = False
-        self._used: int | None = None  # the highest index that the run is known to have reached
+        self.crashed = False  # the streamer before this one
+        self.used: int | None = None  # the highest index that the run is known to have reached
+        self.ledger: Ledger | None = None  # the streamer's last
+        self.source: Source | None = None  # the last that was announced
         self._statuses: dict[Service, Status] = {}
         self._excused = dict.fromkeys(readers, 0)  # what came before this can no longer reach it
 
     def on_status(self, status: Status) -> None:
         if status.service in self.readers and status.reading != self.uid:
             self._excused[status.service] = self.next_index
-        if status.next_index:
-            self._used = max(self._used or 0, status.next_index)
+        if status.next_index:  # The dashboard's is one past the first that it knows of.
+            self._note(status.next_index - (status.service == "dashboard"))
+        if status.service == "streamer" and status.state in ("lost", "stopped", "finished"):
+            self.crashed = status.state == "lost"
         self._statuses[status.service] = status
         self.changed.set()
 
     def on_source(self, source: Source) -> None:
-        self._used = max(self._used or 0, source.first_index)
+        self.source = source
+        self._note(source.first_index)
+
+    def on_ledger(self, ledger: Ledger) -> None:
+        if ledger.service == "streamer":
+            self.ledger = ledger
+        self._note(ledger.next_index)
+
+    def _note(self, index: int) -> None:
+        if index < _LAST_INDEX:
+            self.used = max(self.used or 0, index)
 
     def on_swap(self, confirmed: SwapConfirmed) -> None:
         self._held = False
@@ -43,7 +58,7 @@ class Gate:
 
     def first_index(self) -> int:
         """0 in a new run, else far above all that an earlier streamer can have sent."""
-        return 0 if self._used is None else (self._used + LIFE // 2) // LIFE * LIFE + LIFE
+        return 0 if self.used is None else (self.used + LIFE // 2) // LIFE * LIFE + LIFE
 
     def silent(self) -> list[Service]:
         """The readers that have not been heard from."""

@@ -54,6 +54,11 @@ CREATE TABLE IF NOT EXISTS alarms (
     kind TEXT NOT NULL,
     PRIMARY KEY (run, sample)
 );
+CREATE TABLE IF NOT EXISTS receipts (
+    id INTEGER PRIMARY KEY,
+    sender INTEGER NOT NULL UNIQUE,  -- a process of the decoder service
+    taken INTEGER NOT NULL  -- how many of its decisions have been stored, in whichever run
+);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;

@@ -5,6 +5,8 @@ import logging
 import sqlite3
 import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +25,7 @@ _SWAP = (
     "ON CONFLICT (run, swap_id, stint) DO UPDATE SET facts = excluded.facts"
 )
 _DECISION = f"INSERT OR IGNORE INTO decisions VALUES ({', '.join('?' * 14)})"
+_RECEIPT = "INSERT OR REPLACE INTO receipts (sender, taken) VALUES (?2, ?3)"
 _ALARM = "INSERT OR IGNORE INTO alarms VALUES (?, ?, ?)"
 
 log = logging.getLogger(__name__)
@@ -48,6 +51,7 @@ class Recorder:
         self.run = int(added.lastrowid or 0)
         self._waiting: deque[tuple[str, tuple[Any, ...]]] = deque()
         self._turn, self._closing = threading.Lock(), threading.Event()
+        self._whole = threading.Lock()  # held while rows are queued that belong together
         self._thread = threading.Thread(target=self._keep_up, name="history", daemon=True)
         self._thread.start()
 
@@ -75,6 +79,19 @@ class Recorder:
     def alarm(self, detection: Detection) -> None:
         self._queue(_ALARM, detection.index, detection.alarm)
 
+    @contextmanager
+    def receipt(self, sender: int, taken: int) -> Iterator[None]:
+        """Store the decisions of the block and their sender's count together, or neither."""
+        with self._whole:
+            yield
+            self._queue(_RECEIPT, sender, taken)
+
+    def receipts(self, limit: int) -> dict[int, int]:
+        """The count of each of the latest senders."""
+        with self._turn:
+            latest = "SELECT sender, taken FROM receipts ORDER BY id DESC LIMIT ?"
+            return dict(map(tuple, self._connection.execute(latest, [limit])))
+
     def _queue(self, statement: str, *values: Any) -> None:
         if len(self._waiting) < MAX_WAITING:
             self._waiting.append((statement, (self.run, *values)))
@@ -82,7 +99,9 @@ class Recorder:
     def flush(self) -> None:
         """Write all that is queued, in one transaction. After a failure it stays queued."""
         with self._turn:
-            if not (rows := list(self._waiting.copy())):
+            with self._whole:
+                rows = list(self._waiting.copy())
+            if not rows:
                 return
             try:
                 with self._connection as database:

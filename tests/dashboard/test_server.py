@@ -19,7 +19,7 @@ from neurojam.core.fetch import fetch
 from neurojam.core.files import pack
 from neurojam.core.messages import Preview, Swap, SwapRefused, WantedDecoder
 from neurojam.core.mqtt import Link
-from neurojam.core.processes import Supervisor
+from neurojam.core.supervisor import Supervisor
 
 DECODER = pack("decoder", 1, {}, {})
 MARKUP = "<img src=x onerror=alert(1)>"

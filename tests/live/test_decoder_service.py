@@ -136,7 +136,7 @@ def test_a_gap_in_either_stream_is_counted_and_no_window_spans_it(decoder, image
     layout, frames = framed(imagery[0])
     missing = [*range(2000, 2100), 5000]
     pairs = paired(layout, np.delete(frames, missing[:-1], 0), np.delete(frames, missing[-1], 0))
-    tally = Tally(link=None)
+    tally = Tally(SimpleNamespace(send=id), "decoder")
     for pair in pairs:
         tally.count(pair.jammed)
         np.testing.assert_array_equal(pair.clean.data, pair.jammed.chunk.data)

@@ -11,8 +11,6 @@ import mne
 import psutil
 import pytest
 
-from neurojam.core.bench import free_port
-
 NEUROJAM = [sys.executable, "-m", "neurojam.cli"]
 
 
@@ -137,5 +135,4 @@ def test_a_port_in_use():
 
 
 def test_bad_addresses():
-    assert_refused(neurojam("jam", f"--broker=127.0.0.1:{free_port()}"), "No MQTT broker")
     assert_refused(neurojam("jam", "--dashboard=127.0.0.1"), "--dashboard")

@@ -1,0 +1,191 @@
+"""``neurojam doctor``: whether this machine can run a bench, and what is in the way."""
+
+import os
+import platform
+import secrets
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ..core import InputError
+from ..core.bench import DEFAULT_BROKER, DEFAULT_RUN, Bench, free_port, listens
+from ..core.network import is_loopback, mqtt_login
+from .network import Broker, Peers, Run, UseNetwork, lsl_bench
+from .options import Device, Json
+from .output import out, print_json
+from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, Port
+
+Finding = tuple[Literal["ok", "warning", "failed"], str]
+PACKAGES = ("neurojam", "torch", "numpy", "scipy", "mne", "pylsl", "aiomqtt", "amqtt", "fastapi")
+LOW_DISK_BYTES = 2**30
+HEAR_S = 3.0
+
+
+def _versions() -> Finding:
+    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    return "ok", f"Python {platform.python_version()} on {platform.platform()}; {packages}"
+
+
+def _device(name: str) -> Finding:
+    import torch
+
+    from ..core.device import choose_device
+
+    device = choose_device(name)
+    torch.ones(2, 2, device=device).matmul(torch.ones(2, 2, device=device)).cpu()
+    what = (
+        torch.cuda.get_device_name(device) if device.type == "cuda" else f"{os.cpu_count()} cores"
+    )
+    return "ok", f"{device} ({what})"
+
+
+def _lsl(bench: Bench) -> Finding:
+    """One sample through a stream of its own."""
+    import numpy as np
+    import pylsl
+
+    from ..core import Chunk, confine, lsl
+    from ..core.frames import Layout
+    from ..core.lsl_foreign import stream_names
+
+    others, name = stream_names(), f"neurojam-doctor-{secrets.token_hex(4)}"
+    layout = Layout(ch_names=("Cz",), sfreq=100)
+    frames = layout.pack(Chunk(np.ones((1, 1), np.float32), 0, (), 0), 0)
+    with lsl.Outlet(name, layout) as outlet:
+        inlet = None
+        for _ in range(20):
+            inlet = inlet or lsl.Inlet.open(name)
+            outlet.push(frames, np.array([lsl.clock()]))
+            if inlet and len(inlet.pull(0.2)[0]):
+                break
+        else:
+            return "failed", "A test stream did not get through. Let the firewall pass 127.0.0.1."
+    works = f"liblsl {pylsl.library_version() / 100:.2f} carried a test stream"
+    found = f"Streams found: {', '.join(others) or 'none'}."
+    if bench.network:
+        return "warning", f"{works}. With --network any host can read its ports. {found}"
+    if not confine.CAN_CONFINE:
+        return "warning", f"{works}, but other hosts can read its ports. {confine.OPEN_PORTS}"
+    return "ok", f"{works}, with its ports tied to loopback. {found}"
+
+
+def _broker(bench: Bench) -> Finding:
+    import asyncio
+
+    import aiomqtt
+
+    from ..core.mqtt import Link
+
+    async def takes_strangers() -> bool:
+        try:
+            async with aiomqtt.Client(host, port, timeout=HEAR_S):
+                return True
+        except aiomqtt.MqttError:
+            return False
+
+    host, port = bench.address()
+    if bench.broker == DEFAULT_BROKER and not listens(port):
+        return "ok", f"None at {bench.broker}. `demo` starts its own, as does `neurojam broker`."
+    with Link(replace(bench, run=secrets.token_hex(4)), None, {}):
+        pass
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        if not is_loopback(host) and runner.run(takes_strangers()):
+            return "failed", f"{bench.broker} lets anyone in. Turn its anonymous access off."
+    user = mqtt_login(bench.network)[0]
+    return "ok", f"{bench.broker} carried a test message" + (f" for {user}." if user else ".")
+
+
+def _ports(port: int) -> Finding:
+    from ..core.confine import PORTS
+
+    n_free = 0
+    for each in PORTS:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            try:
+                probe.bind(("127.0.0.1", each))
+                n_free += 1
+            except OSError:
+                continue
+    counted = f"{n_free} of LSL's {len(PORTS)} ports are free."
+    if n_free < 6:
+        return "failed", f"{counted} A bench needs six. Close other streams."
+    try:
+        return "ok", f"Port {free_port(port)} is free. {counted}"
+    except InputError as error:
+        return "warning", f"{error} {counted}"
+
+
+def _home(home: Path) -> Finding:
+    folder = next(each for each in (home, *home.parents) if each.exists())
+    with tempfile.TemporaryFile(dir=folder):
+        free = shutil.disk_usage(folder).free
+    return "ok" if free > LOW_DISK_BYTES else "warning", f"{home} has {free / 2**30:.1f} GiB free."
+
+
+def _service(bench: Bench, name: str) -> Finding:
+    """The first status may be one that the broker has kept, so only a second shows life."""
+    from ..core.messages import Status
+    from ..core.mqtt import Link
+
+    heard: list[Status] = []
+    alive = threading.Event()
+
+    def note(status: Status) -> None:
+        if status.service == name:
+            heard.append(status)
+            if len(heard) > 1:
+                alive.set()
+
+    with Link(bench, None, {Status: note}):
+        if not alive.wait(HEAR_S):
+            return "failed", f"No heartbeat in the run {bench.run} for {HEAR_S:g} s."
+    return "ok" if heard[-1].state in ("running", "paused") else "failed", heard[-1].describe()
+
+
+def doctor(
+    service: Annotated[
+        Literal["streamer", "jammer", "decoder", "dashboard"] | None,
+        typer.Option(help="Check only that this service of a running bench is at work."),
+    ] = None,
+    device: Device = "auto",
+    port: Port = DEFAULT_PORT,
+    home: Home = DEFAULT_HOME,
+    broker: Broker = DEFAULT_BROKER,
+    run: Run = DEFAULT_RUN,
+    network: UseNetwork = False,
+    peers: Peers = None,
+    as_json: Json = False,
+) -> None:
+    """Check versions, the device, LSL, the broker, ports and the disk. Exits 1 if one fails."""
+    bench = lsl_bench(broker, run, network, peers)
+    checks: dict[str, Callable[[], Finding]] = {
+        "versions": _versions,
+        "device": lambda: _device(device),
+        "ports": lambda: _ports(port),
+        "lsl": lambda: _lsl(bench),
+        "broker": lambda: _broker(bench),
+        "home": lambda: _home(home.expanduser().absolute()),
+    }
+    if service:
+        checks = {service: lambda: _service(bench, service)}
+    findings: dict[str, Finding] = {}
+    for name, check in checks.items():
+        try:
+            findings[name] = check()
+        except Exception as error:  # Whatever is broken, the other checks still tell something.
+            findings[name] = "failed", str(error) or repr(error)
+        if not as_json:
+            out.print(f"{findings[name][0]:<8} {name:<9} {findings[name][1]}")
+    passed = all(state != "failed" for state, _ in findings.values())
+    if as_json:
+        told = {name: {"state": state, "detail": text} for name, (state, text) in findings.items()}
+        print_json({"passed": passed, "checks": told})
+    raise typer.Exit(0 if passed else 1)
