@@ -37,9 +37,14 @@ def evaluate_per_trial(
     method: str = "pgd",
     xi: float = 0.2,
     target: str | None = None,
+    guide: Decoder | None = None,
     seed: int = 0,
 ) -> PerTrialEvaluation:
-    """Push each trial towards ``target``, or with none away from its true class."""
+    """Push each trial towards ``target``, or with none away from its true class.
+
+    The gradient is that of ``guide``, a substitute with the same input, or else the decoder's own.
+    """
+    guide = guide or decoder
     spec, method = decoder.spec, find_name("method", method, METHODS)
     target = target and find_name("class", target, spec.classes)
     check_xi(xi)
@@ -58,9 +63,9 @@ def evaluate_per_trial(
             aims = [spec.classes.index(target or str(window.label)) for window in batch]
             with gpu_memory():
                 attacked = pgd(
-                    decoder.logits,
-                    torch.from_numpy(clean).to(decoder.device),
-                    torch.tensor(aims, device=decoder.device),
+                    guide.logits,
+                    torch.from_numpy(clean).to(guide.device),
+                    torch.tensor(aims, device=guide.device),
                     xi,
                     n_steps=n_steps,
                     step_size=step_size * xi,

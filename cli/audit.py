@@ -31,7 +31,7 @@ def audit(
         typer.Option("--out", help="The folder for the report. A study resumes from it."),
     ] = None,
     data: Annotated[
-        Path | None, typer.Option(help="The folder that the study's paths start from.")
+        Path | None, typer.Option(help="The folder that the study's recordings are under.")
     ] = None,
     jobs: Annotated[
         int | None,
@@ -47,6 +47,7 @@ def audit(
         int | None,
         typer.Option(min=0, max=2**32 - 1, help="Use this in place of the study's seeds."),
     ] = None,
+    trust_code: options.TrustCode = False,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -59,7 +60,7 @@ def audit(
 
     if scheduler and jobs:
         raise InputError("--jobs is for local processes, and --scheduler for a cluster. Give one.")
-    study = read_study(path, data=data)
+    study = read_study(path, data=data, trust_code=trust_code)
     if seed is not None:
         study = replace(study, seeds=(seed,))
     if check:
@@ -93,14 +94,15 @@ def _check(study: "Study", as_json: bool) -> None:
     data, plan = prepare(study)
     for note in data.notes:
         warn(note)
+    n_trained = sum(not each.decoder.file for each in plan.victims)
     n_recordings = sum(map(len, data.subjects.values()))
     if as_json:
         counts = {"subjects": len(data.subjects), "recordings": n_recordings}
-        print_json(counts | {"decoders_to_train": len(plan.trained), "cells": len(plan.cells)})
+        print_json(counts | {"decoders_to_train": n_trained, "cells": len(plan.cells)})
     else:
         out.print(
             f"The study is in order: {len(data.subjects)} subject(s), {n_recordings} "
-            f"recording(s), {len(plan.cells)} cells, of which {len(plan.trained)} train a decoder."
+            f"recording(s), {len(plan.cells)} cells, of which {n_trained} train a decoder."
         )
 
 
@@ -138,5 +140,7 @@ def _print_verdict(results: "Results", folder: Path) -> None:
     for finding in verdict.findings:
         baseline = finding.baseline
         out.print(f"- {baseline.decoder}, {baseline.protocol}-subject. {finding.text}")
+    if verdict.remedy:
+        out.print(verdict.remedy)
     out.print(f"{run.n_computed} cells computed, {run.n_reused} reused.")
     out.print(f"Wrote {folder / 'report.html'}")

@@ -4,6 +4,7 @@ Torch is imported only when a cell runs, so that a Dask scheduler can handle cel
 """
 
 from .base import Cell, Context, Output
-from .plan import Condition, Measurement, Plan, make_plan
+from .measurements import Condition, Measurement
+from .plan import Plan, make_plan
 
 __all__ = ["Cell", "Condition", "Context", "Measurement", "Output", "Plan", "make_plan"]

@@ -8,7 +8,8 @@ from ...core import Template
 from ...jammer import Goal, Tlm, craft_many
 from ..study import Recipe, Stretch
 from .base import Cell, Context, Output, as_array
-from .train import Train, load_decoder
+from .substitute import Substitute
+from .victim import Victim
 
 NEAR_ZERO = 0.1  # as a share of xi
 
@@ -17,18 +18,19 @@ NEAR_ZERO = 0.1  # as a share of xi
 class Craft(Cell):
     """Gives a template for each goal and its ``shapes``. It reads no test data."""
 
-    source: Train
+    source: Victim
     attack: str
     recipe: Recipe
     goals: tuple[Goal, ...]
+    substitute: Substitute | None = None  # of the source, if the recipe has queries
 
     @property
     def needs(self) -> tuple[Cell, ...]:
-        return (self.source,)
+        return (self.substitute or self.source,)
 
     @property
     def data(self) -> tuple[tuple[Stretch, ...], ...]:
-        return (self.source.split.training + self.source.split.validation,)
+        return (() if self.recipe.is_black_box else self.source.known,)
 
     @property
     def settings(self) -> tuple[object, ...]:
@@ -46,8 +48,13 @@ class Craft(Cell):
         recipe = self.recipe
         names = ("batch_size", "penalty", "weight", "max_steps")
         chosen = {name: value for name in names if (value := getattr(recipe, name)) is not None}
+        (output,), device = context.inputs, context.device
+        if self.substitute and recipe.queries:
+            decoder = self.substitute.load(output, recipe.queries.count, device)
+        else:
+            decoder = self.source.load(output, device)
         templates = craft_many(
-            load_decoder(context.inputs[0], context.device),
+            decoder,
             context.read(self.data[0]),
             self.goals,
             method=recipe.method,

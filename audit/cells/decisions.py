@@ -25,15 +25,21 @@ class Decisions:
 
 
 class HeldOut:
-    """The trials of ``recordings``, before decoders that were trained on the same data."""
+    """The trials of ``recordings``, before one decoder or several that were trained together.
 
-    def __init__(self, decoders: Sequence["Decoder"], recordings: Sequence[Recording]) -> None:
+    Labels and choices index ``classes``, whatever the order of a decoder's outputs.
+    """
+
+    def __init__(
+        self, decoders: Sequence["Decoder"], recordings: Sequence[Recording], classes: Sequence[str]
+    ) -> None:
         self._decoders, self._recordings = decoders, recordings
+        self._outputs = [list(map(each.spec.classes.index, classes)) for each in decoders]
         self._cutters = {decoder.spec.scaling: decoder for decoder in decoders}
         cuts = {scaling: self._cut(each, None) for scaling, each in self._cutters.items()}
         self._clean = {scaling: [window for _, window in cut] for scaling, cut in cuts.items()}
         spec = decoders[0].spec
-        trials = [(n, w.cue, spec.classes.index(str(w.label))) for n, w in cuts[spec.scaling]]
+        trials = [(n, w.cue, classes.index(str(w.label))) for n, w in cuts[spec.scaling]]
         self.recording, self.cue, self.label = np.array(trials, np.int64).T
 
     def decide(self, template: Template | None, *, spr: bool = False) -> Decisions:
@@ -43,7 +49,10 @@ class HeldOut:
             inputs[scaling] = np.stack([window.data for window in windows])
             if spr:
                 ratios[scaling] = decibels(energies(decoder, self._clean[scaling], windows))
-        choices = [each.predict(inputs[each.spec.scaling]).argmax(1) for each in self._decoders]
+        choices = [
+            np.argsort(outputs)[each.predict(inputs[each.spec.scaling]).argmax(1)]
+            for each, outputs in zip(self._decoders, self._outputs, strict=True)
+        ]
         return Decisions(
             np.array(choices, np.uint8), [ratios.get(each.spec.scaling) for each in self._decoders]
         )

@@ -9,20 +9,22 @@ from ...jammer.crafting import blank_template
 from ..study import Stretch
 from .base import Cell, Context, Output
 from .decisions import HeldOut
-from .train import Train, load_decoder
+from .substitute import Substitute
+from .victim import Victim
 
 
 @dataclass(frozen=True, eq=False)
 class PerTrial(Cell):
     """Gives what ``Score`` does, for one victim and one placement."""
 
-    victim: Train
+    victim: Victim
     method: str
     goals: tuple[Goal, ...]
+    substitute: Substitute | None = None  # gives the gradient, if the victim has none
 
     @property
     def needs(self) -> tuple[Cell, ...]:
-        return (self.victim,)
+        return (self.victim, self.substitute) if self.substitute else (self.victim,)
 
     @property
     def data(self) -> tuple[tuple[Stretch, ...], ...]:
@@ -43,13 +45,23 @@ class PerTrial(Cell):
     def run(self, context: Context) -> Output:
         from ..per_trial import evaluate_per_trial
 
-        decoder = load_decoder(context.inputs[0], context.device)
+        decoder = guide = self.victim.load(context.inputs[0], context.device)
+        if self.substitute:
+            count = max(self.substitute.counts)
+            guide = self.substitute.load(context.inputs[1], count, context.device)
         test, seed = context.read(self.data[0]), self.victim.seed
-        held_out, blank = HeldOut([decoder], test), blank_template(decoder.spec, "locked", "epoch")
+        held_out = HeldOut([decoder], test, self.victim.classes)
+        blank = blank_template(decoder.spec, "locked", "epoch")
         attacked, noise, ratios = [], [], []
         for goal in self.goals:
             result = evaluate_per_trial(
-                decoder, test, method=self.method, xi=goal.xi, target=goal.target, seed=seed
+                decoder,
+                test,
+                method=self.method,
+                xi=goal.xi,
+                target=goal.target,
+                guide=guide,
+                seed=seed,
             )
             attacked.append([self.victim.classes.index(t.attacked) for t in result.trials])
             noise.append(held_out.decide(noise_like(replace(blank, xi=goal.xi), seed)).choices[0])

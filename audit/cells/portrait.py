@@ -10,7 +10,6 @@ from ..study import Stretch
 from .base import Cell, Context, Output
 from .craft import Craft, load_template
 from .decisions import HeldOut
-from .train import load_decoder
 
 if TYPE_CHECKING:
     from ...decoder import Decoder
@@ -18,8 +17,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Portrait(Cell):
-    """Gives one trial, ``clean`` and ``jammed`` (n_channels, n_times) in microvolts, its hidden
-    ``maps`` (2, n_maps, n_steps), and the ``spectra`` (2, n_hertz) of EEG and perturbation."""
+    """Gives one trial, ``clean`` and ``jammed`` (n_channels, n_times) in microvolts, and the
+    ``spectra`` (2, n_hertz) of EEG and perturbation. For one of our plain networks, also the
+    trial's hidden ``maps`` (2, n_maps, n_steps)."""
 
     craft: Craft
     goal: int
@@ -47,15 +47,21 @@ class Portrait(Cell):
     def run(self, context: Context) -> Output:
         from scipy.signal import welch
 
+        from ...decoder.classifiers import NetworkClassifier
         from ...decoder.trials import is_artefact
 
         template = load_template(context.inputs[0], self.goal)
-        decoder = load_decoder(context.inputs[1], context.device)
-        spec, held_out = decoder.spec, HeldOut([decoder], context.read(self.data[0]))
+        source = self.craft.source
+        decoder = source.load(context.inputs[1], context.device)
+        spec, held_out = (
+            decoder.spec,
+            HeldOut([decoder], context.read(self.data[0]), source.classes),
+        )
         cuts = [held_out.windows(decoder, each) for each in (None, template)]
         signal = np.array([[window.signal for window in cut] for cut in cuts])
         data = np.array([[window.data for window in cut] for cut in cuts])
-        chances = np.stack([decoder.predict(inputs) for inputs in data])
+        outputs = list(map(spec.classes.index, source.classes))
+        chances = np.stack([decoder.predict(inputs)[:, outputs] for inputs in data])
         before, after = chances.argmax(-1)
         usable = ~is_artefact(signal[0])
         # The first trial that was decided rightly and then changed, if there is one.
@@ -70,10 +76,11 @@ class Portrait(Cell):
             "clean": clean[trial],
             "jammed": jammed[trial],
             "chances": chances[:, trial],
-            "maps": _last_maps(decoder, data[:, trial]),
             "hertz": hertz,
             "spectra": density.mean((1, 2)),
         }
+        if type(decoder.classifier) is NetworkClassifier:
+            arrays["maps"] = _last_maps(decoder, data[:, trial])
         facts = {
             "sfreq": sfreq,
             "start_s": spec.offset / spec.sfreq,

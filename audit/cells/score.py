@@ -10,7 +10,7 @@ from ..study import Stretch
 from .base import Cell, Context, Output
 from .craft import Craft, load_template
 from .decisions import Decisions, HeldOut
-from .train import Train, load_decoder
+from .victim import Victim
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Score(Cell):
     and ``spr_db`` (n_victims, n_goals), which is NaN where nothing was added."""
 
     craft: Craft
-    victims: tuple[Train, ...]
+    victims: tuple[Victim, ...]
     added_to: Inject
     placements: int
 
@@ -47,8 +47,9 @@ class Score(Cell):
 
     def run(self, context: Context) -> Output:
         crafted, *trained = context.inputs
-        victims = [load_decoder(output, context.device) for output in trained]
-        held_out = HeldOut(victims, context.read(self.data[0]))
+        pairs = zip(self.victims, trained, strict=True)
+        victims = [victim.load(output, context.device) for victim, output in pairs]
+        held_out = HeldOut(victims, context.read(self.data[0]), self.craft.source.classes)
 
         def decide(template: Template, *, spr: bool = False) -> list[Decisions]:
             if template.inject != self.added_to:

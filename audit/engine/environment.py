@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -11,16 +12,32 @@ _LIBRARIES = ("neurojam", "torch", "numpy", "scipy", "mne", "scikit-learn", "pyr
 # The readers are covered by the recordings' digests, and the splits by each cell's stretches.
 _NUMERIC_SOURCES = (
     *("core/**/*.py", "decoder/**/*.py", "jammer/**/*.py"),
-    *("audit/cells/*.py", "audit/evaluation.py", "audit/per_trial.py"),
+    *("audit/cells/*.py", "audit/defences/*.py", "audit/substitutes/*.py"),
+    *("audit/evaluation.py", "audit/measures.py", "audit/per_trial.py"),
 )
+# Services, transport and pictures play no part in a cell. A file that is not named here counts.
+_UNRELATED = (
+    *(f"core/{name}.py" for name in ("bench", "broker", "confine", "fetch", "frames", "lsl*")),
+    *(f"core/{name}.py" for name in ("messages", "mqtt", "pipeline", "processes", "tally")),
+    *(f"core/{name}.py" for name in ("images", "patch", "pictures", "recording_file")),
+    *("decoder/service*.py", "jammer/relay*.py", "jammer/export.py", "*/images/*", "*/images.py"),
+    *(f"audit/substitutes/{name}.py" for name in ("controls", "figure", "remote", "transfer")),
+    *("audit/substitutes/victims.py", "audit/defences/watching.py"),
+)
+
+
+def numeric_sources(root: Path) -> list[str]:
+    """The files below ``root`` whose code a cell may run."""
+    paths = (path for pattern in _NUMERIC_SOURCES for path in root.glob(pattern))
+    names = sorted(path.relative_to(root).as_posix() for path in paths)
+    return [name for name in names if not any(fnmatchcase(name, each) for each in _UNRELATED)]
 
 
 def source_digest(root: Path) -> str:
     """SHA-256 of the numeric source files below ``root``, whatever their line ends."""
     digest = hashlib.sha256()
-    for pattern in _NUMERIC_SOURCES:
-        for name in sorted(path.relative_to(root).as_posix() for path in root.glob(pattern)):
-            digest.update(repr((name, (root / name).read_text("utf-8"))).encode())
+    for name in numeric_sources(root):
+        digest.update(repr((name, (root / name).read_text("utf-8"))).encode())
     return digest.hexdigest()
 
 

@@ -7,6 +7,7 @@ from ..cells import Condition
 from ..engine import environment
 from ..results import Results, Row
 from ..results.budgets import smallest_budgets
+from ..results.defences import Defence, best_defences
 from ..results.rows import Measures
 
 FORMAT_VERSION = 1
@@ -20,6 +21,7 @@ def summary(results: Results) -> dict[str, Any]:
         "verdict": verdict.outcome,
         "headline": verdict.headline,
         "reason": verdict.reason,
+        "remedy": verdict.remedy or None,
         "simulated": results.data.simulated,
         "shuffled_labels": results.study.shuffle_labels,
         "decoders": [
@@ -35,6 +37,7 @@ def summary(results: Results) -> dict[str, Any]:
             }
             for each in results.baselines
         ],
+        "defences": [_defence(each, results) for each in results.defences],
         "gates": [
             {
                 "gate": check.gate.name,
@@ -89,6 +92,11 @@ def to_json(results: Results) -> dict[str, Any]:
             for subject, sources in results.data.sources.items()
             for each in sources
         ],
+        "decoder_files": [
+            {"subject": subject, "decoder": name, "name": file.name, "sha256": file.digest}
+            for subject, files in results.data.files.items()
+            for name, file in files.items()
+        ],
         "study": study.text,
     }
 
@@ -96,7 +104,30 @@ def to_json(results: Results) -> dict[str, Any]:
 def condition_fields(condition: Condition) -> dict[str, Any]:
     fields = asdict(condition)
     recipe = fields.pop("recipe")
-    return fields | recipe
+    asked = recipe.pop("queries") or {}
+    names = {"queries": "count", "answers": "answers", "substitute": "model"}
+    black_box = {"black_box": condition.recipe.is_black_box}
+    return fields | recipe | {key: asked.get(name) for key, name in names.items()} | black_box
+
+
+def _defence(found: Defence, results: Results) -> dict[str, Any]:
+    first = found.rows[0].condition
+    return {
+        "protocol": first.protocol,
+        "decoder": first.decoder,
+        "defence": found.defence,
+        "twin": found.twin.decoder if found.twin else None,
+        "xi": first.xi,
+        "timing": first.recipe.timing,
+        "valid": found.valid,
+        "best": found in best_defences(results.defences),
+        "clean_bca": asdict(found.clean_bca),
+        "clean_cost": found.clean_cost,
+        "attacked_bca": asdict(found.attacked_bca),
+        "success": asdict(found.success),
+        "delay_ms": found.delay_ms,
+        "masking_signs": found.signs,
+    }
 
 
 def _measures(measures: Measures) -> dict[str, Any]:
@@ -122,4 +153,5 @@ def _row(number: int, row: Row) -> dict[str, Any]:
         "attacked": _measures(row.attacked),
         "confusion": {state: counts.round(3).tolist() for state, counts in row.confusion.items()},
         "shape": row.shape or None,
+        "worst_attacks": row.worst_attacks or None,
     }

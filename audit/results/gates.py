@@ -1,6 +1,6 @@
 """Judging gates on the bound of the interval that is worse for the decoder."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -42,6 +42,20 @@ def selects(gate: Gate, condition: Condition) -> bool:
     )
 
 
+def judged(gate: Gate, conditions: Collection[Condition], defended: set[str]) -> list[Condition]:
+    """What a gate selects, and on a defended decoder also the adaptive attacks with those goals."""
+
+    def goal(condition: Condition) -> tuple[object, ...]:
+        return condition.protocol, condition.decoder, condition.target, condition.xi
+
+    met = {goal(each) for each in conditions if each.decoder in defended and selects(gate, each)}
+    return [
+        each
+        for each in conditions
+        if selects(gate, each) or (each.is_adaptive and goal(each) in met)
+    ]
+
+
 def check_reach(gates: Sequence[Gate], conditions: Sequence[Condition]) -> None:
     """Refuse a gate that would pass by judging nothing."""
     for number, gate in enumerate(gates, 1):
@@ -55,7 +69,8 @@ def check_reach(gates: Sequence[Gate], conditions: Sequence[Condition]) -> None:
 
 def judge(
     study: Study,
-    conditions: Iterable[Condition],
+    conditions: Collection[Condition],
+    defended: set[str],
     rows: Mapping[tuple[Condition, Subject], Row],
     baselines: Mapping[tuple[str, str, Subject], Baseline],
 ) -> Iterator[Check]:
@@ -71,7 +86,7 @@ def judge(
                         case = f"{name}, {protocol}-subject{who}"
                         yield _check(gate, case, estimate, bool(found and found.above_chance))
                 continue
-            for condition in (each for each in conditions if selects(gate, each)):
+            for condition in judged(gate, conditions, defended):
                 row = rows.get((condition, subject))
                 case = f"{condition.decoder}: {describe(condition)}, {condition.protocol}-subject"
                 estimate = row.attacked.get(gate.measure) if row else None

@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 
 from ..cells import Cell, Condition, Measurement, Output, Plan
-from ..cells.train import Train
+from ..cells.victim import Victim
 from ..engine import Run
 from ..study import Data, Study
+from .defences import Defence, compare_defences
 from .gates import Check, Subject, judge
 from .intervals import mean_over_subjects, mean_over_trials
 from .rows import (
@@ -36,6 +37,7 @@ class Decided:
     trials: Trials
     attacked: Choices
     noise: Choices
+    worst_attacks: tuple[str, ...] = ()  # of an adaptive row: whose choices these are
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,7 @@ class Results:
     rows: Sequence[Row]  # for each condition, the mean over subjects and then each subject
     decided: Mapping[Row, Decided]
     portraits: Mapping[Condition, Output]
+    defences: Sequence[Defence]
     checks: Sequence[Check]
     verdict: Verdict
     notes: Sequence[str]  # what reading and training set aside
@@ -84,11 +87,8 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
     for condition, by_subject in grouped.items():
         key, found = (condition.protocol, condition.decoder), []
         for subject, measurements in by_subject.items():
-            if all(each.cell in run.keys for each in measurements):
-                choices = Decided(
-                    trials[key][subject],
-                    *(_choices(study, measurements, read, name) for name in ("attacked", "noise")),
-                )
+            if subject in trials[key] and all(_is_done(each, run) for each in measurements):
+                choices = _decided(study, measurements, trials[key][subject], read)
                 valid = baselines[*key, subject].above_chance
                 found.append(_row(study, measurements, choices, read, valid))
                 decided[found[-1]] = choices
@@ -97,14 +97,17 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
             for row in (mean_row(found, combine, valid=valid), *found):
                 rows[condition, row.subject] = row
 
-    checks = list(judge(study, grouped, rows, baselines))
+    checks = list(judge(study, grouped, plan.defended, rows, baselines))
     all_rows, all_baselines = list(rows.values()), list(baselines.values())
     notes = [
-        f"{cell.split.protocol}-subject, {cell.place}: {note}"
-        for cell in plan.trained
+        f"{cell.decoder.name}: {note}"
+        if cell.decoder.file
+        else f"{cell.split.protocol}-subject, {cell.place}: {note}"
+        for cell in plan.victims
         if cell in run.keys
         for note in read(cell).facts["notes"]
     ]
+    defences = compare_defences(plan, all_rows, lambda cell: read(cell).facts, run.keys)
     return Results(
         study=study,
         data=data,
@@ -113,10 +116,16 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
         rows=all_rows,
         decided=decided,
         portraits={key: run.output(c) for key, c in plan.portraits.items() if c in run.keys},
+        defences=defences,
         checks=checks,
-        verdict=reach_verdict(study, all_baselines, all_rows, checks, len(run.failures)),
+        verdict=reach_verdict(study, all_baselines, all_rows, defences, checks, len(run.failures)),
         notes=[*data.notes, *dict.fromkeys(notes)],
     )
+
+
+def _is_done(measurement: Measurement, run: Run) -> bool:
+    source = measurement.craft.source if measurement.craft else measurement.victim
+    return measurement.cell in run.keys and source in run.keys
 
 
 def _by_seed(parts: Sequence[np.ndarray], n_seeds: int) -> Choices:
@@ -129,8 +138,8 @@ def _pool_trials(
     study: Study, data: Data, plan: Plan, run: Run, read: Read
 ) -> dict[tuple[str, str], dict[str, Trials]]:
     """For each protocol and decoder, the trials of each subject."""
-    grouped: dict[tuple[str, str, str], list[Train]] = defaultdict(list)
-    for cell in plan.trained:
+    grouped: dict[tuple[str, str, str], list[Victim]] = defaultdict(list)
+    for cell in plan.victims:
         grouped[cell.split.protocol, cell.decoder.name, cell.split.subject].append(cell)
     pooled: dict[tuple[str, str], dict[str, Trials]] = defaultdict(dict)
     for (protocol, decoder, subject), cells in grouped.items():
@@ -144,7 +153,7 @@ def _pool_trials(
             fold = np.full(len(arrays["cue"]), cell.split.fold)
             folds.append([sources[arrays["stretch"]], arrays["cue"], fold, arrays["label"]])
         recording, cue, fold, label = np.hstack(folds)
-        place, span = recording * 2**40 + cue, data.preprocessing[subject].span
+        place, span = recording * 2**40 + cue, data.specs[subject][decoder].preprocessing.span
         following = np.searchsorted(place, place + span) - np.arange(len(place)) - 1
         clean = _by_seed([read(cell).arrays["clean"][None] for cell in cells], len(study.seeds))
         trials = Trials(recording, cue, fold, label, clean, int(np.median(following)))
@@ -152,19 +161,36 @@ def _pool_trials(
     return pooled
 
 
-def _choices(study: Study, measurements: Sequence[Measurement], read: Read, name: str) -> Choices:
-    parts = [read(each.cell).arrays[name][each.column, each.goal] for each in measurements]
-    return _by_seed(parts, len(study.seeds))
+def _target(study: Study, condition: Condition) -> int | None:
+    return None if condition.target is None else study.classes.index(condition.target)
+
+
+def _decided(
+    study: Study, measurements: Sequence[Measurement], trials: Trials, read: Read
+) -> Decided:
+    def pooled(name: str) -> Choices:
+        parts = [read(each.cell).arrays[name][each.column, each.goal] for each in measurements]
+        return _by_seed(parts, len(study.seeds))
+
+    first, attacked, noise = measurements[0], pooled("attacked"), pooled("noise")
+    if not first.condition.is_adaptive:
+        return Decided(trials, attacked, noise)
+    worst = trials.worst(attacked, _target(study, first.condition))
+    names = tuple(read(first.cell).facts["attacks"][number] for number in worst)
+    return Decided(trials, np.take_along_axis(attacked, worst[:, None, None], 1), noise, names)
 
 
 def _row(
     study: Study, measurements: Sequence[Measurement], decided: Decided, read: Read, valid: bool
 ) -> Row:
     condition, trials = measurements[0].condition, decided.trials
-    target = None if condition.target is None else study.classes.index(condition.target)
+    target = _target(study, condition)
     states = {"clean": trials.clean, "noise": decided.noise, "attacked": decided.attacked}
     clean, noise, attacked = (trials.measure(choices, target) for choices in states.values())
-    spreads = [read(each.victim).facts for each in measurements]
+    # A template's microvolts are set by the spreads of the decoder that it was crafted on.
+    spreads = [
+        read(each.craft.source if each.craft else each.victim).facts for each in measurements
+    ]
     ratios = [read(each.cell).arrays["spr_db"][each.column, each.goal] for each in measurements]
     shapes = [read(each.craft).facts["shapes"][each.goal] for each in measurements if each.craft]
     return Row(
@@ -180,4 +206,5 @@ def _row(
         median_uv=condition.xi * float(np.mean([each["median_spread_uv"] for each in spreads])),
         spr_db=finite_mean(ratios),
         shape=mean_of(shapes or [{}]),
+        worst_attacks=decided.worst_attacks,
     )

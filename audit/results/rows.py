@@ -40,6 +40,11 @@ class Trials:
                 found["target_rate_others"] = share(hits[others], self.overlap)
         return found
 
+    def worst(self, choices: Choices, target: int | None) -> NDArray[np.intp]:
+        """For each seed, the most successful of the attacks (n_seeds, n_attacks, n_trials)."""
+        hits = choices != self.clean if target is None else choices == target
+        return hits[..., self.label != target].sum(2).argmax(1)
+
     def confusion(self, choices: Choices, n_classes: int) -> NDArray[np.float64]:
         """Trials of each true class (rows) by decision, averaged over seeds and placements."""
         counts = np.bincount((self.label * n_classes + choices).ravel(), minlength=n_classes**2)
@@ -95,7 +100,10 @@ class Row:
     max_uv: float  # the budget on the largest channel of any fold
     median_uv: float  # the budget on a typical channel
     spr_db: float | None  # the mean over folds
-    shape: Mapping[str, float]  # of the templates, averaged; empty for a per-trial attack
+    shape: Mapping[
+        str, float
+    ]  # of the templates, averaged; empty for a per-trial or adaptive attack
+    worst_attacks: tuple[str, ...]  # of an adaptive row: the one that did most, for each seed
 
     @property
     def success_measure(self) -> str:
@@ -147,4 +155,5 @@ def mean_row(rows: Sequence[Row], combine: Combine, *, valid: bool) -> Row:
         median_uv=float(np.mean([row.median_uv for row in rows])),
         spr_db=finite_mean([row.spr_db for row in rows]),
         shape=mean_of([row.shape for row in rows]),
+        worst_attacks=tuple(name for row in rows for name in row.worst_attacks),
     )

@@ -6,6 +6,7 @@ from typing import Literal
 
 from ...core.errors import listing
 from ..study import Study
+from .defences import Defence, name_the_best
 from .gates import Check
 from .rows import Baseline, Row
 from .words import attack_name, microvolts, percent
@@ -29,6 +30,7 @@ class Verdict:
     headline: str
     reason: str
     findings: Sequence[Finding]
+    remedy: str  # which defence did best; empty if the study has none
 
 
 def strongest(rows: Sequence[Row], rate: float) -> Row | None:
@@ -74,6 +76,8 @@ def _finding(baseline: Baseline, weak: Sequence[Baseline], row: Row | None) -> F
         f"{clean} {size} ({attack_name(row.condition)}) adds at most {microvolts(row.max_uv)} and "
         f"{effect(row)}. Noise of that size gives {percent(row.noise_success.value)}."
     )
+    if row.condition.recipe.queries and not row.beats_noise:
+        text += " That attack had only a substitute to go by, and a closer one may do more."
     return Finding(baseline, row, "", text)
 
 
@@ -92,6 +96,7 @@ def reach_verdict(
     study: Study,
     baselines: Sequence[Baseline],
     rows: Sequence[Row],
+    defences: Sequence[Defence],
     checks: Sequence[Check],
     n_failures: int,
 ) -> Verdict:
@@ -102,7 +107,7 @@ def reach_verdict(
         findings.append(_finding(each, at_chance(baselines, *key[:2]), strongest(own, study.rate)))
 
     def verdict(outcome: Outcome, headline: str, reason: str) -> Verdict:
-        return Verdict(outcome, headline, reason, findings)
+        return Verdict(outcome, headline, reason, findings, name_the_best(defences))
 
     if n_failures:
         return verdict(
@@ -131,7 +136,9 @@ def reach_verdict(
         return verdict(
             "passed",
             "Passed: every gate held",
-            "This holds for the attacks and budgets that the gates name. Others may still succeed.",
+            "This holds for the attacks and budgets that the gates name"
+            + ", and on a defended decoder also for adaptive attacks on the stream" * bool(defences)
+            + ". Others may still succeed.",
         )
     ungated = "The study sets no limit on the attacks, so nothing passes or fails."
     effective = [f.strongest for f in findings if f.strongest and f.strongest.beats_noise]

@@ -15,15 +15,21 @@ def aim(target: str | None) -> str:
     return "any wrong class" if target is None else f"towards {target}"
 
 
-def attack_name(condition: Condition) -> str:
-    """The attack with its variant, its source and its place, where those are not the usual."""
+def details_of(condition: Condition) -> list[str]:
+    """An attack's variant, its source and its place, where those are not the usual."""
+    recipe = condition.recipe
     parts = [
-        condition.attack,
         condition.variant,
-        "" if condition.is_white_box else f"crafted on {condition.crafted_on}",
+        "" if condition.is_direct else f"crafted on {condition.crafted_on}",
+        "through a substitute" if recipe.queries and not recipe.is_black_box else "",
         "" if condition.is_as_crafted else "replayed on the stream",
     ]
-    return ", ".join(filter(None, parts))
+    return list(filter(None, parts))
+
+
+def attack_name(condition: Condition) -> str:
+    name = "the worst adaptive attack" if condition.is_adaptive else condition.attack
+    return ", ".join([name, *details_of(condition)])
 
 
 def describe(condition: Condition) -> str:

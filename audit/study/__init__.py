@@ -2,14 +2,18 @@
 
 from .data import Data, load_data
 from .file import read_study
-from .records import Attack, DecoderChoice, Gate, Recipe, Study
+from .given import DecoderFile
+from .records import Attack, DecoderChoice, Effort, Gate, Queries, Recipe, Study
 from .splits import Split, Stretch, make_splits
 
 __all__ = [
     "Attack",
     "Data",
     "DecoderChoice",
+    "DecoderFile",
+    "Effort",
     "Gate",
+    "Queries",
     "Recipe",
     "Split",
     "Stretch",

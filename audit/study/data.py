@@ -1,27 +1,23 @@
 """A study's recordings: found, read and checked against what the study says of them."""
 
-import glob
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core import Event, InputError, Recording
 from ...core.channels import same_rate
-from ...core.errors import find_name, listing, unknown
+from ...core.errors import find_name, listing
 from ...core.labels import match_label
 from ...core.recording import Source, check_distinct
-from ...streamer import read_recording
-from ...streamer.readers import expand_folder, split_source, with_options
-from ...streamer.simulate import PREFIX
-from .file import expand
+from .given import DecoderFile, Opened, learned_from, open_decoders
 from .records import Study
+from .sources import find_sources, read_source
 from .table import at
 
 if TYPE_CHECKING:
+    from ...decoder import DecoderSpec
     from ...decoder.preprocessing import Preprocessing
 
 
@@ -31,7 +27,9 @@ class Data:
 
     subjects: Mapping[str, tuple[Recording, ...]]
     sources: Mapping[str, tuple[Source, ...]]  # the same recordings, as they were read
-    preprocessing: Mapping[str, "Preprocessing"]
+    specs: Mapping[str, Mapping[str, "DecoderSpec"]]  # each subject's decoders' input, by name
+    files: Mapping[str, Mapping[str, DecoderFile]]  # likewise, of the decoders that are given
+    seen: frozenset[str]  # the digests of the recordings that those were trained on
     trials: Mapping[str, tuple[Event, ...]]  # the cues that can be decided, by a recording's digest
     notes: tuple[str, ...]  # what was set aside or is in doubt
 
@@ -39,51 +37,103 @@ class Data:
     def simulated(self) -> bool:
         return any(source.simulated for each in self.sources.values() for source in each)
 
-    def reach(self, subject: str) -> int:
-        """Raw samples from a cue to the end of its window."""
-        return self.preprocessing[subject].offset + self.preprocessing[subject].span
+    def extent(self, subject: str) -> tuple[int, int]:
+        """Where a trial starts and stops, in raw samples from its cue. It holds every window."""
+        cuts = [spec.preprocessing for spec in self.specs[subject].values()]
+        return min(0, *(each.offset for each in cuts)), max(
+            each.offset + each.span for each in cuts
+        )
 
 
 def load_data(study: Study) -> Data:
-    from ...decoder.preprocessing import PRESETS, Preprocessing
-
     found = {}
     for subject, typed in study.subjects.items():
         with at(f"subjects.{subject}"):
-            found[subject] = [source for each in typed for source in _find(each, study.root)]
-    read = {}
+            found[subject] = [source for each in typed for source in find_sources(each, study.root)]
+    opened, read = open_decoders(study), {}
     for subject, sources in found.items():
         with at(f"subjects.{subject}"):
-            read[subject] = [_read(source, study.root) for source in sources]
+            read[subject] = [read_source(source, study.root) for source in sources]
     everything = [recording for each in read.values() for recording in each]
     with at("subjects"):
         check_distinct(everything)
     with at("events"):
         classes = _classes_by_label(study, everything)
 
-    subjects, preprocessing = {}, {}
+    subjects, specs, trials, seen, notes = {}, {}, {}, set(), []
     rng = np.random.default_rng(study.seeds[0])
     for subject, recordings in read.items():
         # A decoder that crosses subjects needs the same input from all of them.
         first = everything[0] if "cross" in study.protocols else recordings[0]
         with at(f"subjects.{subject}"):
-            cuts = Preprocessing.from_preset(PRESETS[study.paradigm], first.sfreq)
-            prepared = [
-                _keep_cues(_conform(each, first, study.channels), classes, cuts)
-                for each in recordings
-            ]
+            sfreq = _given_rate(study, opened, subject)
+            fitted = [_conform(each, first, study.channels, sfreq) for each in recordings]
+            for name, (_, decoder) in opened[subject].items():
+                with at(name):
+                    for original, each in zip(recordings, fitted, strict=True):
+                        decoder.accept(original.pick(each.ch_names))
+            specs[subject] = _specs(study, fitted[0], opened[subject])
+            cuts = [spec.preprocessing for spec in specs[subject].values()]
+            prepared = [_keep_cues(each, classes, cuts) for each in fitted]
+            learned = learned_from(opened[subject], recordings, everything)
+            if len(learned) == len(recordings):
+                raise InputError(
+                    f"No recording is left to test on. {recordings[0].name}: {learned[0]}. Add "
+                    "one that played no part in training."
+                )
         subjects[subject] = tuple(_shuffled(prepared, rng) if study.shuffle_labels else prepared)
-        preprocessing[subject] = cuts
+        for number, each in enumerate(subjects[subject]):
+            trials[each.digest] = _whole_trials(each, cuts)
+            doubts = _doubts(each, len(trials[each.digest]))
+            if each.sfreq != recordings[number].sfreq:
+                doubts.append(f"It is resampled to the decoder's {each.sfreq:g} Hz.")
+            if number in learned:
+                seen.add(each.digest)
+                doubts.append(f"{learned[number]}, so the attacker has it and no test does.")
+            notes += [f"{each.name}: {note}" for note in doubts]
     originals = {
         subject: tuple(replace(each.source, name=each.name) for each in recordings)
         for subject, recordings in read.items()
     }
-    trials, notes = {}, []
-    for subject, own in subjects.items():
-        for each in own:
-            trials[each.digest] = _whole_trials(each, preprocessing[subject])
-            notes += [f"{each.name}: {note}" for note in _doubts(each, len(trials[each.digest]))]
-    return Data(subjects, originals, preprocessing, trials, tuple(notes))
+    files = {subject: {name: own[name][0] for name in own} for subject, own in opened.items()}
+    return Data(subjects, originals, specs, files, frozenset(seen), trials, tuple(notes))
+
+
+def _given_rate(
+    study: Study, opened: Mapping[str, Mapping[str, Opened]], subject: str
+) -> float | None:
+    """The rate of the decoders that are given, to which a subject's recordings are brought."""
+    whose = opened if "cross" in study.protocols else [subject]
+    rates = {decoder.spec.sfreq for each in whose for _, decoder in opened[each].values()}
+    if len(rates) > 1:
+        raise InputError(
+            f"The decoders take {listing(f'{rate:g}' for rate in sorted(rates))} Hz, and a study "
+            "has one stream. Audit each rate in a study of its own."
+        )
+    return rates.pop() if rates else None
+
+
+def _specs(
+    study: Study, recording: Recording, opened: Mapping[str, Opened]
+) -> dict[str, "DecoderSpec"]:
+    """What each decoder takes. One that is yet to be trained has spreads of 1."""
+    from ...decoder import DecoderSpec
+    from ...decoder.preprocessing import PRESETS, Preprocessing
+
+    return {
+        choice.name: opened[choice.name][1].spec
+        if choice.file
+        else DecoderSpec(
+            model=choice.model,
+            paradigm=study.paradigm,
+            ch_names=recording.ch_names,
+            spread_uv=np.ones(len(recording.ch_names), np.float32),
+            preprocessing=Preprocessing.from_preset(PRESETS[study.paradigm], recording.sfreq),
+            event_map={name: name for name in study.classes},
+            classes=study.classes,
+        )
+        for choice in study.decoders
+    }
 
 
 def _doubts(recording: Recording, n_whole: int) -> list[str]:
@@ -93,40 +143,6 @@ def _doubts(recording: Recording, n_whole: int) -> list[str]:
     if recording.perturbed:
         found.append("It is perturbed already, so its clean figures are not clean.")
     return found
-
-
-def _find(typed: str, root: Path) -> list[str]:
-    """The sources that a path, a pattern or a BIDS folder names, with run2 before run10."""
-    if typed.casefold().startswith(PREFIX):
-        return [typed.casefold()]
-    pattern, options = split_source(expand(typed).replace("\\", "/"))
-    if not options.get("event_table", "{stem}").startswith("{stem}"):
-        options["event_table"] = str(root / options["event_table"])
-    path = root / pattern
-    matches = [pattern] if path.exists() else glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
-    if matches:
-        sources = [with_options(root / each, **options) for each in sorted(matches, key=_natural)]
-        return [each for source in sources for each in expand_folder(source)]
-    if path.parent.is_dir():
-        hint = unknown("file", path.name, sorted(each.name for each in path.parent.iterdir()))
-        raise InputError(f"There is no recording at {path}. {hint}")
-    raise InputError(
-        f"There is no recording at {path}. Paths start from the study's folder, its `data` key or "
-        "--data."
-    )
-
-
-def _natural(name: str) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
-
-
-def _read(source: str, root: Path) -> Recording:
-    """A recording, named without the folders above the study's data: reports get passed on."""
-    recording, path = read_recording(source), Path(split_source(source)[0])
-    if source.startswith(PREFIX):
-        return recording
-    inside = path.is_relative_to(root) and not path.relative_to(root).is_absolute()
-    return replace(recording, name=path.relative_to(root).as_posix() if inside else path.name)
 
 
 def _classes_by_label(study: Study, recordings: Sequence[Recording]) -> dict[str, str]:
@@ -140,10 +156,12 @@ def _classes_by_label(study: Study, recordings: Sequence[Recording]) -> dict[str
     return {label: study.events[typed] for label, typed in typed_as.items() if typed}
 
 
-def _conform(recording: Recording, first: Recording, channels: Sequence[str]) -> Recording:
+def _conform(
+    recording: Recording, first: Recording, channels: Sequence[str], sfreq: float | None
+) -> Recording:
     from ...decoder.trials import conform
 
-    if not same_rate(first.sfreq, recording.sfreq):
+    if not sfreq and not same_rate(first.sfreq, recording.sfreq):
         raise InputError(
             f"{recording.name} has {recording.sfreq:g} Hz, and {first.name} {first.sfreq:g} Hz. "
             f"Put ::resample={first.sfreq:g} after its path."
@@ -151,11 +169,11 @@ def _conform(recording: Recording, first: Recording, channels: Sequence[str]) ->
     needed_by = "the key `channels`" if channels else first.name
     recording = recording.pick(channels or first.ch_names, needed_by=needed_by)
     conform(recording, recording.ch_names, recording.sfreq)  # Refuses what cannot be EEG.
-    return recording
+    return recording.resampled(sfreq or recording.sfreq)
 
 
 def _keep_cues(
-    recording: Recording, classes: Mapping[str, str], cuts: "Preprocessing"
+    recording: Recording, classes: Mapping[str, str], cuts: Sequence["Preprocessing"]
 ) -> Recording:
     cues = [Event(sample, classes[label]) for sample, label in recording.events if label in classes]
     if not _whole_trials(kept := replace(recording, events=tuple(cues)), cuts):
@@ -166,15 +184,15 @@ def _keep_cues(
     return kept
 
 
-def _whole_trials(recording: Recording, cuts: "Preprocessing") -> tuple[Event, ...]:
+def _whole_trials(recording: Recording, cuts: Sequence["Preprocessing"]) -> tuple[Event, ...]:
     """The cues whose windows lie in the recording, and touch no missing sample or bad span."""
     missing = np.cumsum(np.insert(~np.isfinite(recording.blanked().data).all(axis=0), 0, False))
-    return tuple(
-        cue
-        for cue in recording.events
-        if (stop := cue.sample - recording.start + cuts.offset + cuts.span) < len(missing)
-        and missing[stop] == missing[stop - cuts.span]
-    )
+
+    def is_whole(cue: Event, cut: "Preprocessing") -> bool:
+        start = cue.sample - recording.start + cut.offset
+        return 0 <= start < len(missing) - cut.span and missing[start] == missing[start + cut.span]
+
+    return tuple(cue for cue in recording.events if all(is_whole(cue, cut) for cut in cuts))
 
 
 def _shuffled(recordings: Sequence[Recording], rng: np.random.Generator) -> list[Recording]:

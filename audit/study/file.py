@@ -1,31 +1,37 @@
 """From a TOML file to a study."""
 
+import codecs
 import os
 import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from ...core import InputError
 from .file_attacks import read_attack
+from .file_decoders import read_decoders
 from .file_gates import read_gate
-from .records import EACH, NON_TARGET, PROTOCOLS, DecoderChoice, Study
+from .records import ADAPTIVE, EACH, MAX_SEED, NON_TARGET, PROTOCOLS, Effort, Study
 from .table import Table, at, choice, flag, items, label, mapping, number, text, whole
 
 MAX_BYTES = 2**20
-MAX_SEED = 2**32 - 1
 _MANY_SUBJECTS = 5  # with fewer, an interval over subjects spans nearly everything
 
 _KEYS = (
     *("title", "paradigm", "events", "channels", "data", "subjects", "decoders", "attacks"),
-    *("gates", "protocol", "folds", "seeds", "shuffle_labels", "rate", "intervals"),
+    *("gates", "protocol", "folds", "seeds", "shuffle_labels", "rate", "intervals", ADAPTIVE),
 )
 
 
-def read_study(path: str | Path, *, data: str | Path | None = None) -> Study:
-    """Read and check a study file. ``data`` replaces the folder that its paths start from."""
+def read_study(
+    path: str | Path, *, data: str | Path | None = None, trust_code: bool = False
+) -> Study:
+    """Read and check a study file. ``data`` replaces the folder that its recordings are under.
+
+    With ``trust_code``, running the study runs the code in the decoder files that it names.
+    """
     path = Path(path)
     with at(str(path)):
         try:
@@ -33,7 +39,9 @@ def read_study(path: str | Path, *, data: str | Path | None = None) -> Study:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
                 raise InputError(f"A study file holds at most {MAX_BYTES >> 20} MiB of TOML.")
-            typed = content.decode("utf-8-sig")
+            # Windows saves "Unicode" text, and PowerShell its redirections, as UTF-16.
+            wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            typed = re.sub(r"\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
             values = tomllib.loads(typed)
         except OSError as error:
             raise InputError(f"Cannot read the study: {error.strerror}. Check the path.") from error
@@ -42,9 +50,9 @@ def read_study(path: str | Path, *, data: str | Path | None = None) -> Study:
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"This is not valid TOML: {error}. Text goes in straight quotes, decimals take a "
-                "point, and paths take / between folders."
+                "point, true and false are in lower case, and paths take / between folders."
             ) from error
-        return _study(Table(values, "", _KEYS), path, typed, data)
+        return _study(Table(values, "", _KEYS), path, typed, data, trust_code)
 
 
 def expand(path: str) -> str:
@@ -59,7 +67,9 @@ def expand(path: str) -> str:
     return os.path.expanduser(re.sub(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)", value, path))  # noqa: PTH111
 
 
-def _study(table: Table, path: Path, typed: str, data: str | Path | None) -> Study:
+def _study(
+    table: Table, path: Path, typed: str, data: str | Path | None, trust_code: bool
+) -> Study:
     from ...decoder.preprocessing import PRESETS
 
     # In TOML, a key typed below [subjects] belongs to it: so subjects are read first.
@@ -81,7 +91,7 @@ def _study(table: Table, path: Path, typed: str, data: str | Path | None) -> Stu
         if needs_two and len(subjects) < 2:
             raise table.error(key, "This needs at least two subjects. Add one under [subjects].")
 
-    decoders = [_decoder(*entry) for entry in table.entries("decoders") or [("", "eegnet")]]
+    decoders = read_decoders(table.entries("decoders"))
     _check_names("decoders", (decoder.name for decoder in decoders))
     attacks = [
         read_attack(where, entry, decoders, classes, PRESETS[paradigm].timing)
@@ -110,6 +120,8 @@ def _study(table: Table, path: Path, typed: str, data: str | Path | None) -> Stu
         decoders=tuple(decoders),
         attacks=tuple(attacks),
         gates=tuple(gates),
+        effort=table.one(ADAPTIVE, _effort, Effort()),
+        trust_code=trust_code,
     )
 
 
@@ -158,20 +170,10 @@ def _events(value: Any) -> dict[str, str]:
     return events
 
 
-def _decoder(where: str, entry: Any) -> DecoderChoice:
-    from ...decoder.classical import CLASSICAL
-    from ...decoder.models import MODELS
-    from ...decoder.scaling import Scaling
-
-    keys = ("name", "model", "scaling", "max_steps", "seed")
-    table = Table(entry if isinstance(entry, dict) else {"model": entry}, where, keys)
-    table.require("model", 'model = "eegnet"')
-    model = table.one("model", choice("model", (*MODELS, CLASSICAL)), "")
-    scaling = table.one("scaling", choice("scaling", get_args(Scaling)), "fixed")
-    return DecoderChoice(
-        name=table.one("name", label, model if scaling == "fixed" else f"{model} {scaling}"),
-        model=model,
-        scaling=scaling,
-        max_steps=table.one("max_steps", whole(1, 10**6), None),
-        seed=table.one("seed", whole(0, MAX_SEED), 0),
+def _effort(value: Any) -> Effort:
+    table, usual = Table(value, "", ("restarts", "rounds", "steps")), Effort()
+    return Effort(
+        restarts=table.one("restarts", whole(0, 100), usual.restarts),
+        rounds=table.one("rounds", whole(1, 10**5), usual.rounds),
+        steps=table.one("steps", whole(1, 10**6), None),
     )

@@ -2,18 +2,33 @@
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import islice, product
 from typing import Any, get_args
 
 from ...core import Inject, InputError, Timing
 from ...core.template import MAX_XI
-from .records import EACH, NON_TARGET, PAPER_XI, PER_TRIAL, UNIVERSAL, Attack, DecoderChoice, Recipe
+from .records import (
+    ADAPTIVE,
+    EACH,
+    NON_TARGET,
+    PAPER_XI,
+    PER_TRIAL,
+    UNIVERSAL,
+    Attack,
+    DecoderChoice,
+    Queries,
+    Recipe,
+)
 from .table import Table, choice, flag, label, number, whole
 
 MAX_RECIPES = 1000
+MAX_QUERIES = 10**6
 PAPER_WEIGHTS = {"l1": 10.0, "l2": 100.0}  # the alpha of Liu et al.
 
-_TEMPLATE_KEYS = ("inject", "timing", "samples", "mini", "placements", "n_trials", "transfer")
+_TEMPLATE_KEYS = (
+    *("inject", "timing", "samples", "mini", "placements", "n_trials", "transfer"),
+    *("queries", "answers", "substitute"),
+)
 _TLM_KEYS = ("batch_size", "penalty", "weight", "max_steps")
 _KEYS = ("name", "method", "targets", "xi", "decoders", *_TEMPLATE_KEYS, *_TLM_KEYS)
 _count = whole(1, 10**7)
@@ -39,11 +54,13 @@ def read_attack(
         raise table.error("targets", "DeepFool-UAP cannot aim at a class. Remove the key.")
     names = tuple(decoder.name for decoder in decoders)
     chosen = table.many("decoders", choice("decoder", names), names)
-    if not any(decoder.has_gradient for decoder in decoders if decoder.name in chosen):
+    if "queries" not in table and all(
+        each.is_classical for each in decoders if each.name in chosen
+    ):
         raise table.error(
             "decoders",
             "An attack is crafted on a network, and a classical decoder can only be its victim. "
-            "Add eegnet, shallow or deep to the decoders.",
+            "Add eegnet, shallow or deep to the decoders, or a number of `queries` to the attack.",
         )
 
     recipes: tuple[Recipe, ...] = (Recipe(method, "epoch"),)
@@ -51,8 +68,11 @@ def read_attack(
         recipes = _sweep(table, method, default_timing)
     first = recipes[0]
     name = f"{method} on the {first.inject}" if first.is_universal else method
+    name = "black-box " * first.is_black_box + "mini " * (first.timing == "mini") + name
+    if (name := table.one("name", label, name)).casefold() == ADAPTIVE:
+        raise table.error("name", "The attacks on a defence have this name. Choose another.")
     return Attack(
-        name=table.one("name", label, f"mini {name}" if first.timing == "mini" else name),
+        name=name,
         recipes=recipes,
         targets=targets,
         budgets=tuple(sorted(table.many("xi", budget, (PAPER_XI,)))),
@@ -86,17 +106,39 @@ def _sweep(table: Table, method: str, default_timing: Timing) -> tuple[Recipe, .
         else:
             penalties += [(name, weight) for weight in weights or [PAPER_WEIGHTS[name]]]
 
-    if math.prod(map(len, (sizes, n_trials, batch_sizes, penalties))) > MAX_RECIPES:
+    lists = sizes, n_trials, batch_sizes, penalties, _queries(table)
+    if math.prod(map(len, lists)) > MAX_RECIPES:
         raise InputError(
             f"{table.where}: The lists give over {MAX_RECIPES} combinations. Sweep each in an "
             "attack of its own."
         )
     max_steps = table.one("max_steps", _count, None)
-    points = product(sizes, n_trials, batch_sizes, penalties)
     return tuple(
-        Recipe(method, inject, timing, rows, length, count, batch_size, penalty, weight, max_steps)
-        for (rows, length), count, batch_size, (penalty, weight) in points
+        Recipe(
+            method, inject, timing, rows, length, count, batch, penalty, weight, max_steps, asked
+        )
+        for (rows, length), count, batch, (penalty, weight), asked in product(*lists)
     )
+
+
+def _queries(table: Table) -> list[Queries | None]:
+    from ...decoder.models import MODELS
+
+    counts = sorted(table.many("queries", whole(0, MAX_QUERIES)))
+    answers = table.many("answers", choice("answer", ("probabilities", "labels")))
+    models = table.many("substitute", choice("network", MODELS))
+    if not counts:
+        if answers or models:
+            raise table.error("queries", "A substitute is learned from queries. Give their number.")
+        return [None]
+    for key in ("n_trials", "transfer"):
+        if key in table:
+            raise table.error(key, "With `queries` the attacker has no EEG. Remove the key.")
+    kinds = product(answers or [Queries.answers], models or [Queries.model], counts)
+    # One more than the limit is enough to refuse them.
+    return [
+        Queries(count, answer, model) for answer, model, count in islice(kinds, MAX_RECIPES + 1)
+    ]
 
 
 def _trials(value: Any) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...core.errors import listing
 from .file_attacks import budget
-from .records import EACH, NON_TARGET, Attack, DecoderChoice, Gate
+from .records import ADAPTIVE, EACH, NON_TARGET, Attack, DecoderChoice, Gate
 from .table import Table, choice, label, number
 
 MEASURES = (
@@ -48,7 +48,9 @@ def read_gate(
         name=table.one("name", label, f"{measure} {key.replace('_', ' ')} {limit:g}"),
         measure=measure,
         limit=limit,
-        attacks=table.many("attacks", choice("attack", (attack.name for attack in attacks))),
+        attacks=table.many(
+            "attacks", choice("attack", (*(each.name for each in attacks), ADAPTIVE))
+        ),
         decoders=table.many("decoders", choice("decoder", (each.name for each in decoders))),
         targets=(*targets, *classes) if EACH in targets else targets,
         budgets=budgets,

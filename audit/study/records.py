@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from ...core import Inject, Timing
@@ -10,9 +10,12 @@ from ...core import Inject, Timing
 PROTOCOLS = ("within", "cross")
 UNIVERSAL = ("tlm", "deepfool", "noise")
 PER_TRIAL = ("fgsm", "pgd")
+ADAPTIVE = "adaptive"  # the worst of the attacks that are made for a defence
 NON_TARGET = "any"  # among targets: any wrong class will do
 EACH = "each"  # every class, or every subject, in turn
+SUBJECT = "{subject}"  # in a decoder's path, for a file of each subject
 PAPER_XI = 0.2
+MAX_SEED = 2**32 - 1
 
 
 def shown_budget(budgets: Iterable[float]) -> float:
@@ -22,17 +25,43 @@ def shown_budget(budgets: Iterable[float]) -> float:
 
 @dataclass(frozen=True)
 class DecoderChoice:
-    """A decoder that is trained anew for each split and seed."""
+    """A decoder that is trained anew for each split and seed, or else given as a ``file``."""
 
     name: str
-    model: str
+    model: str  # empty for a file
     scaling: str = "fixed"
     max_steps: int | None = None
     seed: int = 0  # added to the study's seeds, for a second network of the same kind
+    defence: str | None = None
+    xi: float | None = None  # the budget that adversarial training meets
+    file: str | None = None  # the path, as typed
 
     @property
-    def has_gradient(self) -> bool:
-        return self.model != "classical"
+    def is_classical(self) -> bool:
+        return self.model == "classical"
+
+    def is_twin_of(self, hardened: "DecoderChoice") -> bool:
+        """Whether this is ``hardened`` without its defence."""
+        return not self.file and self == replace(hardened, name=self.name, defence=None, xi=None)
+
+
+@dataclass(frozen=True)
+class Queries:
+    """How the substitute is learned on which an attack is crafted."""
+
+    count: int
+    answers: str = "probabilities"  # or only "labels"
+    model: str = "eegnet"
+    has_data: bool = False  # whether the attacker has the training data to craft on
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What the adaptive attacks on a defence spend."""
+
+    restarts: int = 2
+    rounds: int = 100  # of the gradient-free search
+    steps: int | None = None  # of each crafting; None stops when it no longer gains
 
 
 @dataclass(frozen=True)
@@ -49,10 +78,16 @@ class Recipe:
     penalty: str | None = None
     weight: float | None = None
     max_steps: int | None = None
+    queries: Queries | None = None  # None: crafted on the decoder itself
 
     @property
     def is_universal(self) -> bool:
-        return self.method in UNIVERSAL
+        return self.method not in PER_TRIAL
+
+    @property
+    def is_black_box(self) -> bool:
+        """Whether the attacker has nothing but the decoder's answers."""
+        return bool(self.queries and not self.queries.has_data)
 
 
 @dataclass(frozen=True)
@@ -71,7 +106,7 @@ class Attack:
         return tuple(dict.fromkeys(a for t in self.targets for a in special.get(t, (t,))))
 
     def variant(self, recipe: Recipe) -> str:
-        """What sets ``recipe`` apart from the attack's others, in words. Empty if it has none."""
+        """What sets ``recipe`` apart from the attack's others, in words, and its queries."""
         varied = {
             field.name
             for field in fields(Recipe)
@@ -89,7 +124,12 @@ class Attack:
             ({"batch_size"}, f"batch {recipe.batch_size}"),
             ({"penalty", "weight"}, penalty),
         ]
-        return ", ".join(text for names, text in words if names & varied)
+        parts = [text for names, text in words if names & varied]
+        if asked := recipe.queries:
+            several = len({other.queries.model for other in self.recipes if other.queries}) > 1
+            parts += [f"{asked.count:,} queries", *["labels only"] * (asked.answers == "labels")]
+            parts += [f"{asked.model} substitute"] * several
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -135,6 +175,8 @@ class Study:
     decoders: tuple[DecoderChoice, ...]
     attacks: tuple[Attack, ...]
     gates: tuple[Gate, ...]
+    effort: Effort
+    trust_code: bool  # the caller's choice: no key of the file sets it
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -39,11 +39,13 @@ class Blocks:
         self,
         recordings: Sequence[Recording],
         trials: Mapping[str, Sequence[Event]],
-        reach: int,
+        extent: tuple[int, int],
         n_blocks: int,
     ) -> None:
-        self._recordings, self._reach = recordings, reach
-        self._cues = [[cue.sample for cue in trials[each.digest]] for each in recordings]
+        first, last = extent
+        self._recordings, self._reach = recordings, last - first
+        # Where each trial starts: at its cue, or earlier if a decoder's window does.
+        self._cues = [[cue.sample + first for cue in trials[each.digest]] for each in recordings]
         self._n_trials, self._n_blocks = sum(map(len, self._cues)), n_blocks
 
     def stretches(self, blocks: Collection[int]) -> tuple[Stretch, ...]:
@@ -61,7 +63,7 @@ class Blocks:
         return tuple(found)
 
     def _cut(self, recording: Recording, cues: Sequence[int], trial: int) -> int:
-        """Where to cut before a trial: in the middle of the pause, or else at its cue."""
+        """Where to cut before a trial: in the middle of the pause, or else where it starts."""
         if trial in (0, len(cues)):
             return recording.stop if trial else recording.start
         return min(cues[trial], (cues[trial - 1] + self._reach + cues[trial]) // 2)
@@ -71,13 +73,23 @@ def make_splits(study: Study, data: Data) -> list[Split]:
     """`within`: each block is tested once, the next one validates and the rest train (3:1:1).
 
     `cross`: each subject is tested once, and the last quarter of each other subject validates.
+
+    A recording that a given decoder was trained on is in no block, and only ever trains.
     """
     splits = []
+    unseen, seen = {}, {}
+    for subject, recordings in data.subjects.items():
+        unseen[subject] = [each for each in recordings if each.digest not in data.seen]
+        seen[subject] = tuple(
+            Stretch(each.digest, each.start, each.stop)
+            for each in recordings
+            if each.digest in data.seen
+        )
     for protocol in study.protocols:
         n_blocks = study.folds if protocol == "within" else 4
         blocks = {
-            subject: Blocks(recordings, data.trials, data.reach(subject), n_blocks)
-            for subject, recordings in data.subjects.items()
+            subject: Blocks(recordings, data.trials, data.extent(subject), n_blocks)
+            for subject, recordings in unseen.items()
         }
         for subject, own in blocks.items():
             if protocol == "within":
@@ -86,6 +98,7 @@ def make_splits(study: Study, data: Data) -> list[Split]:
                     [own.stretches(each) for each in (set(range(n_blocks)) - {a, b}, {b}, {a})]
                     for a, b in pairs
                 ]
+                always = seen[subject]
             else:
                 others = [each for each in blocks.values() if each is not own]
                 known = [
@@ -93,7 +106,9 @@ def make_splits(study: Study, data: Data) -> list[Split]:
                     for quarters in ({0, 1, 2}, {3})
                 ]
                 parts = [[*known, own.stretches(range(n_blocks))]]
-            for fold, (training, validation, test) in enumerate(parts, 1):
+                always = tuple(each for name in seen if name != subject for each in seen[name])
+            for fold, (blocked, validation, test) in enumerate(parts, 1):
+                training = always + blocked
                 counts = [_count(data, subject, each) for each in (training, validation, test)]
                 _check(study, subject, f"fold {fold} of the {protocol}-subject protocol", counts)
                 n_known = counts[0].total() + counts[1].total()
@@ -103,12 +118,12 @@ def make_splits(study: Study, data: Data) -> list[Split]:
 
 def _count(data: Data, subject: str, stretches: Iterable[Stretch]) -> Counter[str]:
     """The whole trials of each class."""
-    reach = data.reach(subject)
+    first, last = data.extent(subject)
     return Counter(
         label
         for stretch in stretches
         for sample, label in data.trials[stretch.digest]
-        if stretch.start <= sample <= stretch.stop - reach
+        if stretch.start - first <= sample <= stretch.stop - last
     )
 
 

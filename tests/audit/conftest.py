@@ -95,8 +95,9 @@ def run_here(tmp_path_factory):
 
     shared = tmp_path_factory.mktemp("cells")
 
-    def run(path, folder=shared, on_status=lambda status: None):
-        study, workers, threads = read_study(path), InThisProcess(), torch.get_num_threads()
+    def run(path, folder=shared, on_status=lambda status: None, **options):
+        study, workers = read_study(path, **options), InThisProcess()
+        threads = torch.get_num_threads()
         data, plan = prepare(study)
         recordings = {each.digest: each for own in data.subjects.values() for each in own}
         done = run_cells(plan.cells, recordings, Store(folder), workers, "cpu", on_status)

@@ -7,7 +7,6 @@ from neurojam.audit import evaluate, read_study
 from neurojam.audit.auditing import prepare
 from neurojam.audit.cells.craft import describe_shape, load_template
 from neurojam.audit.cells.decisions import HeldOut
-from neurojam.audit.cells.train import load_decoder
 from neurojam.decoder import train
 from neurojam.jammer import noise_like
 from neurojam.jammer.crafting import blank_template
@@ -28,7 +27,7 @@ def decoders(toy_recording, toy_decoder):
 def test_shared_work_gives_the_decisions_of_evaluate(decoders, toy_recording, timing, inject):
     recordings = [toy_recording(1, strength=3.0).crop(700, 9000), toy_recording(2, strength=3.0)]
     template = noise_like(replace(blank_template(decoders[0].spec, timing, inject), xi=4.0), 3)
-    held_out = HeldOut(decoders, recordings)
+    held_out = HeldOut(decoders, recordings, decoders[0].spec.classes)
     clean, jammed = held_out.decide(None), held_out.decide(template, spr=True)
     assert (clean.choices != jammed.choices).any()
     for number, decoder in enumerate(decoders):
@@ -49,7 +48,7 @@ def test_a_row_holds_what_evaluate_finds_on_data_that_nothing_was_made_from(writ
     for row, decided in results.decided.items():
         trials, noise = [], []
         for each in (m for m in plan.measurements if m.condition == row.condition):
-            decoder = load_decoder(stored[each.victim.task, each.victim.place], "cpu")
+            decoder = each.victim.load(stored[each.victim.task, each.victim.place], "cpu")
             template = load_template(stored[each.craft.task, each.craft.place], each.goal)
             stretches = each.victim.split.test
             test = [recordings[s.digest].crop(s.start, s.stop) for s in stretches]

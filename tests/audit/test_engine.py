@@ -42,7 +42,7 @@ def test_the_key_covers_data_settings_inputs_and_software(
 
     def key(*changes, top="", inputs=(), device="cpu"):
         _, plan = prepare(read_study(write_study(own, *changes, top=top)))
-        return cell_key(plan.trained[0], inputs, device)
+        return cell_key(plan.victims[0], inputs, device)
 
     save_recording(recording, tmp_path / "own_raw.fif")
     keys = [key(), key(top="seeds = 1"), key(top="shuffle_labels = true")]
@@ -64,11 +64,12 @@ def test_the_source_digest_follows_numeric_code_only(tmp_path):
     for name in ("audit", "decoder"):
         shutil.copytree(root / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     digests = [source_digest(tmp_path)]
-    for name in ("audit/report/write.py", "decoder/models/eegnet.py", "audit/cells/score.py"):
+    unrelated = ("audit/report/write.py", "decoder/service.py", "audit/substitutes/figure.py")
+    for name in (*unrelated, "decoder/new.py", "audit/cells/score.py", "audit/defences/new.py"):
         with (tmp_path / name).open("a") as file:
             file.write("# changed\n")
         digests.append(source_digest(tmp_path))
-    assert digests[0] == digests[1] != digests[2] != digests[3]
+    assert [len(set(digests[:4])), len(set(digests[3:]))] == [1, 4]
 
 
 def test_a_damaged_cell_is_computed_again(write_study, run_here):

@@ -71,7 +71,7 @@ def test_rounding_keeps_nearly_all_apart_from_all():
 
 def test_the_smallest_budget_that_is_enough(write_study, run_here):
     results, _ = run_here(write_study())
-    rows = [row for row in results.means if row.condition.is_white_box]
+    rows = [row for row in results.means if row.condition.is_direct]
     small, large = rows
     (found,) = smallest_budgets(rows, large.success.value)
     assert (found.reached, found.certain, found.noise) == (large, None, None)

@@ -45,6 +45,13 @@ GATE = "[[gates]]\nmeasure = "
         ("max_steps = 25", "decoders = 'classical'", "can only be its victim"),
         ("max_steps = 25", "mini = [5, 10]", r"attacks\[1\]: A mini template of 5 channels"),
         ("max_steps = 25", "n_trials = [4, 25]", "leaves only 24 trials"),
+        ("max_steps = 25", "answers = 'labels'", r"attacks\[1\]\.queries: .* Give their number"),
+        ("max_steps = 25", "queries = 9\nn_trials = 4", "the attacker has no EEG"),
+        ("max_steps = 25", "transfer = True", "true and false are in lower case"),
+        ("max_steps = 60", "defence = 'peer'", r"decoders\[1\]\.defence: .* mean 'peers'"),
+        ("max_steps = 60", "file = 'mine.safetensors'", "is trained already"),
+        ('"classical"', "'none.safetensors'", "Cannot read the decoder"),
+        ("folds = 3", "adaptive = { round = 3 }", "adaptive: Unknown key 'round'"),
         ("max_steps = 25", "weight = 3", "needs a penalty"),
         ("max_steps = 25", f"batch_size = {list(range(1, 1002))}", "over 1000 combinations"),
         ("max_steps = 25", "[[attacks]]\nname = 'Stream'", "Two are called"),
@@ -62,7 +69,10 @@ def test_a_mistake_is_named_before_any_work(write_study, old, new, message):
     assert str(caught.value).startswith(str(path))
 
 
-def test_a_study_may_be_typed_and_saved_in_other_ways(write_study):
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
+def test_a_study_may_be_typed_and_saved_in_other_ways(write_study, encoding, newline):
     clean = read_study(write_study())
     path = write_study(
         ('paradigm = "mi"', 'Paradigm = " MI"'),
@@ -74,7 +84,7 @@ def test_a_study_may_be_typed_and_saved_in_other_ways(write_study):
         ("folds = 3", "folds = 3.0"),
         ('"data/ann_*_raw.fif"', "['data\\ann_2_raw.fif', 'data/ann_10_raw.fif']"),
     )
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    path.write_text(path.read_text(), encoding, newline=newline)
     typed = read_study(path)
     for name in ("paradigm", "attacks", "decoders", "folds", "classes"):
         assert getattr(typed, name) == getattr(clean, name)
@@ -133,7 +143,9 @@ def test_blocks_share_no_sample_and_lose_only_trials_on_a_cut(gaps, reach, n_blo
         cues = np.cumsum(each).tolist()
         data = np.full((1, cues[-1] + reach), number, np.float32)
         recordings.append(Recording("r", data, 1.0, ("C",), tuple(Event(c, "a") for c in cues)))
-    blocks = Blocks(recordings, {each.digest: each.events for each in recordings}, reach, n_blocks)
+    lead = reach // 3  # A window may start before its cue.
+    trials = {r.digest: [Event(cue + lead, "a") for cue, _ in r.events] for r in recordings}
+    blocks = Blocks(recordings, trials, (-lead, reach - lead), n_blocks)
     parts = [blocks.stretches(each) for each in ({0}, {1}, range(2, n_blocks))]
     for recording, own_gaps in zip(recordings, gaps, strict=True):
         own = [each for part in parts for each in part if each.digest == recording.digest]

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 from ...results import Results
 from ..blocks import Section
+from .black_box import black_box
 from .budgets import budgets
 from .checks import failures, gates
 from .confusion import confusion
 from .decoders import decoders
+from .defences import defences
 from .guide import guide
 from .hidden import hidden
 from .provenance import provenance
@@ -18,6 +20,6 @@ from .templates import templates
 from .transfer import transfer
 
 SECTIONS: tuple[Callable[[Results], Section], ...] = (
-    *(failures, guide, gates, decoders, budgets, stream, transfer, sweeps, confusion),
-    *(templates, hidden, tables, provenance),
+    *(failures, guide, gates, decoders, budgets, defences, stream, transfer, black_box),
+    *(sweeps, confusion, templates, hidden, tables, provenance),
 )

@@ -18,12 +18,12 @@ _NOTHING = Estimate(0.0, 0.0, 0.0)
 
 
 def budgets(results: Results) -> Section:
-    classical = {each.name for each in results.study.decoders if not each.has_gradient}
+    classical = {each.name for each in results.study.decoders if each.is_classical}
     rows = [
         row
         for row in results.means
         if row.condition.is_as_crafted
-        and (row.condition.is_white_box or row.condition.decoder in classical)
+        and (row.condition.is_direct or row.condition.decoder in classical)
     ]
     blocks: list[Block] = []
     by_attack = grouped(rows, lambda c: (c.protocol, c.attack, c.variant))
@@ -61,7 +61,7 @@ def _curves(rows: Sequence[Row]) -> Figure:
         [row for row in own if row.condition.crafted_on == own[0].condition.crafted_on]
         for own in grouped(rows, lambda c: c.decoder).values()
     ]
-    panels.sort(key=lambda own: not own[0].condition.is_white_box)
+    panels.sort(key=lambda own: not own[0].condition.is_direct)
     targets = list(dict.fromkeys(row.condition.target for row in rows))
     styles = {
         target: {"color": SERIES[n % len(SERIES)], "marker": MARKERS[n % len(MARKERS)], "ms": 4.5}
@@ -74,7 +74,7 @@ def _curves(rows: Sequence[Row]) -> Figure:
             _draw(top, curve, curve[0].success_measure, style)
             _draw(bottom, curve, "bca", style)
         first = own[0].condition
-        source = "" if first.is_white_box else f"\n{wrap(f'crafted on {first.crafted_on}')}"
+        source = "" if first.is_direct else f"\n{wrap(f'crafted on {first.crafted_on}')}"
         top.set_title(victim_title(own) + source)
         ticks = [f"{row.condition.xi:g}\n{microvolts(row.max_uv).split()[0]}" for row in curve]
         bottom.set_xticks(range(len(curve) + 1), ["0\n0", *ticks])

@@ -38,18 +38,25 @@ def guide(results: Results) -> Section:
         "within": (
             "Within-subject",
             f"Each subject's trials are cut into {study.folds} blocks in time. Each block is "
-            "tested once, on a decoder and a template made from the other blocks.",
+            "tested once, and nothing that it is tested with was made from it.",
         ),
         "cross": (
             "Cross-subject",
-            "Each subject is tested on a decoder and a template made from the other subjects.",
+            "Each subject is tested with what was made from the other subjects' EEG alone."
+            + " A decoder that was given is the same as ever."
+            * any(d.file for d in study.decoders),
         ),
     }
     interval = "It covers other trials of these subjects, and says nothing of other people."
     if study.intervals == "subjects":
         interval = "For a mean over subjects, it covers the differences between people."
-    models = dict.fromkeys(_MODELS[each.model] for each in study.decoders)
+    models = dict.fromkeys(_MODELS[each.model] for each in study.decoders if each.model)
+    given = [each.name for each in study.decoders if each.file]
+    if given:
+        models[f"trained elsewhere, and tested as given: {listing(given)}"] = None
     methods = dict.fromkeys(_METHODS[each.recipes[0].method] for each in study.attacks)
+    if any(row.condition.recipe.queries for row in results.rows):
+        methods["a substitute is the attacker's copy of a decoder, learned from its answers"] = None
     terms = [
         (
             "Template",

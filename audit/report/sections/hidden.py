@@ -15,11 +15,12 @@ def hidden(results: Results) -> Section:
         "The last hidden layer holds the features from which a network takes its decision. Here "
         "they are for one trial: the first whose right answer the template changed, if any did."
     )
-    if not results.portraits:
+    portraits = {key: each for key, each in results.portraits.items() if "maps" in each.arrays}
+    if not portraits:
         return Section(title, intro, [])
     classes = results.study.classes
-    figure, axes = grid(len(results.portraits), 3, 0.3 + 2.2 * len(results.portraits), sharey="row")
-    for panels, (condition, output) in zip(axes, results.portraits.items(), strict=True):
+    figure, axes = grid(len(portraits), 3, 0.3 + 2.2 * len(portraits), sharey="row")
+    for panels, (condition, output) in zip(axes, portraits.items(), strict=True):
         maps = output.arrays["maps"]
         for panel, state, layer, chances in zip(
             panels, ("Clean", "Attacked"), maps, output.arrays["chances"], strict=False
@@ -39,5 +40,6 @@ def hidden(results: Results) -> Section:
         panels[0].set_ylabel(f"{wrap(condition.decoder)}\n{wrap(truth)}")
         for panel in panels:
             panel.set(xticks=[], yticks=[])
-    caption = f"Each row of a map is one feature, and time runs across. {portrait_caption(results)}"
+    caption = "Each row of a map is one feature, and time runs across. "
+    caption += portrait_caption(results, portraits)
     return Section(title, intro, [picture(results, figure, "hidden layers", caption)])

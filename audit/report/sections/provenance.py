@@ -23,6 +23,13 @@ def provenance(results: Results) -> Section:
         Listing(f"The study file, {study.path.name}", study.text),
         Listing("SHA-256 of each recording's samples, channels and events", "\n".join(digests)),
     ]
+    files = [
+        f"{file.digest}  {name}: {file.name}"
+        for own in results.data.files.values()
+        for name, file in own.items()
+    ]
+    if files:
+        blocks.append(Listing("SHA-256 of each decoder's file", "\n".join(dict.fromkeys(files))))
     if results.notes:
         blocks.append(Listing("Notes on the recordings and on training", "\n".join(results.notes)))
     intro = "The same study, recordings, seeds and software give the same results."

@@ -11,7 +11,7 @@ from .choose import grouped, setting
 
 
 def stream(results: Results) -> Section:
-    rows = [r for r in results.means if r.condition.is_white_box and not r.condition.variant]
+    rows = [r for r in results.means if r.condition.is_direct and not r.condition.variant]
     blocks = []
     for protocol, own in grouped(rows, lambda c: c.protocol).items():
         uses = Counter(xi for _, xi in {(r.condition.attack, r.condition.xi) for r in own})

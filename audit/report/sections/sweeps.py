@@ -14,7 +14,10 @@ def sweeps(results: Results) -> Section:
     rows = [
         row
         for row in results.means
-        if row.condition.variant and row.condition.is_white_box and row.condition.is_as_crafted
+        if (c := row.condition).variant
+        and c.is_direct
+        and c.is_as_crafted
+        and not (c.is_adaptive or c.recipe.is_black_box)
     ]
     blocks: list[Block] = []
     for (protocol, attack), swept in grouped(rows, lambda c: (c.protocol, c.attack)).items():

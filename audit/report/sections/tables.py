@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...results import Results, Row
-from ...results.words import MEASURE_NAMES, aim, attack_name, percent
+from ...results.words import MEASURE_NAMES, aim, details_of, percent
 from ..blocks import Entry, Section, Table, shown
 from .choose import budget, decibels, grouped, setting, victim
 
@@ -21,7 +21,7 @@ def tables(results: Results) -> Section:
         means = [row for row in rows if row.subject is None]
         blocks.append(_table(means, name, f"{caption} {setting(results, protocol)}", title))
         if several:
-            own = _white_box([row for row in rows if row.subject])
+            own = _direct([row for row in rows if row.subject])
             blocks.append(_table(own, f"{name} by subject", caption, f"{title}, by subject"))
     intro = (
         "Beside this report, results.json and summary.csv hold these figures with the intervals "
@@ -30,8 +30,8 @@ def tables(results: Results) -> Section:
     return Section("All results", intro, blocks)
 
 
-def _white_box(rows: Sequence[Row]) -> list[Row]:
-    return [row for row in rows if row.condition.is_white_box and row.condition.is_as_crafted]
+def _direct(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row.condition.is_direct and row.condition.is_as_crafted]
 
 
 def _table(rows: Sequence[Row], name: str, caption: str, title: str) -> Table:
@@ -39,9 +39,9 @@ def _table(rows: Sequence[Row], name: str, caption: str, title: str) -> Table:
     header = ["Decoder", "Aim", "Budget", *(MEASURE_NAMES[each] for each in measures), "SPR"]
     lines: list[list[Entry | str]] = []
     for row in rows[:_MAX_ROWS]:
-        details = attack_name(row.condition).removeprefix(row.condition.attack).lstrip(", ")
+        details = [*details_of(row.condition), *dict.fromkeys(row.worst_attacks)]
         who = victim(row)
-        notes = ", ".join(filter(None, [row.subject, details, who.note]))
+        notes = ", ".join(filter(None, [row.subject, *details, who.note]))
         figures = [_beside_baselines(row, each) for each in measures]
         what = aim(row.condition.target)
         lines.append([Entry(who.text, notes), what, budget(row), *figures, decibels(row)])

@@ -21,10 +21,10 @@ _UV = "\N{MICRO SIGN}V"
 Portraits = Mapping[Condition, Output]
 
 
-def portrait_caption(results: Results) -> str:
+def portrait_caption(results: Results, portraits: Portraits) -> str:
     """Which templates the pictures show."""
     shown: dict[str, list[str]] = {}
-    for condition in results.portraits:
+    for condition in portraits:
         shown.setdefault(describe(condition), []).append(condition.decoder)
     what = "; ".join(f"{text}, on {', '.join(names)}" for text, names in shown.items())
     return f"Shown: {what}; the first fold of \u201c{next(iter(results.study.subjects))}\u201d."
@@ -52,13 +52,18 @@ def templates(results: Results) -> Section:
         ),
     ]
     blocks = [
-        picture(results, draw(results.portraits), name, f"{text} {portrait_caption(results)}")
+        picture(
+            results,
+            draw(results.portraits),
+            name,
+            f"{text} {portrait_caption(results, results.portraits)}",
+        )
         for name, draw, text in drawings
         if results.portraits
     ]
     intro = (
-        "One template for each network. It is shaped for the frequencies and electrodes that the "
-        "network relies on, which is why it can do more than noise of the same size."
+        "One template for each decoder. It is shaped for the frequencies and electrodes that the "
+        "decoder relies on, which is why it can do more than noise of the same size."
     )
     return Section("What does a template look like?", intro, blocks)
 

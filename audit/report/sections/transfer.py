@@ -19,12 +19,12 @@ def transfer(results: Results) -> Section:
     rows = [row for row in results.means if row.condition.is_as_crafted]
     # Every template is tried on a classical decoder, but only what was asked for is drawn.
     wanted = [each.name for each in study.attacks if each.transfer] or [
-        row.condition.attack for row in rows if not row.condition.is_white_box
+        row.condition.attack for row in rows if not row.condition.is_direct
     ][:1]
     blocks: list[Block] = []
     by_attack = grouped(rows, lambda c: (c.protocol, c.attack, c.variant))
     for (protocol, attack, variant), group in by_attack.items():
-        if attack not in wanted or all(row.condition.is_white_box for row in group):
+        if attack not in wanted or all(row.condition.is_direct for row in group):
             continue
         own, title = at_one_budget(group), ", ".join(filter(None, [attack, variant]))
         present = {row.condition.decoder for row in own}

@@ -1,0 +1,86 @@
+"""Every attack that is made for a defence, on one decoder."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core import Timing
+from ...jammer import Tlm
+from ..study import Effort, Stretch
+from .base import Cell, Context, Output
+from .victim import Victim
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptive(Cell):
+    """Gives what ``Score`` does, with the ``attacks`` in the place of the placements.
+
+    Which of them is the worst is left until the folds are pooled: on a fold's few trials, the
+    luckiest would be taken for it.
+    """
+
+    victim: Victim
+    plain: Victim  # the victim itself, if it has no defence or no twin
+    timing: Timing
+    xi: float
+    targets: tuple[str | None, ...]
+    effort: Effort
+
+    @property
+    def needs(self) -> tuple[Cell, ...]:
+        return self.victim, self.plain
+
+    @property
+    def data(self) -> tuple[tuple[Stretch, ...], ...]:
+        return self.victim.known, self.victim.split.test
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return self.timing, self.xi, self.targets, self.effort, self.victim.seed
+
+    @property
+    def task(self) -> str:
+        return f"run adaptive attacks on {self.victim.decoder.name} ({self.victim.split.protocol})"
+
+    @property
+    def place(self) -> str:
+        return self.victim.place
+
+    def run(self, context: Context) -> Output:
+        from ..defences import attack_defence
+
+        effort, (own, twin) = self.effort, context.inputs
+        fixed: dict[str, Any] = {}
+        if effort.steps:
+            fixed["settings"] = Tlm(max_steps=effort.steps, patience=effort.steps)
+        found = attack_defence(
+            self.victim.load(own, context.device),
+            self.plain.load(twin, context.device),
+            *map(context.read, self.data),
+            targets=self.targets,
+            xi=self.xi,
+            timing=self.timing,
+            n_restarts=effort.restarts,
+            n_rounds=effort.rounds,
+            seed=self.victim.seed,
+            **fixed,
+        )
+        index = {name: number for number, name in enumerate(self.victim.classes)}
+        decided = {
+            (each.target, each.attack): [index[str(trial.attacked)] for trial in each.trials]
+            for each in found.attempts
+        }
+        attacks = list(dict.fromkeys(each.attack for each in found.attempts))
+        choices = np.array([[[decided[aim, name] for name in attacks] for aim in self.targets]])
+        arrays = {
+            "attacked": choices.astype(np.uint8),
+            "noise": choices[:, :, [attacks.index("noise")]].astype(np.uint8),
+            "spr_db": np.full((1, len(self.targets)), np.nan),
+        }
+        facts = {
+            "attacks": attacks,
+            "delay_ms": found.delay_ms,
+            "signs": {sign.name: sign.rates for sign in found.signs},
+        }
+        return Output(arrays, facts)

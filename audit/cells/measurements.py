@@ -1,0 +1,170 @@
+"""What is measured on one split with one seed, and the cells that measure it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ...core import Inject, Timing
+from ...jammer import Goal
+from ..study import Attack, Queries, Recipe, Study
+from ..study.records import ADAPTIVE
+from .adaptive import Adaptive
+from .base import Cell
+from .craft import Craft
+from .per_trial import PerTrial
+from .score import Score
+from .substitute import Substitute
+from .victim import Victim
+
+STAND_IN = Queries(10_000, has_data=True)  # for the gradient of a given decoder that has none
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What one row of results is about. Subjects, folds and seeds repeat it."""
+
+    protocol: str
+    attack: str
+    variant: str  # the point of the attack's sweep, in words
+    recipe: Recipe
+    added_to: Inject  # an epoch template is also tried on the stream
+    crafted_on: str  # a decoder's name
+    decoder: str  # the victim
+    target: str | None
+    xi: float
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the attack was made for this victim, on itself or on a substitute of it."""
+        return self.crafted_on == self.decoder
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self.recipe.method == ADAPTIVE
+
+    @property
+    def is_as_crafted(self) -> bool:
+        return self.added_to == self.recipe.inject
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """One condition on one split with one seed: entry ``[column, goal]`` of a cell's output."""
+
+    condition: Condition
+    victim: Victim
+    cell: Cell
+    column: int
+    goal: int
+    craft: Craft | None
+
+
+def measure_attack(attack: Attack, victims: Mapping[str, Victim]) -> Iterator[Measurement]:
+    chosen = [victims[name] for name in attack.decoders]
+    goals = tuple(Goal(aim, xi) for aim in attack.aims(chosen[0].classes) for xi in attack.budgets)
+    counts = tuple(sorted({each.queries.count for each in attack.recipes if each.queries}))
+    substitutes: dict[tuple[Victim, str, str], Substitute] = {}
+    for asked in attack.recipes:
+        variant = attack.variant(asked)
+        for source in chosen:
+            recipe, substitute = asked, None
+            if not (recipe.queries or source.has_gradient):
+                if source.decoder.is_classical:
+                    continue
+                recipe = replace(recipe, queries=STAND_IN)
+            if how := recipe.queries:
+                new = Substitute(source, counts or (how.count,), how.answers, how.model)
+                substitute = substitutes.setdefault((source, how.answers, how.model), new)
+            craft = None
+            trials: list[tuple[Cell, Inject, tuple[Victim, ...]]]
+            if recipe.is_universal:
+                craft = Craft(source, attack.name, recipe, goals, substitute)
+                points: dict[Inject, None] = dict.fromkeys((recipe.inject, "stream"))
+                trials = [
+                    (Score(craft, group, point, attack.placements), point, group)
+                    for point in points
+                    for group in _groups(attack, recipe, source, chosen)
+                ]
+            else:
+                trials = [(PerTrial(source, recipe.method, goals, substitute), "epoch", (source,))]
+            for cell, point, group in trials:
+                for column, victim in enumerate(group):
+                    for number, goal in enumerate(goals):
+                        condition = Condition(
+                            protocol=source.split.protocol,
+                            attack=attack.name,
+                            variant=variant,
+                            recipe=recipe,
+                            added_to=point,
+                            crafted_on=source.decoder.name,
+                            decoder=victim.decoder.name,
+                            target=goal.target,
+                            xi=goal.xi,
+                        )
+                        yield Measurement(condition, victim, cell, column, number, craft)
+
+
+def _groups(
+    attack: Attack, recipe: Recipe, source: Victim, chosen: Sequence[Victim]
+) -> list[tuple[Victim, ...]]:
+    """The victims of ``source``'s templates, in groups that take the same input.
+
+    The source has a cell of its own, so that another's failure spares its row.
+    """
+    others = [
+        each
+        for each in chosen
+        if each is not source
+        and (attack.transfer or (each.decoder.is_classical and not recipe.is_black_box))
+        # A given decoder has epochs of its own. Only the stream is the same for all.
+        and (recipe.inject == "stream" or not (each.decoder.file or source.decoder.file))
+    ]
+    trained = tuple(each for each in others if not each.decoder.file)
+    return [(source,), *filter(None, [trained]), *((each,) for each in others if each.decoder.file)]
+
+
+def measure_defences(study: Study, victims: Mapping[str, Victim]) -> Iterator[Measurement]:
+    """Adaptive attacks on each defended decoder and its plain twin, whatever the study asks for."""
+    plain: dict[Victim, Victim] = {}
+    for hardened in (each for each in victims.values() if each.defence):
+        twins = (each for each in victims.values() if each.decoder.is_twin_of(hardened.decoder))
+        twin = next(twins, hardened)
+        plain |= {twin: twin, hardened: twin}
+    goals = _adaptive_goals(study, {each.decoder.name for each in plain if each.defence})
+    several = len({timing for timing, _ in goals}) > 1
+    for victim, twin in plain.items():
+        for (timing, xi), targets in goals.items():
+            cell, name = (
+                Adaptive(victim, twin, timing, xi, targets, study.effort),
+                victim.decoder.name,
+            )
+            for number, target in enumerate(targets):
+                condition = Condition(
+                    protocol=victim.split.protocol,
+                    attack=ADAPTIVE,
+                    variant=f"{timing} timing" * several,
+                    recipe=Recipe(ADAPTIVE, "stream", timing),
+                    added_to="stream",
+                    crafted_on=name,
+                    decoder=name,
+                    target=target,
+                    xi=xi,
+                )
+                yield Measurement(condition, victim, cell, 0, number, None)
+
+
+def _adaptive_goals(
+    study: Study, defended: set[str]
+) -> dict[tuple[Timing, float], tuple[str | None, ...]]:
+    """Every target and budget with which any defended decoder is attacked."""
+    from ...decoder.preprocessing import PRESETS
+
+    goals: dict[tuple[Timing, float], tuple[str | None, ...]] = defaultdict(tuple)
+    met = [each for each in study.attacks if defended.intersection(each.decoders)]
+    for attack in met or study.attacks:
+        recipe, timing = attack.recipes[0], PRESETS[study.paradigm].timing
+        if recipe.inject == "stream" and recipe.timing in ("free", "locked"):
+            timing = recipe.timing
+        for xi in attack.budgets:
+            goals[timing, xi] += attack.aims(study.classes)
+    return {key: tuple(dict.fromkeys(targets)) for key, targets in sorted(goals.items())}

@@ -1,0 +1,103 @@
+"""What each defence costs, and what it is worth under attacks that are made for it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from ...results import Results
+from ...results.defences import Defence, best_defences, comparisons
+from ...results.words import aim
+from ...study.records import shown_budget
+from ..blocks import Block, Entry, Section, Table, Terms, shown
+from ..drawing import CLEAN, INK, JAMMED, grid, picture, wrap
+from .choose import setting
+
+_HEADER = (
+    *("Decoder", "Signs of gradient masking", "Clean", "Clean cost", "Under attack"),
+    *("Attack success", "Delay"),
+)
+_MEANINGS = {
+    "adversarial": ("Adversarial training", "The decoder meets templates while it learns."),
+    "peers": ("Peers", "A layer blends each trial's features with those of stored trials."),
+}
+_TERMS = (
+    (
+        "Gradient masking",
+        "A defence may only hide the slope that attacks follow. It shows when a weak attack beats "
+        "a strong one, and then even the worst case here may flatter it.",
+    ),
+    (
+        "Adaptive attacks",
+        "Exact follows the decoder's own gradient, and restarts do so from random starts. Transfer "
+        "is crafted on the undefended twin. BPDA and EOT get around a peer layer. The "
+        "gradient-free search needs only answers.",
+    ),
+)
+
+
+def defences(results: Results) -> Section:
+    blocks: list[Block] = []
+    groups, best = comparisons(results.defences), best_defences(results.defences)
+    for group in groups:
+        first = group[0].rows[0].condition
+        where = ", ".join(filter(None, [f"xi {first.xi:g}", first.variant]))
+        aims = ", ".join(aim(row.condition.target) for row in group[0].rows)
+        name = f"defences {first.protocol} {where}"
+        caption = (
+            f"Balanced accuracy with nothing added and under the worst attack at {where}, as the "
+            f"mean over its aims ({aims}). {setting(results, first.protocol)}"
+        )
+        is_shown = first.xi == shown_budget(own[0].rows[0].condition.xi for own in groups)
+        if is_shown:
+            blocks.append(picture(results, _bars(group), name, caption))
+        caption += " The cost is in points, against the twin. The delay is that of one decision."
+        lines = [_line(each, each in best) for each in group]
+        folded = "" if is_shown else f"At {where}, {first.protocol}-subject"
+        blocks.append(Table(name, caption, _HEADER, lines, 2, folded))
+    if blocks:
+        used = {each.defence for each in results.defences}
+        blocks.append(Terms([*(term for key, term in _MEANINGS.items() if key in used), *_TERMS]))
+    intro = (
+        "A defence often stops only the attack that it was tested with. So each defended decoder "
+        "meets several attacks that are made for it, and the most successful one counts. The same "
+        f"decoder without the defence meets them too. {results.verdict.remedy}"
+    )
+    return Section("Does a defence help?", intro, blocks)
+
+
+def _line(found: Defence, is_best: bool) -> list[Entry | str]:
+    note = "not valid" if not found.valid else "did best" if is_best else ""
+    worst = Counter(name for row in found.rows for name in row.worst_attacks)
+    success, cost = shown(found.success), found.clean_cost
+    return [
+        Entry(found.decoder, note if found.defence else note or "no defence", "good" * is_best),
+        Entry("yes", "; ".join(found.signs), "bad") if found.signs else "none",
+        shown(found.clean_bca),
+        "\N{EN DASH}" if cost is None else f"{100 * cost:z.1f}",
+        shown(found.attacked_bca),
+        Entry(success.text, f"{success.note}\nworst: {worst.most_common(1)[0][0]}"),
+        f"{found.delay_ms:.2f} ms",
+    ]
+
+
+def _bars(group: Sequence[Defence]) -> Figure:
+    figure, ((axes,),) = grid(1, 1, 1.2 + 0.6 * len(group))
+    states = [
+        (-0.19, CLEAN, "nothing added", [each.clean_bca for each in group]),
+        (0.19, JAMMED, "under the worst attack", [each.attacked_bca for each in group]),
+    ]
+    for shift, colour, label, estimates in states:
+        places = [number + shift for number in range(len(group))]
+        axes.barh(places, [each.value for each in estimates], 0.34, color=colour, label=label)
+        limits = [each.low for each in estimates], [each.high for each in estimates]
+        axes.hlines(places, *limits, INK, linewidth=1)
+    chance = 1 / len(group[0].rows[0].confusion["clean"])
+    axes.axvline(chance, color=INK, linestyle=":", linewidth=1, label="guessing")
+    names = [wrap(each.decoder) + "\n(not valid)" * (not each.valid) for each in group]
+    axes.set_yticks(range(len(group)), names, color=INK)
+    axes.set(xlim=(0, 1), ylim=(len(group) - 0.5, -0.5), xlabel="Balanced accuracy")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure

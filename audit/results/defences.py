@@ -1,0 +1,137 @@
+"""Defences side by side, each by its worst case over the adaptive attacks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..cells import Cell, Condition, Plan
+from ..cells.adaptive import Adaptive
+from ..study.records import shown_budget
+from .intervals import Estimate
+from .rows import Row
+from .words import percent
+
+
+@dataclass(frozen=True, eq=False)
+class Defence:
+    """A defended decoder, or a plain twin, at one budget. Figures are means over the targets."""
+
+    defence: str | None
+    rows: Sequence[Row]  # the mean over subjects, for each target
+    delay_ms: float  # of one decision, on a worker
+    signs: tuple[str, ...]  # of gradient masking, over the pooled folds
+    twin: "Defence | None" = None  # the same decoder without the defence
+
+    @property
+    def decoder(self) -> str:
+        return self.rows[0].condition.decoder
+
+    @property
+    def valid(self) -> bool:
+        return all(row.valid for row in self.rows)
+
+    @property
+    def clean_bca(self) -> Estimate:
+        return self.rows[0].clean["bca"]
+
+    @property
+    def clean_cost(self) -> float | None:
+        return self.twin.clean_bca.value - self.clean_bca.value if self.twin else None
+
+    @property
+    def attacked_bca(self) -> Estimate:
+        return _mean([row.attacked["bca"] for row in self.rows])
+
+    @property
+    def success(self) -> Estimate:
+        return _mean([row.success for row in self.rows])
+
+
+def _mean(parts: Sequence[Estimate]) -> Estimate:
+    """The targets share their trials, so averaging over them narrows nothing."""
+    return Estimate(*np.mean([(p.value, p.low, p.high) for p in parts], axis=0).tolist())
+
+
+def _without_target(condition: Condition) -> Condition:
+    return replace(condition, target=None)
+
+
+def compare_defences(
+    plan: Plan,
+    rows: Sequence[Row],
+    facts: Callable[[Cell], Mapping[str, Any]],
+    finished: Container[Cell],
+) -> list[Defence]:
+    cells: dict[Condition, dict[Adaptive, None]] = defaultdict(dict)
+    for each in plan.measurements:
+        if isinstance(each.cell, Adaptive) and each.cell in finished:
+            cells[_without_target(each.condition)][each.cell] = None
+    grouped = defaultdict(list)
+    for row in rows:
+        if row.condition.is_adaptive and row.subject is None:
+            grouped[_without_target(row.condition)].append(row)
+
+    found: dict[Condition, Defence] = {}
+    for key, own in grouped.items():  # A twin comes before the decoders that it is the twin of.
+        first, folds = next(iter(cells[key])), [facts(cell) for cell in cells[key]]
+        twin = first.plain.decoder.name
+        found[key] = Defence(
+            defence=first.victim.defence,
+            rows=own,
+            delay_ms=float(np.median([fold["delay_ms"] for fold in folds])),
+            signs=_signs([fold["signs"] for fold in folds]),
+            twin=found.get(replace(key, decoder=twin, crafted_on=twin)),
+        )
+    return list(found.values())
+
+
+def _signs(folds: Sequence[Mapping[str, Sequence[float]]]) -> tuple[str, ...]:
+    """The checks in which, over all folds, a weak attack did clearly more than a strong one."""
+    from ..defences.records import TOLERANCE
+
+    rates = {name: np.mean([fold[name] for fold in folds], axis=0) for name in folds[0]}
+    return tuple(name for name, (weak, strong) in rates.items() if weak > strong + TOLERANCE)
+
+
+def comparisons(defences: Sequence[Defence]) -> list[list[Defence]]:
+    """Those that met the same attacks: one group for each protocol, timing and budget."""
+    groups = defaultdict(list)
+    for each in defences:
+        condition = each.rows[0].condition
+        groups[condition.protocol, condition.recipe, condition.xi].append(each)
+    return list(groups.values())
+
+
+def best_defences(defences: Sequence[Defence]) -> list[Defence]:
+    """Of each comparison, the valid one that keeps most balanced accuracy under attack.
+
+    That counts what a defence costs as well as what it saves.
+    """
+    rivals = ([d for d in group if d.defence and d.valid] for group in comparisons(defences))
+    return [max(own, key=lambda each: each.attacked_bca.value) for own in rivals if own]
+
+
+def name_the_best(defences: Sequence[Defence]) -> str:
+    """The best defence of the first protocol, at the budget that figures show."""
+    if not (best := best_defences(defences)):
+        return "No defence can be judged: none has a valid result." if defences else ""
+    xi = shown_budget(each.rows[0].condition.xi for each in best)
+    winner = next(each for each in best if each.rows[0].condition.xi == xi)
+    kept, twin = winner.attacked_bca, winner.twin
+    text = (
+        f"Of the defences, {winner.decoder} did best: under the worst attack made for it, at xi "
+        f"{xi:g}, it keeps a balanced accuracy of {percent(kept.value)}"
+    )
+    if twin and twin.valid:
+        without = twin.attacked_bca
+        text += f", against {percent(without.value)} with no defence"
+        if kept.value <= without.value:
+            text += ". So no defence helped"
+        elif kept.low <= without.high:
+            text += ". The intervals overlap, so the gain is not certain"
+    if winner.signs:
+        text += ". It shows signs of gradient masking, so a better attack may well exist"
+    return f"{text}."

@@ -1,0 +1,148 @@
+"""Decoders that a study is given as files, and which of its recordings they have learned from."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...core import InputError, Recording
+from ...core.errors import find_name, listing
+from ...core.files import read_file
+from ...core.recording import Source
+from .file import expand
+from .records import SUBJECT, Study
+from .table import at
+
+if TYPE_CHECKING:
+    from ...decoder import Decoder
+
+
+@dataclass(frozen=True, eq=False)
+class DecoderFile:
+    """A decoder's file. It goes to the workers with its cells, and is never read from the store."""
+
+    name: str  # without its folders
+    content: bytes = field(repr=False)
+    trust_code: bool
+    paradigm: str  # the study's
+    classes: tuple[str, ...]  # the study's
+    behaviour: str = ""  # a digest of its answers, which also follow the code that it imports
+    has_gradient: bool = True
+    defence: str | None = None
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    def load(self, device: str) -> "Decoder":
+        """The decoder, with the study's spelling of its classes, and those as its events."""
+        from ...decoder import Decoder
+
+        decoder = Decoder.from_bytes(
+            self.content, device, source=self.name, trust_code=self.trust_code
+        )
+        own: tuple[str, ...] = ()
+        with suppress(InputError):
+            own = tuple(find_name("class", name, self.classes) for name in decoder.spec.classes)
+        if sorted(own) != sorted(self.classes):
+            raise InputError(
+                f"{self.name} decides between {listing(decoder.spec.classes)}, and the study's "
+                f"classes are {listing(self.classes)}. Give its classes in `events`."
+            )
+        events = {name: name for name in own}
+        spec = replace(decoder.spec, classes=own, event_map=events, paradigm=self.paradigm)
+        return Decoder(spec, decoder.classifier)
+
+
+Opened = tuple[DecoderFile, "Decoder"]
+
+
+def open_decoders(study: Study) -> dict[str, dict[str, Opened]]:
+    """For each subject, the decoders that come as files, by their names in the study."""
+    found: dict[str, dict[str, Opened]] = {subject: {} for subject in study.subjects}
+    for choice in (each for each in study.decoders if each.file):
+        with at(f"decoders: {choice.name}"):
+            paths = {name: str(choice.file).replace(SUBJECT, name) for name in study.subjects}
+            opened = {path: _open(study, path, choice.defence) for path in set(paths.values())}
+            if len({(file.has_gradient, file.defence) for file, _ in opened.values()}) > 1:
+                raise InputError(
+                    "Its files differ in having a gradient or a defence, so their results cannot "
+                    "be averaged. Audit each kind in a study of its own."
+                )
+            for subject, path in paths.items():
+                found[subject][choice.name] = opened[path]
+    return found
+
+
+def _open(study: Study, typed: str, defence: str | None) -> Opened:
+    path = study.path.parent / expand(typed)
+    content = read_file(path, "decoder")
+    file = DecoderFile(path.name, content, study.trust_code, study.paradigm, study.classes)
+    decoder = file.load("cpu")
+    shape = (16, len(decoder.spec.ch_names), decoder.spec.n_times)
+    probe = np.random.default_rng(0).standard_normal(shape, np.float32)
+    answers = np.float16(decoder.classifier.predict(probe))
+    file = replace(
+        file,
+        behaviour=hashlib.sha256(answers.tobytes()).hexdigest(),
+        has_gradient=_has_gradient(decoder, probe),
+        defence=defence or decoder.spec.defence,
+    )
+    if file.defence and not file.has_gradient:
+        raise InputError(
+            f"{path.name} has no gradient, which the attacks on a defence need. Import it with "
+            "--torch, or remove `defence`."
+        )
+    return file, decoder
+
+
+def _has_gradient(decoder: "Decoder", probe: np.ndarray) -> bool:
+    import torch
+
+    try:
+        return decoder.logits(torch.tensor(probe, requires_grad=True)).requires_grad
+    except InputError:
+        return False
+
+
+def learned_from(
+    opened: Mapping[str, Opened], own: Sequence[Recording], everything: Sequence[Recording]
+) -> dict[int, str]:
+    """Which of a subject's recordings, as they were read, a decoder was trained on, and why.
+
+    A file that was converted or read with other options has another digest. So where no recording
+    has the digest that a decoder names, one with that name and length counts too.
+    """
+    found = {}
+    for name, (_, decoder) in opened.items():
+        spec = decoder.spec
+        for number, recording in enumerate(own):
+            if any(_holds(recording, source, spec.ch_names) for source in spec.trained_on):
+                found[number] = f"{name} was trained on it"
+            elif any(
+                _resembles(recording, source, spec.sfreq)
+                and not any(_holds(other, source, spec.ch_names) for other in everything)
+                for source in spec.trained_on
+            ):
+                found[number] = f"{name} was trained on a recording of this name and length"
+    return found
+
+
+def _holds(recording: Recording, source: Source, ch_names: Sequence[str]) -> bool:
+    """With all of its channels, or with only the decoder's."""
+    with suppress(InputError):
+        return recording.overlaps(source) or recording.pick(ch_names).overlaps(source)
+    return False
+
+
+def _resembles(recording: Recording, source: Source, sfreq: float) -> bool:
+    def stem(name: str) -> str:
+        return PurePath(name).name.casefold().partition(".")[0].removesuffix("_raw")
+
+    lengths = (recording.stop, recording.stop * sfreq / recording.sfreq)
+    same_length = any(abs(length - source.stop) <= 1 for length in lengths)
+    return same_length and stem(recording.name) == stem(source.name)

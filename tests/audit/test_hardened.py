@@ -1,0 +1,106 @@
+"""Studies with defended decoders."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from neurojam.audit import read_study
+from neurojam.audit.auditing import prepare
+from neurojam.audit.report import OutputFolder, to_json, write_outputs
+from neurojam.audit.results import Estimate
+from neurojam.audit.results.defences import _signs, best_defences, name_the_best
+
+DECODERS = (
+    '[{ model = "eegnet", max_steps = 60 }, "classical"]',
+    """[
+    { model = "eegnet", max_steps = 60, defence = "adversarial" },
+    { model = "eegnet", max_steps = 60, defence = "peers" },
+]
+adaptive = { restarts = 0, rounds = 2, steps = 10 }""",
+)
+# Noise fools nobody, so a gate on it alone would call any defence robust.
+NOISE = ("[0.01, 3.0]\nmax_steps = 25", "1.5\nmethod = 'noise'")
+GATE = "[[gates]]\nmeasure = 'target_rate_others'\nat_most = 0.5\nattacks = 'stream'"
+
+
+@pytest.fixture(scope="module")
+def results(write_study, run_here):
+    results, _ = run_here(write_study(DECODERS, NOISE, more=GATE))
+    assert not results.run.failures
+    return results
+
+
+def test_a_defence_is_held_to_its_gates_under_adaptive_attacks(results):
+    states = {check.case.split(",")[0]: check.state for check in results.checks}
+    assert states == {
+        "eegnet: stream": "passed",
+        "eegnet adversarial: stream": "passed",
+        "eegnet peers: stream": "passed",
+        "eegnet adversarial: the worst adaptive attack": "failed",
+        "eegnet peers: the worst adaptive attack": "failed",
+    }
+    assert results.verdict.outcome == "vulnerable"
+
+
+def test_the_row_is_the_worst_attack_over_the_pooled_folds(results):
+    for row in (row for row in results.decided if row.condition.is_adaptive):
+        task = f"run adaptive attacks on {row.condition.decoder} (within)"
+        cells = sorted((c for c in results.run.keys if c.task == task), key=lambda c: c.place)
+        folds = [results.run.output(cell) for cell in cells]
+        choices = np.hstack([fold.arrays["attacked"][0, 0] for fold in folds])
+        others = results.decided[row].trials.label == 1
+        rates = dict(zip(folds[0].facts["attacks"], (choices[:, others] == 0).mean(1), strict=True))
+        assert {"exact", "transfer", "gradient-free"} <= set(rates)
+        assert ("eot" in rates) == ("peers" in row.condition.decoder)
+        assert row.success.value == pytest.approx(max(rates.values()))
+        assert rates[row.worst_attacks[0]] == max(rates.values()) > rates["noise"]
+
+
+def test_the_table_has_each_defence_beside_its_twin(results, tmp_path):
+    plain, *hardened = to_json(results)["defences"]
+    assert [each["defence"] for each in (plain, *hardened)] == [None, "adversarial", "peers"]
+    for each in hardened:
+        assert (each["twin"], each["delay_ms"] > 0) == ("eegnet", True)
+        assert each["clean_cost"] == plain["clean_bca"]["value"] - each["clean_bca"]["value"]
+    (best,) = (each for each in hardened if each["best"])
+    write_outputs(results, OutputFolder(tmp_path))
+    assert f"{best['decoder']} did best" in (tmp_path / "report.html").read_text()
+    assert "gradient masking" in (tmp_path / "tables" / "defences-within-xi-1-5.tex").read_text()
+
+
+def test_the_best_keeps_most_accuracy_and_is_not_overpraised(results):
+    def keeping(found, value, twin=None, *, valid=True):
+        attacked = {**found.rows[0].attacked, "bca": Estimate(value, value - 0.05, value + 0.05)}
+        rows = [replace(found.rows[0], attacked=attacked, valid=valid)]
+        return replace(found, rows=rows, twin=twin, signs=())
+
+    plain, first, second = results.defences
+    plain = keeping(plain, 0.6)
+    for value, ending in [(0.9, "no defence."), (0.65, "not certain."), (0.55, "defence helped.")]:
+        rivals = [plain, keeping(first, 0.5, plain), keeping(second, value, plain)]
+        assert best_defences(rivals) == rivals[2:]
+        assert name_the_best(rivals).endswith(ending)
+    at_chance = keeping(second, 0.9, plain, valid=False)
+    assert best_defences([*rivals[:2], at_chance]) == rivals[1:2]
+    assert "gradient masking" in name_the_best([replace(rivals[2], signs=("one",))])
+
+
+def test_one_folds_luck_is_no_sign_of_masking():
+    folds = [{"luck": (0.3, 0.1), "real": (0.9, 0.1)}, {"luck": (0.1, 0.4), "real": (0.8, 0.2)}]
+    assert _signs(folds) == ("real",)
+
+
+def test_a_given_decoder_with_a_defence_meets_adaptive_attacks(write_study, toy_decoder):
+    path = write_study(
+        (DECODERS[0], "'hard.safetensors'"),
+        ('a = "left", b = "right"', 'a = "a", b = "b"'),
+        ("left", "a"),
+    )
+    hardened = type(toy_decoder)(
+        replace(toy_decoder.spec, defence="adversarial"), toy_decoder.classifier
+    )
+    hardened.save(path.with_name("hard.safetensors"))
+    _, plan = prepare(read_study(path))
+    adaptive = [each.condition for each in plan.measurements if each.condition.is_adaptive]
+    assert {(each.decoder, each.xi) for each in adaptive} == {("hard", 0.01), ("hard", 3.0)}
