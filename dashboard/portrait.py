@@ -87,7 +87,7 @@ def _places() -> dict[str, tuple[float, float]]:
     """The sites of two caps with standard names, in an azimuthal projection about Cz."""
     from mne.channels import make_standard_montage
 
-    places = {}
+    places = {"t9": (-1.25, 0.0), "t10": (1.25, 0.0)}  # PhysioNet has these, and neither cap does
     for cap in ("brainproducts-RNP-BA-128", "easycap-M1"):
         for name, (x, y, z) in make_standard_montage(cap).get_positions()["ch_pos"].items():
             radius, angle = math.atan2(math.hypot(x, y), z) / (math.pi / 2), math.atan2(y, x)

@@ -36,9 +36,13 @@ export function choice(value, name, about, onclick) {
   return element("button", { type: "button", className: "choice", value, title, onclick }, ...lines);
 }
 
+/** Press the button for `value`, and bring it into view in a long list. */
 export function markChoice(id, value) {
   for (const button of byId(id).querySelectorAll(".choice")) {
-    button.ariaPressed = String(button.value === String(value));
+    const pressed = String(button.value === String(value));
+    if (button.ariaPressed === pressed) continue;
+    button.ariaPressed = pressed;
+    if (pressed === "true") byId(id).scrollTop = button.offsetTop - byId(id).offsetTop - byId(id).clientHeight / 2;
   }
 }
 

@@ -24,10 +24,13 @@ function drawTimeline() {
   });
   const label = (swap) => `${swap.number}. ${swap.what === "decoder" ? swap.decoder : templateName(swap)}`;
   plot.marks(swaps.map((swap) => [x(swap.from_sample), label(swap)]));
-  for (const { sample } of alarms) plot.text("▲", x(sample), plot.bottom + 0.5 * plot.rem, "center", "alarm");
-  const y = plot.bottom + 1.6 * plot.rem;
+  alarms.forEach(({ sample }, i) => {
+    const room = (alarms[i + 1] ? x(alarms[i + 1].sample) : plot.right) - x(sample);
+    const text = room > 4 * plot.rem ? "▲ alarm" : "▲";
+    plot.text(text, x(sample) - 0.4 * plot.rem, plot.bottom + 0.6 * plot.rem, "left", "alarm");
+  });
+  const y = plot.bottom + 1.7 * plot.rem;
   plot.text("0:00", plot.left, y);
-  if (alarms.length) plot.text("▲ the detector raised its alarm", plot.x(0.5), y, "center", "alarm");
   plot.text(`${minutes(length / swaps[0].sfreq)} of signal`, plot.right, y, "right");
 }
 

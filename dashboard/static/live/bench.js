@@ -9,7 +9,8 @@ const ROLES = {
   decoder: "Decides on the clean and on the jammed signal",
   dashboard: "Counts the decisions and serves this page",
 };
-const UAP = "A template is one small, fixed signal that is added whatever the person thinks";
+const UAP = "A template is one small, fixed signal: a universal adversarial perturbation (UAP).";
+const MIN_TRIALS = 4;
 
 /** With a text, the figures are marked as not live. */
 function showStatus(text, explanation) {
@@ -53,44 +54,54 @@ function trouble({ health: { services, details, ready }, window }) {
   return window ? [""] : ["Waiting for the first decision…", "The decoder needs a few seconds of signal."];
 }
 
+/** Trials are the evidence. Sliding windows come at once, and stand in until there are a few. */
+function evidence(stats) {
+  if (stats.trials < MIN_TRIALS || !stats.attacked) {
+    return { clean: stats.clean_target_rate, jammed: stats.target_rate, changed: stats.fooling_rate, of: "of the time" };
+  }
+  const { target_rate: jammed, fooling_rate: changed } = stats.attacked;
+  return { clean: stats.clean_trials.target_rate, jammed, changed, of: `of ${count(stats.trials, "trial")}`, trials: true };
+}
+
 /** The headline, as [text, side] pieces. A piece with a side is a figure in that side's colour. */
-function headline({ jammer, stats, templates, decoder }) {
+function headline({ jammer, stats, templates }) {
   if (jammer.template === null) return [["Nothing is added, so both signals and both answers are the same."]];
   const template = templates.find(({ id }) => id === jammer.template);
-  const size = template ? `at most ${microvolts(template.max_uv * jammer.gain)}` : "a template";
+  const size = template ? microvolts(template.max_uv * jammer.gain) : "a template";
   if (!stats.windows) return [[`Adding ${size}. The first decisions are on their way…`]];
-  const opening = `With ${size} added, the ${decoder.defence ? "hardened " : ""}decoder `;
-  if (stats.target_rate === null) {
-    return [[`${opening}changes `], [percent(stats.fooling_rate), "jammed"], [" of its answers."]];
-  }
-  return [
-    [`${opening}says “${shorten(stats.target, 24)}” `],
-    [percent(stats.target_rate), "jammed"],
-    [" of the time. Clean: "],
-    [percent(stats.clean_target_rate), "clean"],
-    ["."],
-  ];
+  const { clean, jammed, changed, of, trials } = evidence(stats);
+  const opening = `With ${size} added, the decoder`;
+  const does = stats.target === null ? "changes its answer" : `says “${shorten(stats.target, 24)}”`;
+  const start = [`${opening} ${does} ${trials ? "in " : ""}`];
+  if (stats.target === null) return [start, [percent(changed), "jammed"], [` ${of}.`]];
+  return [start, [percent(jammed), "jammed"], [` ${of} (clean:\u00a0`], [percent(clean), "clean"], [")."]];
+}
+
+/** The template to begin with. Where one class is rare, as in a speller, it is the one to force. */
+function suggestion({ templates, stats, decoder }) {
+  const usable = templates.filter(({ misfit, method }) => !misfit && method !== "noise");
+  const rates = new Map(Object.entries(decoder.paradigm === "mi" ? {} : (stats.clean_class_rates ?? {})));
+  return usable.sort((a, b) => (rates.get(a.target) ?? 1) - (rates.get(b.target) ?? 1))[0]?.id;
 }
 
 function showStory(state) {
-  const { jammer, stats, templates } = state;
+  const { jammer, stats } = state;
   setList("headline", headline(state), ([text, side]) => (side ? element("b", { className: side }, text) : text));
   const off = jammer.template === null;
-  const counted = `Since the swap, ${percent(stats.fooling_rate)} of ${count(stats.windows, "decision")} changed (fooling rate).`;
-  const term = "a universal adversarial perturbation (UAP)";
-  setText("explanation", off || !stats.windows ? `${UAP}: ${term}.` : `The template is ${term}. ${counted}`);
-  const first = templates.find(({ misfit, method }) => !misfit && method !== "noise");
-  Object.assign(byId("attack"), { hidden: !off || !first, value: first?.id ?? "" });
+  const changed = `It changed ${percent(evidence(stats).changed)} of answers (fooling rate).`;
+  setText("explanation", `${UAP} ${off || !stats.windows ? "" : changed}`);
+  const first = suggestion(state);
+  Object.assign(byId("attack"), { hidden: !off || !first, value: first ?? "" });
 }
 
 function showDetector({ state, reading }) {
-  const score = reading && `${Math.max(reading.repeating, reading.locked).toFixed(1)}× its threshold`;
+  const score = reading && `${Math.max(reading.repeating, reading.locked).toFixed(1)}× its\u00a0limit`;
   const found = reading?.alarm === "locked" ? "follows every cue" : `repeats every ${figure(reading?.period_s ?? 0)} s`;
   const [word, note] = {
     offline: ["Offline", "It runs in the decoder service."],
     listening: ["Listening…", "It sees only the jammed signal, and needs 8 s of it."],
-    quiet: ["Quiet", `No added pattern found in the jammed signal: ${score}.`],
-    alarm: ["⚠ Alarm", `In the last ${Math.round(reading?.seconds)} s, a pattern ${found}: ${score}.`],
+    quiet: ["Quiet", `It finds no added pattern in the jammed signal: ${score}.`],
+    alarm: ["⚠ Alarm", `A pattern ${found}: ${score}, over ${Math.round(reading?.seconds)}\u00a0s.`],
   }[state];
   setText("detector-state", word);
   setText("detector-note", note);

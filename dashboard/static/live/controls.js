@@ -1,11 +1,11 @@
 // The controls. They show what the services have confirmed, not what was clicked.
 
-import { attempt, send, showRefusal, upload } from "../calls.js";
+import { attempt, send, showCall, showRefusal, upload } from "../calls.js";
 import { byId, choice, element, markChoice, microvolts, option, percent, setList, setText, span } from "../dom.js";
 import { openPortrait, purpose } from "./portrait.js";
 
 const SPEEDS = [0.5, 1, 2, 5, 10];
-const DEFENCES = { adversarial: "adversarial training", peers: "peer regularisation" };
+const DEFENCES = { adversarial: "with adversarial training", peers: "with peer regularisation" };
 const SETTLE_MS = 250; // a slider that is moved by keys asks once, when it rests
 
 let state = null;
@@ -31,7 +31,7 @@ const play = (control, fields) => put(control, "/api/playback", fields);
 
 function templateRow(template) {
   const { id = "", misfit, max_uv: maxUv } = template ?? {};
-  const about = template ? `${purpose(template)} · ${microvolts(maxUv)}` : "Nothing is added";
+  const about = template ? `${purpose(template)} · ${microvolts(maxUv)}` : "nothing is added";
   const button = choice(id, id || "Off", misfit ? "Does not fit this stream" : about, () => swap(button, id));
   button.disabled = Boolean(misfit);
   if (!template) return element("li", {}, button);
@@ -40,17 +40,18 @@ function templateRow(template) {
 }
 
 function decoderButton({ id, model, defence, state, error }) {
-  const about = { ready: `${model}, ${DEFENCES[defence] ?? defence ?? "no defence"}`, failed: "Its training failed" };
-  const button = choice(id, id, about[state] ?? "", () => put(button, "/api/decoder", { decoder: id }));
+  const about = { ready: defence ?? "no defence", failed: "training failed" }[state] ?? "";
+  const button = choice(id, id, about, () => put(button, "/api/decoder", { decoder: id }));
   button.disabled = state === "preparing";
-  if (error) button.title = error;
+  button.title = error ?? `${id}: ${model}, ${DEFENCES[defence] ?? "with no defence"}`;
   return button;
 }
 
-function showDecoders({ decoders, stats }) {
+function showDecoders({ decoder, decoders, stats }) {
+  setText("model", `reads the signal${decoder ? ` (${decoder.model})` : ""}`);
   setList("decoders", decoders.map(({ progress, ...rest }) => rest), decoderButton);
   decoders.forEach(({ state, progress }, i) => {
-    if (state === "preparing") byId("decoders").children[i].lastChild.textContent = `Being trained: ${percent(progress)}`;
+    if (state === "preparing") byId("decoders").children[i].lastChild.textContent = `training ${percent(progress)}`;
   });
   markChoice("decoders", stats.decoder);
 }
@@ -117,6 +118,7 @@ byId("speed").onchange = ({ target }) => play(target, { speed: Number(target.val
 byId("recording").onchange = ({ target }) => play(target, { recording: target.value });
 byId("library-open").onclick = () => {
   showRefusal("");
+  showCall([], "/api/recordings");
   byId("library").showModal();
 };
 byId("recording-form").onsubmit = async (event) => {

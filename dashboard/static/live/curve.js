@@ -15,7 +15,7 @@ function label({ what, template, gain, decoder, recordings }) {
 }
 
 /** `watched` is the class's place in the decoder's list. */
-function draw({ curve: { points, alarms, span_s: span, horizon_s: horizon }, swaps, decoder }, watched) {
+function draw({ curve: { points, alarms, span_s: span }, swaps, decoder }, watched) {
   const plot = new Plot(byId("curve"), [1.4, 0.3, 1.4, 2.9]);
   for (const share of [0, 0.5, 1]) plot.level(share);
   plot.tick(1, "now", "right");
@@ -35,8 +35,7 @@ function draw({ curve: { points, alarms, span_s: span, horizon_s: horizon }, swa
     }
   });
   const y = plot.bottom - 0.8 * plot.rem;
-  if (rung.length) plot.text("alarm", Math.max(x(rung.at(-1)), plot.x(0.4)), y, "right", "alarm");
-  plot.text(`each point: the last ${horizon} s`, plot.left + 0.3 * plot.rem, y);
+  if (rung.length) plot.text("alarm", Math.max(x(rung.at(-1)), plot.x(0.1)), y, "right", "alarm");
 }
 
 export function showCurve(state) {
@@ -48,7 +47,7 @@ export function showCurve(state) {
     followed = stats.target;
     if (classes.includes(followed)) watched.value = followed;
   }
-  setText("term", watched.value === stats.target ? "target rate" : "class rate");
+  setText("term", `${watched.value === stats.target ? "target" : "class"} rate, ${curve.horizon_s} s`);
   for (const side of SIDES) {
     setText(`${side}-share`, percent(curve.points.at(-1)?.[side][watched.selectedIndex]));
   }

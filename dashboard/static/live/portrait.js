@@ -61,7 +61,7 @@ function drawSpectrum(plot, { against }) {
   plot.box(x(band[0]), plot.top, x(band[1]), plot.bottom, "muted", 0.1);
   for (let i = 0; i <= decades; i++) plot.level(1 - i / decades, String(Number(`1e${top - i}`)));
   const step = roundUp(hertz.at(-1) / 5);
-  for (let value = 0; value <= hertz.at(-1); value += step) plot.tick(value / hertz.at(-1), `${value} Hz`);
+  for (let value = 0; value <= hertz.at(-1); value += step) plot.tick(value / hertz.at(-1), `${value} Hz`, value ? "center" : "left");
   const y = (power) => plot.y(Math.max(1 - (top - Math.log10(power)) / decades, 0));
   [["the EEG", eeg, "clean", [5, 3]], ["the template", added, "jammed", []]].forEach(([name, powers, side, dash], i) => {
     plot.line(powers.map((power, k) => [x(hertz[k]), y(power)]), `${side}-ink`, 2, dash);

@@ -13,7 +13,7 @@ export function drawScalp(plot, { sites }) {
   if (!placed.length) return plot.notice("No channel has the name of a known site.");
 
   const { rem } = plot;
-  const reach = 1.1 * Math.max(1, ...placed.map(({ x, y }) => Math.hypot(x, y)));
+  const reach = 1.07 * Math.max(1, ...placed.map(({ x, y }) => Math.hypot(x, y)));
   const radius = Math.min(plot.width, plot.height) / 2;
   const at = (x, y) => [plot.x(0.5) + (radius * x) / reach, plot.y(0.5) - (radius * y) / reach];
   const rim = (angle, out = 1) => at(out * reach * Math.sin(angle), out * reach * Math.cos(angle));
@@ -23,7 +23,7 @@ export function drawScalp(plot, { sites }) {
   plot.text("right", ...rim(2.3, 1.08), "left");
 
   const peak = size(placed[0]) || 1;
-  const widest = radius * Math.min(0.13, 0.65 / Math.sqrt(placed.length));
+  const widest = radius * Math.min(0.13, 0.54 / Math.sqrt(placed.length));
   for (const site of placed) {
     plot.dot(...at(site.x, site.y), (widest * size(site)) / peak, "jammed-ink");
     plot.dot(...at(site.x, site.y), 0.09 * rem, "text");

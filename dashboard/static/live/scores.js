@@ -37,5 +37,5 @@ export function showScores({ stats, decoder, jammer }) {
     matrix(`${side}-matrix`, decoder?.classes ?? [], trials?.confusion);
   }
   const lost = `${count(stats.samples_lost, "sample")} lost`;
-  setText("evidence", `Rows: meant. Columns: decided. ${count(stats.trials, "distinct trial")} since the swap, ${lost}.`);
+  setText("evidence", `Rows: meant. Columns: said. ${count(stats.trials, "trial")} since the swap, ${lost}.`);
 }

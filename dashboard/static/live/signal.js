@@ -1,6 +1,6 @@
 // The last seconds of both signals, and the sample that the page has got to.
 
-export const SPAN_S = 4; // on show
+export const SPAN_S = 2.5; // on show
 export const AHEAD_S = 2; // the most that is held back, so that blocks glide in evenly
 const LAG_S = 0.15; // of the wall clock
 const DRIFT_S = 1; // the time constant of the baseline that is taken from both signals

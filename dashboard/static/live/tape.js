@@ -3,6 +3,7 @@
 
 import { AHEAD_S } from "./signal.js";
 
+export const MARGIN = 0.25; // rows, above the first trace and below the last
 const OVERLAP = 4; // pixels that are drawn again, so that the joins do not show
 
 export class Tape {
@@ -50,7 +51,7 @@ export class Tape {
     context.rect(fresh, 0, canvas.width - fresh, canvas.height);
     context.clip();
     context.lineJoin = "bevel";
-    const rowHeight = canvas.height / rows.length;
+    const rowHeight = canvas.height / (rows.length + 2 * MARGIN);
     const firstIndex = (origin + fresh - OVERLAP) / scale - last.step;
     const due = blocks.filter(({ stop }) => stop > firstIndex);
     for (const [field, colour, width] of pens) {
@@ -60,7 +61,7 @@ export class Tape {
         for (const { index, step, length, joined, [field]: values } of due) {
           for (let k = Math.max(0, Math.floor((firstIndex - index) / step)); k < length; k++) {
             const x = (index + k * step) * scale - origin;
-            const y = (place + 0.5 - values[row * length + k] / rowUv) * rowHeight;
+            const y = (MARGIN + place + 0.5 - values[row * length + k] / rowUv) * rowHeight;
             if (k || joined) context.lineTo(x, y);
             else context.moveTo(x, y);
           }

@@ -3,11 +3,11 @@
 import { byId, figure, option, setList, shorten } from "../dom.js";
 import { Plot, roundUp } from "../plot.js";
 import { SPAN_S } from "./signal.js";
-import { Tape } from "./tape.js";
+import { MARGIN, Tape } from "./tape.js";
 
 const FAVOURITES = ["c3", "cz", "c4", "pz", "fz", "oz"];
 const ROW_COUNTS = [4, 8, 16];
-const SPLIT = [0.68, 0.72]; // shares of the width: where the traces end, and the difference begins
+const SPLIT = [0.66, 0.69]; // shares of the width: where the traces end, and the difference begins
 
 export const plainName = (name) => shorten(name.replace(/^EEG |\.+$/g, ""), 6);
 
@@ -50,26 +50,26 @@ export class Traces {
     const [rows, rowUv, { sfreq, ch_names: names }] = [this.#rows, this.#rowUv, signal.last];
     const [end, start] = SPLIT.map((share) => plot.x(share));
     const perSample = (end - plot.left) / (SPAN_S * sfreq);
-    const rowHeight = plot.height / rows.length;
+    const rowHeight = plot.height / (rows.length + 2 * MARGIN);
     const template = state.templates.find(({ id }) => id === state.jammer.template);
     this.#peakUv = template?.max_uv ?? this.#peakUv;
     const addedUv = Math.min(rowUv, roundUp(2 * this.#peakUv || rowUv / 10));
 
     plot.box(start, plot.top, plot.right, plot.bottom, "jammed-ink", 0.06);
-    const thick = rowHeight > 1.5 * plot.rem ? plot.rem / 14 : 0.5;
-    const pen = (field, side, width) => [field, plot.colour(`${side}-ink`), width * thick];
-    const both = [pen("clean", "clean", 2.6), pen("jammed", "jammed", 1.1)];
+    const [wide, thin] = rowHeight > plot.rem ? [0.26 * plot.rem, 0.08 * plot.rem] : [1.6, 0.8];
+    const pen = (field, colour, width) => [field, plot.colour(colour), width];
+    const both = [pen("clean", "clean-halo", wide), pen("jammed", "jammed-ink", thin)];
     this.#tapes[0].show(plot, plot.left, end, signal, { rows, rowUv, perSample, pens: both });
-    const added = { rows, rowUv: addedUv, perSample, pens: [pen("added", "jammed", 1.1)] };
+    const added = { rows, rowUv: addedUv, perSample, pens: [pen("added", "jammed-ink", thin)] };
     this.#tapes[1].show(plot, start, plot.right, signal, added);
 
     const every = Math.ceil((0.95 * plot.rem) / rowHeight);
     rows.forEach((row, place) => {
-      const y = plot.top + (place + 0.5) * rowHeight;
+      const y = plot.top + (MARGIN + place + 0.5) * rowHeight;
       if (place % every === 0) plot.text(plainName(names[row]), plot.left - 0.4 * plot.rem, y, "right");
     });
-    const title = `Their difference, magnified ${figure(rowUv / addedUv)}×`;
-    plot.text(title, (start + plot.right) / 2, plot.top - 0.65 * plot.rem, "center", "jammed");
+    const title = `difference, magnified ${figure(rowUv / addedUv)}×`;
+    plot.text(title, plot.right, plot.top - 0.65 * plot.rem, "right", "jammed");
     this.#scale(plot, end, rowUv, rowHeight, perSample * sfreq);
     this.#scale(plot, plot.right, addedUv, rowHeight, perSample * sfreq);
 
