@@ -47,7 +47,7 @@ def craft(
         Inject,
         typer.Option(case_sensitive=False, help="Add it to the raw stream, or to each epoch."),
     ] = "stream",
-    channels: Annotated[int | None, typer.Option(help="Channels of a mini template.")] = None,
+    mini_channels: Annotated[int | None, typer.Option(help="Channels of a mini template.")] = None,
     samples: Annotated[int | None, typer.Option(help="The template's length.")] = None,
     penalty: Annotated[
         Literal["l1", "l2"] | None,
@@ -88,7 +88,7 @@ def craft(
             method=method,
             timing=timing,
             inject=inject,
-            n_channels=channels,
+            n_channels=mini_channels,
             n_samples=samples,
             cue_interval=cue_interval,
             settings=settings,

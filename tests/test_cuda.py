@@ -22,15 +22,19 @@ def on_gpu(toy_decoder):
     return Decoder.from_bytes(toy_decoder.to_bytes(), "cuda")
 
 
-def served(decoder, recording):
-    """The class probabilities that the decoder service gives for a whole recording."""
+def judged(decoder, recording):
+    """The decoder service's judge after a whole recording, and its decisions."""
     triggers = trigger_table([recording])
     layout = Layout(ch_names=recording.ch_names, sfreq=recording.sfreq, triggers=triggers)
     judge, decisions = Judge(decoder, layout, "the stream", lambda: 0.0), []
     for chunk in recording.chunks(100):
         (block,) = layout.unpack(layout.pack(chunk, chunk.start))
         decisions += judge.push([Pair(block, chunk, np.zeros(100))])
-    return np.array([decision.clean_probabilities for decision in decisions])
+    return judge, decisions
+
+
+def served(decoder, recording):
+    return np.array([decision.clean_probabilities for decision in judged(decoder, recording)[1]])
 
 
 @needs_cuda
@@ -100,12 +104,15 @@ def test_a_full_gpu_gives_a_message_wherever_it_strikes(
         (Network, "to", lambda: train([recording])),
         (Network, "to", lambda: Decoder.from_bytes(content)),
         (Fronts, "logits", lambda: craft(toy_decoder, [recording])),
-        (Folded, "predict", lambda: served(toy_decoder, recording)),
         (Folded, "predict", lambda: evaluate(toy_decoder, [toy_recording(1)])),
     ]:
         with monkeypatch.context() as patch, pytest.raises(InputError, match=r"memory.*device cpu"):
             patch.setattr(owner, method, fail)
             work()
+
+    monkeypatch.setattr(Folded, "predict", fail)
+    judge, decisions = judged(toy_decoder, recording)  # The service goes on, and says why.
+    assert not decisions and "out of memory" in judge.doubt
 
 
 def test_other_errors_are_not_taken_for_a_full_gpu():

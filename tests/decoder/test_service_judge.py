@@ -19,6 +19,7 @@ def test_each_sample_is_filtered_once_and_what_is_due_is_decided_together(
         Pair(*layout.unpack(layout.pack(chunk, chunk.start)), chunk, np.zeros(50))
         for chunk in recording.chunks(50)
     ]
+    assert toy_decoder.spec.settle  # Worked out once, by filtering an impulse.
     with (
         patch.object(signal, "sosfilt", wraps=signal.sosfilt) as sosfilt,
         patch.object(toy_decoder, "predict", wraps=toy_decoder.predict) as predict,
