@@ -153,6 +153,11 @@ def evaluate(
         n_skipped += len(whole_trials(spec, recording)) - (len(trials) - n_before)
 
     warnings = _leaks(decoder, template, recordings) + _doubts(trials, n_artefacts, n_skipped)
+    if absent := sorted(set(spec.classes) - {trial.label for trial in trials}):
+        warnings.append(
+            f"No trial is of the class {listing(absent)}, so these figures cover only the others. "
+            f"The decoder's events are {listing(spec.event_map)}."
+        )
     warnings += [
         f"{recording.name} is perturbed already, so its clean figures are not clean."
         for recording in recordings

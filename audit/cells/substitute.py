@@ -41,7 +41,8 @@ class Substitute(Cell):
 
     @property
     def place(self) -> str:
-        return self.victim.place
+        victim = self.victim
+        return victim.place if self.needs else f"subject {victim.split.subject}, seed {victim.seed}"
 
     def load(self, output: Output, count: int, device: str) -> "Decoder":
         return load_decoder(output, str(count), device)

@@ -91,9 +91,9 @@ class _Runner:
     def finish(self, key: str, outcome: Outcome) -> None:
         cells, run = self.wanted.pop(key), self.run
         if outcome.content is None:
-            for cell in cells:
-                name = f"{cell.task}: {cell.place}"
+            for name in dict.fromkeys(f"{cell.task}: {cell.place}" for cell in cells):
                 run.failures.append(Failure(name, outcome.error, outcome.trace))
+            for cell in cells:
                 self._drop(cell)
             return
         run.store.put(key, outcome.content)

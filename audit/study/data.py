@@ -89,7 +89,7 @@ def load_data(study: Study) -> Data:
                 doubts.append(f"It is resampled to the decoder's {each.sfreq:g} Hz.")
             if number in learned:
                 seen.add(each.digest)
-                doubts.append(f"{learned[number]}, so the attacker has it and no test does.")
+                doubts.append(f"{learned[number]}, so no decoder is tested on it.")
             notes += [f"{each.name}: {note}" for note in doubts]
     originals = {
         subject: tuple(replace(each.source, name=each.name) for each in recordings)

@@ -27,7 +27,7 @@ def read_decoders(entries: Sequence[tuple[str, Any]]) -> list[DecoderChoice]:
 
 
 def _usual_name(model: str, scaling: str, defence: str | None) -> str:
-    return " ".join(filter(None, [model, scaling != "fixed" and scaling, defence]))
+    return " ".join(filter(None, [model, scaling * (scaling != "fixed"), defence]))
 
 
 def _decoder(where: str, entry: Any) -> DecoderChoice:

@@ -1,6 +1,7 @@
 """Decoders that a study is given as files, and which of its recordings they have learned from."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -117,19 +118,23 @@ def learned_from(
     A file that was converted or read with other options has another digest. So where no recording
     has the digest that a decoder names, one with that name and length counts too.
     """
-    found = {}
+    known, alike = defaultdict(list), defaultdict(list)
     for name, (_, decoder) in opened.items():
         spec = decoder.spec
         for number, recording in enumerate(own):
             if any(_holds(recording, source, spec.ch_names) for source in spec.trained_on):
-                found[number] = f"{name} was trained on it"
+                known[number].append(name)
             elif any(
                 _resembles(recording, source, spec.sfreq)
                 and not any(_holds(other, source, spec.ch_names) for other in everything)
                 for source in spec.trained_on
             ):
-                found[number] = f"{name} was trained on a recording of this name and length"
-    return found
+                alike[number].append(name)
+    return {
+        number: f"{what} went into the training of {listing(names)}"
+        for what, found in (("A recording of this name and length", alike), ("It", known))
+        for number, names in found.items()
+    }
 
 
 def _holds(recording: Recording, source: Source, ch_names: Sequence[str]) -> bool:

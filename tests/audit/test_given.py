@@ -112,7 +112,7 @@ def test_each_kind_is_audited_on_what_it_was_not_trained_on(
     write_outputs(results, OutputFolder(tmp_path))
     page = (tmp_path / "report.html").read_text()
     assert "through a substitute" in page
-    assert "was trained on it" in page
+    assert "It went into the training of net, onnx, mdm" in page
     assert len({each["sha256"] for each in to_json(results)["decoder_files"]}) == 3
     for key in results.run.keys.values():  # So a stored cell cannot be made to run code.
         assert b"microvolts.square" not in results.run.store.get(key)
@@ -138,7 +138,7 @@ def test_a_study_file_cannot_have_code_run(study_of, decoders, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("ann_*", "ann_2", "No recording is left to test on.* onnx was trained on it"),
+        ("ann_*", "ann_2", "No recording is left to test on.* the training of onnx"),
         ('"right"', '"up"', "decides between Right, Left, and the study's classes are left, up"),
         ("folds = 3", "channels = ['C1', 'C3']", "onnx: .*needs c2"),
         ("'onnx.safetensors'", "{ file = 'onnx.safetensors', defence = 'mine' }", "no gradient"),

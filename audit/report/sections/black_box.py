@@ -82,10 +82,8 @@ def _curves(rows: Sequence[Row], white_box: dict[tuple, Row]) -> Figure:
         labels = [f"{count:,}" for count in counts]
         panel.set_xticks(range(len(counts)), labels, rotation=45 * (len(counts) > 5))
         panel.set(xlabel="Queries", xlim=(-0.3, len(counts) - 0.7))
-    keys = {}
-    for panel in axes.flat:
-        keys.update(zip(*panel.get_legend_handles_labels()[::-1], strict=True))
-    figure.legend(keys.values(), keys, loc="outside lower center", ncols=min(len(keys), 4))
+    keys = {line.get_label(): line for panel in axes.flat for line in panel.lines}
+    figure.legend(handles=list(keys.values()), loc="outside lower center", ncols=min(len(keys), 4))
     return figure
 
 

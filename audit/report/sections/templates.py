@@ -146,9 +146,11 @@ def _scalp_map(axes: Axes, values: np.ndarray, names: Sequence[str]) -> None:
     import mne
 
     with mne.use_log_level("error"):
-        montage = mne.channels.make_standard_montage("standard_1005")
+        # MNE 1.13 gave this montage a new name.
+        ours = min({"colin27_1005", "standard_1005"} & set(mne.channels.get_builtin_montages()))
+        montage = mne.channels.make_standard_montage(ours)
         places = montage.get_positions()["ch_pos"]
-        standard = {canonical(name): name for name in places}
+        standard = {canonical(each): each for each in places}
         # One channel for each place: T3 and T7, for example, are the same.
         known = {
             tuple(places[name]): (name, value)
