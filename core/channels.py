@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from .errors import InputError, listing
 
-_DECORATION = re.compile(r"^(eeg|raw)[\s._-]+(?=[a-z])|-(ref|le|avg)$|\.+$")
+# R turns the signs in a name into dots, and MATLAB into underscores.
+_DECORATION = re.compile(r"^(eeg[\s.:_-]*|raw[\s._-]+)(?=[a-z])|[\s._-]+(ref|le|avg)$|[._]+$")
 
 # Most formats store no channel types, so a channel's name must tell.
 TRIGGER = re.compile(r"(dig\W*d?)?(trig(ger)?|status|stim?|markers?|events?)[\W_]*\d*", re.I)

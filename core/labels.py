@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+BREAKS = ("edge", "boundary", "new segment")  # how MNE, EEGLAB and BrainVision mark a join
+
 # BrainVision keeps a text as `Comment/T1` and the code 7 as `Stimulus/S  7`.
 _DECORATION = re.compile(r"^comment/|^stimulus/(s ?(?=\d+$))?", re.I)
 

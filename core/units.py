@@ -1,4 +1,4 @@
-"""Units of voltage, as files, streams and users spell them."""
+"""Units of voltage and time, as files, streams and users spell them."""
 
 import math
 import re
@@ -8,12 +8,19 @@ from .errors import InputError
 _PREFIXES = {"": 1e6, "m": 1e3, "milli": 1e3, "u": 1.0, "μ": 1.0, "micro": 1.0}
 _PREFIXES |= {"n": 1e-3, "nano": 1e-3}
 _VOLTS = re.compile(rf"({'|'.join(_PREFIXES)})[\s_-]?v(?:olts?)?")
+_SECONDS = re.compile(rf"({'|'.join(_PREFIXES)})s(?:ecs?|econds?)?")
 
 
 def microvolts(unit: str) -> float | None:
     """The microvolts in one ``unit``, such as ``mV``. None if it is no voltage."""
     found = _VOLTS.fullmatch(unit.strip().casefold())
     return _PREFIXES[found[1]] if found else None
+
+
+def seconds(unit: str) -> float | None:
+    """The seconds in one ``unit``, such as ``ms``. None if it is no time."""
+    found = _SECONDS.fullmatch(unit.strip().casefold())
+    return _PREFIXES[found[1]] / 1e6 if found else None
 
 
 def lsl_microvolts(unit: str) -> float | None:

@@ -22,7 +22,7 @@ _NAMES = ("chnames", "channelnames", "channels", "chanlabels", "clab", "label", 
 _TIMES = ("time", "times", "t", "timestamps")
 _MARKERS = ("trig", "trigger", "triggers", "stim", "marker", "markers", "events", "event")
 _LABELS = ("y", "labels", "label", "type", "classes", "target", "targets")
-_POSITIONS = ("onsetsamples", "samples", "sample", "pos", "latency")
+_POSITIONS = ("onsetsamples", "samples", "sample", "pos", "latency", "trial")
 _MAX_DEPTH = 6
 
 

@@ -12,6 +12,7 @@ from .source import Reading, split_source, with_options
 
 _SUFFIXES = (".edf", ".bdf", ".vhdr", ".set", ".fif")
 _LEVELS = ("", "eeg/", "ses-*/eeg/", "sub-*/eeg/", "sub-*/ses-*/eeg/")
+TABLE = re.compile(r"(sub-.+_(channels|electrodes|events|scans|sessions)|participants)\.tsv")
 
 
 def _entities(path: Path) -> set[str]:
@@ -32,12 +33,11 @@ def recordings_in(folder: Path) -> list[Path]:
 
 def sidecar(recording: Path, kind: str) -> Path | None:
     """The nearest table that applies to a recording. One in a folder above may serve many."""
-    if not recording.stem.endswith("_eeg"):
+    if not re.fullmatch(r"sub-.+_eeg", recording.stem):
         return None
     for folder in recording.absolute().parents[:4]:
-        tables = [
-            path for path in folder.glob(f"*{kind}.tsv") if _entities(path) <= _entities(recording)
-        ]
+        found = [*folder.glob(f"{kind}.tsv"), *folder.glob(f"*_{kind}.tsv")]
+        tables = [path for path in found if _entities(path) <= _entities(recording)]
         if tables:
             return max(tables, key=lambda path: len(_entities(path)))
         if (folder / "dataset_description.json").exists():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...core import InputError
 from .mne_objects import eeg_rows, from_raw
-from .signal import Signal, cut_off
+from .signal import Signal, cut_off, no_samples
 from .source import Reading
 
 if TYPE_CHECKING:
@@ -19,9 +19,13 @@ _BRAINVISION_WIDTHS = {"short": 2, "int": 4, "single": 4}
 def read_brainvision(path: Path, reading: Reading) -> Signal:
     import mne
 
+    if path.suffix != ".vhdr":
+        raise InputError(
+            f"MNE reads {path} only with its suffix in lower case. Rename it to .vhdr."
+        )
     raw = mne.io.read_raw(path)
     if not raw.n_times:
-        raise InputError(f"{path} holds no samples. Copy, download or export it again.")
+        raise no_samples(path)
     _check_length(path, raw)
     rows = eeg_rows(raw.info, reading, path)
     stored = [1 / raw.info["chs"][row]["range"] for row in rows]  # `range` is the unit, in volts

@@ -75,6 +75,8 @@ def read_clock(stamps: NDArray[np.float64], source: object) -> Clock | None:
     period = float(steps[within & usual].mean())
     if steady:
         n_lost = round(float((steps[within & ~regular] / period - 1).sum()))
+        if n_lost < 0:  # The times are rounded: at 1024 Hz most steps are one millisecond.
+            period = float(steps[within].mean())
     else:
         n_lost = 0
         for start, stop in pairwise([0, *breaks, len(stamps)]):

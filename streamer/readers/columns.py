@@ -32,6 +32,8 @@ _SITE = r"[a-z]{1,4}(z|\d{1,3}h?)"
 _ELECTRODE = re.compile(
     rf"{_SITE}([-:]{_SITE})?|(eeg|exg|ch|chan|channel|electrode)[\W_]*(ch(annel)?[\W_]*)?\d+"
 )
+_GENERIC = re.compile(r"(var|v|x|col)\d+", re.I)  # what MATLAB and R call columns with no name
+_RESTS = ("-1", "-", "None", "none", "False")  # between events, in place of 0
 _MAX_CODES = 64
 
 
@@ -42,7 +44,8 @@ def role_by_name(name: str) -> Role:
         return "marker"
     if OTHER_SENSOR.match(name) or _OTHER.match(name):
         return "other"
-    return "eeg" if _ELECTRODE.fullmatch(canonical(name)) else "unknown"
+    is_electrode = _ELECTRODE.fullmatch(canonical(name)) and not _GENERIC.fullmatch(name)
+    return "eeg" if is_electrode else "unknown"
 
 
 def role_by_values(values: NDArray[np.floating]) -> Role:
@@ -72,12 +75,13 @@ def guess_note(roles: Sequence[Role]) -> str:
 def marker_events(columns: Sequence[tuple[str, NDArray[np.object_]]]) -> list[Event]:
     """An event wherever a named column of text changes to a label.
 
-    Between events a column is empty or, if it seldom is, 0. Of several columns with events, each
-    gives its labels as ``COLUMN/label``.
+    Between events a column is empty or, if it seldom is, 0 or a word such as None. Of several
+    columns with events, each gives its labels as ``COLUMN/label``.
     """
     found = {}
     for name, labels in columns:
-        resting = (labels == "") | ((labels == "0") & (np.mean(labels == "") < 0.5))
+        rest = next((word for word in _RESTS if np.mean(labels == word) > 0.9), "0")
+        resting = (labels == "") | ((labels == rest) & (np.mean(labels == "") < 0.5))
         changes = np.concatenate([[True], labels[1:] != labels[:-1]])
         if len(onsets := np.flatnonzero(changes & ~resting)):
             found[name] = [(int(sample), str(labels[sample])) for sample in onsets]

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from ...core import InputError
 from ...core.channels import TRIGGER
+from ...core.errors import listing
 from ...core.units import microvolts
 from .mne_objects import eeg_rows, from_raw
-from .signal import Signal, cut_off
+from .signal import Signal, cut_off, no_samples
 from .source import Reading
 
 if TYPE_CHECKING:
@@ -22,16 +23,19 @@ def read_edf(path: Path, reading: Reading) -> Signal:
     header = check_edf(path)
     raw = _open_edf(path, header)
     if not raw.n_times:
-        raise InputError(f"{path} holds no samples. Copy, download or export it again.")
+        raise no_samples(path)
     units = [unit for i, unit in enumerate(header.units) if i not in header.annotation_signals]
     rows = eeg_rows(raw.info, reading, path)
     scales = {row: scale for row in rows if (scale := _scale(units[row]))}
-    if not scales and not reading.unit:
-        raise InputError(
-            f"{path} gives none of its channels a unit of voltage, so their size is unknown. "
-            "Give it with --unit, such as --unit uV."
-        )
-    rows = list(scales) or rows
+    unknown = [raw.ch_names[row] for row in rows if row not in scales]
+    if unknown and (reading.channels or not scales):
+        if not reading.unit:
+            raise InputError(
+                f"{path} gives {listing(unknown)} no unit of voltage, so the size is unknown. "
+                "Give it with --unit, such as --unit uV."
+            )
+    else:
+        rows = list(scales)
     return replace(
         from_raw(raw, rows, reading, biosemi=path.suffix.lower() == ".bdf"),
         scale=list(scales.values()) or 1.0,
@@ -50,6 +54,7 @@ def _scale(unit: bytes) -> float | None:
 class EdfHeader:
     """The fields of an EDF or BDF header that MNE does not check or does not hand on."""
 
+    suffix: str  # of the format that the first byte names
     n_bytes: int
     n_records: int  # -1 when the recorder never filled it in
     record_s: float
@@ -70,6 +75,7 @@ class EdfHeader:
 
         sample_bytes = 3 if fixed[0] == 0xFF else 2
         return cls(
+            suffix=".bdf" if sample_bytes == 3 else ".edf",
             n_bytes=int(_text(fixed[184:192])),
             n_records=int(_text(fixed[236:244])),
             record_s=float(_text(fixed[244:252])),
@@ -92,6 +98,10 @@ def check_edf(path: Path) -> EdfHeader:
     """The header of an EDF or BDF file that holds all its records, with no pause between them."""
     with path.open("rb") as file:
         header = EdfHeader.read(file)
+        if header.suffix != path.suffix.lower():
+            raise InputError(
+                f"{path} is in another format than its name says. End it in {header.suffix}."
+            )
         record_bytes = sum(header.signal_bytes)
         n_records, rest = divmod(max(path.stat().st_size - header.n_bytes, 0), record_bytes)
         if n_records < header.n_records:
@@ -119,7 +129,18 @@ def check_edf(path: Path) -> EdfHeader:
 def _open_edf(path: Path, header: EdfHeader) -> "BaseRaw":
     import mne
 
-    triggers = [label for label in header.labels if TRIGGER.fullmatch(label)] or None
+    # MNE rounds a trigger channel down, so that a 2 stored as 1.99997 becomes 1. Only those that
+    # need its treatment are declared: BioSemi's bits, and slower ones, which must not be filtered.
+    fastest = max(
+        n for i, n in enumerate(header.signal_bytes) if i not in header.annotation_signals
+    )
+    triggers = [
+        label
+        for label, unit, n_bytes in zip(
+            header.labels, header.units, header.signal_bytes, strict=True
+        )
+        if TRIGGER.fullmatch(label) and (unit == b"Boolean" or n_bytes < fastest)
+    ] or None
     try:
         return mne.io.read_raw(path, stim_channel=triggers)
     except Exception as error:

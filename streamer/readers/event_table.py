@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from ...core import Event, InputError
 from ...core.errors import listing
 from ...core.labels import plain_label
+from ...core.units import seconds
 from .signal import PERTURBED, SIMULATED, Signal, marked_spans
-from .table import Table
-from .text import SECONDS
+from .table import Table, split_unit
 
 # In the order of preference, and without case, spaces or underscores.
 _ONSETS = ("onset", "onsettime", "onsets", "start", "starttime", "seconds")
@@ -24,17 +24,29 @@ _LABELS = (
     *("annotation", "type", "value", "trigger", "code", "eventid", "eventcode", "stimulus"),
     *("labels", "events", "markers", "name", "cue"),
 )
+_WHEN = (*_ONSETS, *_STAMPS, *_SAMPLES)
+_YEAR_S = 365 * 86400
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", split_unit(name)[0]).casefold()
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    keys = set(map(_key, cells))
+    return bool(keys.intersection(_WHEN) and keys.intersection(_LABELS))
 
 
 def with_event_table(signal: Signal, path: Path, *, bids: bool = False) -> Signal:
     """The signal with the table's events in place of its own. Its bad spans are added."""
     if not path.is_file():
         raise InputError(f"There is no event table at {path}. Check the path.")
-    table = Table(path)
-    keys = [re.sub(r"[\W_]", "", table.name(column)[0]).casefold() for column in range(table.width)]
+    table = Table(path, _is_header)
+    keys = [_key(table.name(column)[0]) for column in range(table.width)]
     columns = {key: column for column, key in reversed(list(enumerate(keys))) if key}
-    when = next((key for key in (*_ONSETS, *_STAMPS, *_SAMPLES) if key in columns), None)
-    named = [columns[key] for key in _LABELS if key in columns]
+    when = next((key for key in _WHEN if key in columns), None)
+    others = [column for key, column in columns.items() if key not in (*_WHEN, "duration")]
+    named = [columns[key] for key in _LABELS if key in columns] or others * (len(others) == 1)
     if when is None or not named:
         raise InputError(
             f"The event table {path} needs a header with `onset` (seconds) or `sample` (from 0), "
@@ -63,6 +75,12 @@ def with_event_table(signal: Signal, path: Path, *, bids: bool = False) -> Signa
                 "`onset (ms)`."
             )
         notes.append(f"{cause} They are left out.")
+    crowd = np.ptp(samples[inside]) / signal.sfreq if inside.any() else 0
+    if inside.sum() > 4 and 0 < crowd < min(0.05 * inside.sum(), 0.02 * n_times / signal.sfreq):
+        raise InputError(
+            f"All {inside.sum()} events in {path} lie within {crowd:.2g} s. Check the unit of "
+            f"`{when}`, and write it with no separator for thousands."
+        )
     if n_blank := int((~listed).sum()):
         notes.append(f"{n_blank} row(s) of {path} have no label, and are left out.")
 
@@ -73,7 +91,7 @@ def with_event_table(signal: Signal, path: Path, *, bids: bool = False) -> Signa
         any(plain_label(event.label).startswith("bad") for event in events)
         and "duration" in columns
     ):
-        unit = SECONDS.get(table.name(columns["duration"])[1].casefold(), 1.0)
+        unit = seconds(table.name(columns["duration"])[1]) or 1.0
         lengths = np.nan_to_num(table.numbers(columns["duration"])[rows]) * unit * signal.sfreq
         spans = [(s, s + round(n), label) for (s, label), n in zip(events, lengths, strict=True)]
     marks = [each for each in signal.events if plain_label(each.label) in (PERTURBED, SIMULATED)]
@@ -113,8 +131,15 @@ def _samples(table: Table, column: int, key: str, signal: Signal) -> NDArray[np.
     times = None if table.is_numeric(column) else table.seconds(column)
     dated = times is not None
     if times is None:
-        times = table.numbers(column) * SECONDS.get(table.name(column)[1].casefold(), 1.0)
+        times = table.numbers(column) * (seconds(table.name(column)[1]) or 1.0)
     clock = signal.clock
+    if dated and np.nanmin(times) > _YEAR_S > (clock.stamps[0] if clock else 0):
+        if signal.started is None:
+            raise InputError(
+                f"{table.path} has dates in `{key}`, and the recording has no date to compare "
+                "them with. Write seconds from its first sample."
+            )
+        times = times - signal.started
     if clock is None:
         return np.rint(times * signal.sfreq)
     # Onsets count from the first sample and times are on its clock, unless only the other fits.

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import Event
+from ...core import Event, InputError
+from ...core.channels import TRIGGER
 
 if TYPE_CHECKING:
     from mne.io import BaseRaw
@@ -16,18 +17,27 @@ if TYPE_CHECKING:
 _SUM_CHANNELS = ("STI101", "STI 014")
 
 
-def read_events(raw: "BaseRaw", *, biosemi: bool) -> tuple[Event, ...]:
-    """Every event once, in order, with samples counted from the first one in the file."""
+def read_events(raw: "BaseRaw", chosen: Sequence[str], *, biosemi: bool) -> tuple[Event, ...]:
+    """Every event once, in order, with samples counted from the first one in the file.
+
+    ``chosen`` are the trigger channels, if the user has named them.
+    """
     annotated = _annotations(raw)
-    kinds = raw.get_channel_types()
-    names = [name for name, kind in zip(raw.ch_names, kinds, strict=True) if kind == "stim"]
-    names = [name for name in _SUM_CHANNELS if name in names][:1] or names
+    kinds = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
+    names = [name for name, kind in kinds.items() if kind == "stim" or TRIGGER.fullmatch(name)]
+    names = list(chosen) or [name for name in _SUM_CHANNELS if name in names][:1] or names
     triggers: dict[str, NDArray[np.intp]] = {}
     for name in names:
-        codes = np.rint(np.nan_to_num(raw.get_data([raw.ch_names.index(name)])[0])).astype(np.int64)
+        values = np.nan_to_num(raw.get_data([raw.ch_names.index(name)])[0])
+        in_volts = kinds[name] != "stim" and abs(values).max() < 0.5  # taken for microvolts
+        codes = np.rint(values * (1e6 if in_volts else 1)).astype(np.int64)
+        if kinds[name] != "stim" and 2 * np.count_nonzero(np.diff(codes)) > len(codes):
+            if chosen:
+                raise InputError(f"{name} holds a signal, and no codes. Choose other --markers.")
+            continue
         for code, onsets in _onsets(_without_status(codes) if biosemi else codes).items():
             triggers[f"{name}/{code}" if len(names) > 1 else str(code)] = onsets
-    events = [*annotated, *_not_annotated(triggers, annotated)]
+    events = [*annotated, *_not_annotated(triggers, [] if chosen else annotated)]
     return tuple(sorted(dict.fromkeys(events), key=lambda event: event.sample))
 
 

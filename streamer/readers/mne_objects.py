@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ...core import InputError
 from ...core.channels import OTHER_SENSOR, TRIGGER
-from ...core.errors import listing
+from ...core.errors import find_name, listing
 from .epochs import join_epochs
 from .mne_events import read_events
 from .signal import Signal, choose_channels, marked_spans
@@ -17,10 +17,16 @@ if TYPE_CHECKING:
     from mne.io import BaseRaw
 
 
+def _marker_channels(info: "Info", reading: Reading) -> list[str]:
+    return [find_name("channel", name, info.ch_names) for name in reading.markers]
+
+
 def eeg_rows(info: "Info", reading: Reading, source: object) -> list[int]:
     """Most formats store no channel types, and MNE then calls every channel EEG."""
+    markers = _marker_channels(info, reading)
     is_eeg = [
-        kind == "eeg" and not (OTHER_SENSOR.match(name) or TRIGGER.fullmatch(name))
+        kind == "eeg"
+        and not (OTHER_SENSOR.match(name) or TRIGGER.fullmatch(name) or name in markers)
         for name, kind in zip(info.ch_names, info.get_channel_types(), strict=True)
     ]
     return choose_channels(info.ch_names, is_eeg, reading, source)
@@ -48,7 +54,13 @@ def from_raw(
         for start, seconds, label in zip(starts, notes.duration, notes.description, strict=True)
     ]
     signal = _described(raw.get_data(list(rows)), raw.info, rows, reading)
-    return replace(signal, events=read_events(raw, biosemi=biosemi), bad_spans=marked_spans(spans))
+    date = raw.info["meas_date"]
+    return replace(
+        signal,
+        events=read_events(raw, _marker_channels(raw.info, reading), biosemi=biosemi),
+        bad_spans=marked_spans(spans),
+        started=date and date.timestamp() + raw.first_time,
+    )
 
 
 def from_epochs(epochs: "BaseEpochs", reading: Reading, source: object) -> Signal:

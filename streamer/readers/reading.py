@@ -13,7 +13,7 @@ from ...core import InputError, Recording
 from ...core.errors import listing
 from ..simulate import PREFIX, simulate_source
 from .arrays import read_array
-from .bids import expand_folder, sidecar, with_channel_table
+from .bids import TABLE, expand_folder, sidecar, with_channel_table
 from .brainvision import read_brainvision
 from .edf import read_edf
 from .event_table import with_event_table
@@ -50,6 +50,8 @@ def read_recording(source: "str | Path | BaseRaw | BaseEpochs", **options: Any) 
     name, typed = split_source(os.fspath(source))
     reading, path = Reading.parse(options | typed), Path(name)
     if name.startswith(PREFIX):
+        if replace(reading, channels=(), resample=None) != Reading():
+            raise InputError(f"{name} takes no reading option but --channels and --resample.")
         recording = replace(simulate_source(name), name=name)
         recording = recording.pick(reading.channels or recording.ch_names, needed_by="--channels")
         return recording.resampled(reading.resample or recording.sfreq)
@@ -140,6 +142,8 @@ def _check_present(path: Path) -> None:
         raise InputError(f"{path} is a folder with no BIDS EEG. Name the recordings in it.")
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty. Copy, download or export it again.")
+    if TABLE.fullmatch(path.name):
+        raise InputError(f"{path} holds no EEG: it is one of BIDS's tables. Name the BIDS folder.")
     if path.suffix in (".eeg", ".vmrk", ".fdt"):
         header = path.with_suffix(".set" if path.suffix == ".fdt" else ".vhdr")
         if header.exists():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ...core import Event, InputError, Recording
 from ...core.channels import match_channels
 from ...core.errors import listing
-from ...core.labels import plain_label
+from ...core.labels import BREAKS, plain_label
 from .clock import Clock
 from .source import Reading
 
@@ -18,7 +18,6 @@ from .source import Reading
 PERTURBED = "neurojam: perturbed"
 SIMULATED = "neurojam: simulated"
 
-_BREAKS = ("edge", "boundary", "new segment")
 Span = tuple[int, int]
 
 
@@ -34,10 +33,15 @@ class Signal:
     events: Sequence[Event] = ()
     bad_spans: Sequence[Span] = ()
     clock: Clock | None = None  # where the samples have timestamps
+    started: float | None = None  # the first sample's Unix time, where the file has a date
     notes: Sequence[str] = ()
     named: bool = False  # whether the option `names` has been used up
     simulated: bool = False
     perturbed: bool = False
+
+
+def no_samples(path: object) -> InputError:
+    return InputError(f"{path} holds no samples. Copy, download or export it again.")
 
 
 def cut_off(path: object, evidence: str) -> InputError:
@@ -78,7 +82,7 @@ def marked_spans(events: Iterable[tuple[int, int, str]]) -> list[Span]:
         (start, max(stop, start + 1) if bad else start + 1)
         for start, stop, label in events
         if (bad := plain_label(label).startswith("bad") and (stop > start or "boundary" in label))
-        or (plain_label(label).startswith(_BREAKS) and start > 0)
+        or (plain_label(label).startswith(BREAKS) and start > 0)
     ]
 
 
@@ -86,7 +90,7 @@ def finish(signal: Signal, reading: Reading, name: str) -> Recording:
     """In microvolts, and with the user's unit, names and rate."""
     n_times = signal.data.shape[1]
     if not n_times:
-        raise InputError(f"{name} holds no samples. Copy, download or export it again.")
+        raise no_samples(name)
     scale = np.multiply(signal.stored, reading.unit) if reading.unit else np.array(signal.scale)
     data = np.empty(signal.data.shape, np.float32)
     np.multiply(signal.data, scale.reshape(-1, 1), out=data, casting="same_kind")

@@ -3,16 +3,21 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress, count
 from pathlib import Path
 
 from ...core import InputError
+from ...core.units import microvolts, seconds
 
 MAX_COLUMNS = 2048
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # a comma may be a decimal mark beside the first two
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan", re.I)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.I)
-UNIT = re.compile(r"[(\[]?([munµμ]?v|(milli|micro)?volts?|[munµμ]?s|sec(onds?)?|hz|-)[)\]]?", re.I)
+MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "n/a", "N/A", "#N/A", "null", "NULL"]
+
+HeaderTest = Callable[[list[str]], bool]
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,15 @@ class TableLayout:
     n_lines: int  # before the data
 
 
-def find_layout(head: list[str], path: Path) -> TableLayout:
-    separator = _separator(head)
+def find_layout(head: list[str], path: Path, is_header: HeaderTest | None = None) -> TableLayout:
+    """``is_header`` knows the header by its names, which is surer than going by the numbers."""
+    known = (
+        (line, separator)
+        for line, text in enumerate(head)
+        for separator in _SEPARATORS[:-1]  # Spaces would cut up a title, such as "Event times".
+        if is_header and is_header(split_cells(text, separator))
+    )
+    known_line, separator = next(known, None) or (None, _separator(head))
     rows = [split_cells(line, separator) for line in head]
     last = [row for row in rows if any(row)][-20:]
     width = max(map(len, last), default=0)
@@ -37,12 +49,18 @@ def find_layout(head: list[str], path: Path) -> TableLayout:
             f"{MAX_COLUMNS}."
         )
     counts = Counter(i for row in last for i, cell in enumerate(row) if _is_value(cell))
-    numeric = [i for i, count in counts.items() if 2 * count >= max(counts.values())]
+    numeric = [i for i, n in counts.items() if 2 * n >= max(counts.values())]
     if not numeric:
         raise InputError(f"{path} holds no rows of numbers. Choose another file.")
-    header, units, first = _top(rows, numeric)
+    header = _header(rows, numeric) if known_line is None else known_line
+    first = _first_numbers(rows, numeric) if header is None else header + 1
+    near = first - 1 if header is None else next(compress(count(first), map(any, rows[first:])), -1)
+    units = rows[near] if near >= 0 and _is_units(rows[near]) else []
     title = head[: first if header is None else header]
+    first = near + 1 if units else first
     names = None if header is None else [_bare(name) for name in rows[header]]
+    if names and _has_row_names(head[first:], separator, len(names)):
+        names.insert(0, "")
     # Some OpenBCI GUIs leave their last columns unnamed.
     if names and "openbci" not in "".join(title).casefold():
         for line, row in enumerate(rows[first:], first + 1):
@@ -58,25 +76,37 @@ def find_layout(head: list[str], path: Path) -> TableLayout:
         width=max(width, len(names or ())),
         title=title,
         header=names,
-        units=[] if units is None else [unit.strip("()[]") for unit in rows[units]],
+        units=[unit.strip("()[]") for unit in units],
         n_lines=first,
     )
 
 
-def _top(rows: list[list[str]], numeric: list[int]) -> tuple[int | None, int | None, int]:
-    """The lines of the header and of the units, and the first that holds data."""
-    shares = (sum(_is_value(row[i]) for i in numeric if i < len(row)) for row in rows)
-    first = next((line for line, n in enumerate(shares) if 2 * n > len(numeric)), len(rows))
+def _first_numbers(rows: list[list[str]], numeric: list[int]) -> int:
+    """The first line with numbers, or words for missing ones, in most of the numeric columns."""
+    shares = (sum(not _is_name(cell) for cell in _filled(row, numeric)) for row in rows)
+    return next((line for line, n in enumerate(shares) if 2 * n > len(numeric)), len(rows))
+
+
+def _header(rows: list[list[str]], numeric: list[int]) -> int | None:
+    """The nearest line of names above the numbers. One with no number in it comes first."""
+    first = _first_numbers(rows, numeric)
     if first < len(rows) and _counts_columns(rows[first]):
-        return first, None, first + 1
-    units = None
-    for line in reversed(range(first)):
-        filled = [cell for cell in rows[line] if cell]
-        if filled and all(UNIT.fullmatch(cell) for cell in filled) and units is None:
-            units = line
-        elif _is_header(rows[line], numeric):
-            return line, units, max(line, units or 0) + 1
-    return None, units, first
+        return first
+    lines = [line for line in reversed(range(first)) if _is_header(rows[line], numeric)]
+    return max(lines, key=lambda n: all(map(_is_name, _filled(rows[n], numeric))), default=None)
+
+
+def _has_row_names(lines: list[str], separator: str, n_names: int) -> bool:
+    """R's write.table starts each row with its quoted number, which the header has no name for."""
+    lines = [line for line in lines if line.strip()]
+    return bool(lines) and all(
+        re.match(r'"\d+"', line) and len(split_cells(line, separator)) == n_names + 1
+        for line in lines
+    )
+
+
+def is_unit(text: str) -> bool:
+    return bool(microvolts(text) or seconds(text)) or text.casefold() in ("hz", "-")
 
 
 def split_cells(line: str, separator: str) -> list[str]:
@@ -99,7 +129,7 @@ def _separator(head: list[str]) -> str:
     scores = {separator: score(separator) for separator in _SEPARATORS}
     if not max(scores.values()):
         return "\t"
-    return next(each for each, count in scores.items() if 2 * count > max(scores.values()))
+    return next(each for each, n in scores.items() if 2 * n > max(scores.values()))
 
 
 def _is_value(cell: str) -> bool:
@@ -107,17 +137,29 @@ def _is_value(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell) or re.fullmatch(r"[\d/-]*[ T]?\d+:\d\d[\d:.,+Z-]*", cell))
 
 
+def _is_name(cell: str) -> bool:
+    return not _is_value(cell) and cell not in MISSING
+
+
+def _filled(row: list[str], columns: list[int]) -> list[str]:
+    return [row[i] for i in columns if i < len(row) and row[i]]
+
+
 def _counts_columns(row: list[str]) -> bool:
-    """Whether a row is the header 0, 1, 2 and so on, which pandas writes for a bare array."""
-    cells = row[1:] if not row[0] else row
+    """Whether a row's numbers are the names 0, 1, 2 and so on, which pandas gives an array."""
+    cells = list(filter(_is_value, row))
     return len(cells) > 2 and cells in (
         [str(number + first) for number in range(len(cells))] for first in (0, 1)
     )
 
 
+def _is_units(row: list[str]) -> bool:
+    return any(row) and all(is_unit(cell.strip("()[]")) for cell in row if cell)
+
+
 def _is_header(row: list[str], numeric: list[int]) -> bool:
-    names = [row[i] for i in numeric if i < len(row) and row[i] and not _is_value(row[i])]
-    return 2 * len(names) >= len(numeric) + (len(names) == 1 and bool(row[0]))
+    n_names = sum(map(_is_name, _filled(row, numeric)))
+    return 2 * n_names >= len(numeric) + (n_names == 1 and bool(row[0])) and not _is_units(row)
 
 
 def _bare(name: str) -> str:

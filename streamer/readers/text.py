@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 from ...core import Event, InputError
 from ...core.channels import canonical
 from ...core.errors import find_name, listing
-from ...core.units import microvolts
+from ...core.units import microvolts, seconds
 from .clock import Clock, nominal_rate, read_clock
 from .columns import Role, guess_note, marker_events, role_by_name, role_by_values
 from .openbci import lost_packets, openbci_layout
-from .signal import Signal, choose_channels
+from .signal import Signal, choose_channels, cut_off
 from .source import Reading
 from .table import Table
 
-SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6}
-SECONDS |= {"μs": 1e-6, "ns": 1e-9}
 _RATE = re.compile(
     r"(?:sampl\w*[\s_]*(?:rate|freq\w*)|\b(?:sfreq|srate|fs|rate)\b|^time(?=:[\d.]+hz))"
     r"(?:\W|hz|eeg_)*(\d+(?:[.,]\d+)?)\s*(k?)",
@@ -33,6 +31,10 @@ _MUSE, _MUSE_SFREQ = {"tp9", "af7", "af8", "tp10"}, 256.0
 def read_text(path: Path, reading: Reading) -> Signal:
     table = Table(path)
     names, units = map(list, zip(*map(table.name, range(table.width)), strict=True))
+    if "onset" in map(str.casefold, names) and "eeg" not in map(role_by_name, names):
+        raise InputError(f"{path} holds no EEG: it lists events. Give it with --event-table.")
+    if table.is_cut_off():
+        raise cut_off(path, f"it stops within line {table.line(len(table) - 1)}")
     usual = _MUSE_SFREQ if set(map(canonical, names)) >= _MUSE else None
     if named := len(reading.names) == table.width:
         names = list(reading.names)
@@ -47,22 +49,24 @@ def read_text(path: Path, reading: Reading) -> Signal:
         for column, (name, role) in enumerate(zip(names, roles, strict=True))
     ]
     columns = choose_channels(names, [role == "eeg" for role in roles], reading, path)
-    data = np.stack([table.numbers(column) for column in columns])
+    data = np.stack([table.signal(column) for column in columns])
     markers = [column for column, role in enumerate(roles) if role == "marker"]
     if reading.markers:
         markers = [names.index(find_name("column", name, names)) for name in reading.markers]
-    events = marker_events([(names[column], table.texts(column)) for column in markers])
+    labels = [(names[column], table.texts(column)) for column in markers]
+    events = marker_events(labels)
 
     time = roles.index("time") if "time" in roles else None
-    if table.empty_rows and time is None and not markers:
+    if table.empty_rows and time is None and not any(column.all() for _, column in labels):
         raise InputError(
             f"Line {table.line(table.empty_rows[0], with_empty=True)} of {path} has no values, and "
-            "no column of times tells whether a sample is missing there. Remove the line."
+            "no column of times tells whether a sample is missing there. Remove the line or, for "
+            "a missing sample, write NaN in it."
         )
     # Some programs give an event a row of its own, between two samples.
     is_sample = np.ones(len(table), bool)
     at = [event.sample for event in events]
-    is_sample[at] = np.isfinite(data[:, at]).any(axis=0) | _follows_gap(data, at)
+    is_sample[at] = np.isfinite(data[:, at]).any(axis=0) | _borders_gap(data, at)
     position = np.minimum(np.cumsum(is_sample) - is_sample, is_sample.sum() - 1)
 
     stated = _stated_rate(table)
@@ -98,10 +102,10 @@ def with_clock(signal: Signal, clock: Clock | None) -> Signal:
     return replace(signal, clock=clock, bad_spans=[*signal.bad_spans, *clock.spans()], notes=notes)
 
 
-def _follows_gap(data: NDArray[np.float64], rows: Sequence[int]) -> NDArray[np.bool_]:
-    """Which rows come after a missing sample that is not itself one of them."""
-    before = np.maximum(np.array(rows, np.intp) - 1, 0)
-    return np.isnan(data[:, before]).all(axis=0) & ~np.isin(before, rows)
+def _borders_gap(data: NDArray[np.float64], rows: Sequence[int]) -> NDArray[np.bool_]:
+    """Which rows are next to a missing sample that is not itself one of them."""
+    beside = np.add.outer([-1, 1], np.array(rows, np.intp)).clip(0, data.shape[1] - 1)
+    return (np.isnan(data[:, beside]).all(axis=0) & ~np.isin(beside, rows)).any(axis=0)
 
 
 def _roles(table: Table, names: Sequence[str], reading: Reading) -> tuple[list[Role], list[str]]:
@@ -141,9 +145,9 @@ def _stated_rate(table: Table) -> float | None:
 def _stamps(table: Table, column: int, unit: str) -> tuple[NDArray[np.float64], float | None]:
     """A column of times, and the seconds in one of them if that is known."""
     if table.is_numeric(column):
-        return table.numbers(column), SECONDS.get(unit.casefold())
-    seconds = table.seconds(column)
-    return (np.full(len(table), np.nan) if seconds is None else seconds), 1.0
+        return table.numbers(column), seconds(unit)
+    stamps = table.seconds(column)
+    return (np.full(len(table), np.nan) if stamps is None else stamps), 1.0
 
 
 def timed(
@@ -155,16 +159,12 @@ def timed(
     known = stamps[np.isfinite(stamps)]
     lag = max(min(len(known) // 8, 256), 1)
     step = abs(np.median(known[lag:] - known[:-lag])) / lag if len(known) > 1 else 0
-    if not step or step == 1 != (expected or 0) / 1000:  # It may just count the samples.
+    if not step or (step == 1 and expected != 1000):  # It may just count the samples.
         return None
-    for seconds in (1.0, 1e-3, 1e-6, 1e-9):
-        rate = 1 / (step * seconds)
-        if (
-            1 / 30 < rate / expected < 30
-            if expected
-            else 40 <= rate <= (50_000 if seconds == 1 else 1500)
-        ):
-            return read_clock(stamps * seconds, path)
+    for unit, fastest in ((1.0, 50_000), (1e-3, 1500), (1e-6, 1500), (1e-9, 1500)):
+        low, high = (expected / 30, expected * 30) if expected else (40, fastest)
+        if low <= 1 / (step * unit) <= high:
+            return read_clock(stamps * unit, path)
     return None
 
 
@@ -172,12 +172,18 @@ def choose_rate(
     given: float | None, stated: float | None, usual: float | None, clock: Clock | None, path: Path
 ) -> float:
     """The user's rate, else the file's, else its device's usual one, else that of its times."""
-    if given and clock and abs(clock.sfreq / given - 1) > 0.1:
+    rate = given or stated
+    if rate and clock and abs(clock.sfreq / rate - 1) > 0.1 and given != stated:
+        if given:
+            raise InputError(
+                f"--sfreq is {given:g}, but the times in {path} give {clock.sfreq:.4g} Hz. Leave "
+                "--sfreq out. To change the rate, use --resample."
+            )
         raise InputError(
-            f"--sfreq is {given:g}, but the times in {path} give {clock.sfreq:.4g} Hz. Leave "
-            "--sfreq out. To change the rate, use --resample."
+            f"{path} states {stated:g} Hz, but its times give {clock.sfreq:.4g} Hz. Say which is "
+            "right with --sfreq."
         )
-    if rate := given or stated:
+    if rate:
         return rate
     if clock is None:
         raise InputError(

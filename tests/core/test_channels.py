@@ -9,6 +9,8 @@ SIDES = {"needed_by": "the decoder", "source": "run.edf"}
 def test_order_case_and_decoration_do_not_matter():
     offered = ["EEG CZ-Ref", "ECG", "fc5", "C3.."]
     assert match_channels(["Fc5.", "C3", "Cz"], offered, **SIDES).tolist() == [2, 3, 0]
+    renamed = ["EEG.Cz.Ref", "Fc5_", "EEGC3_Ref"]  # by R and MATLAB
+    assert match_channels(["Fc5.", "C3", "Cz"], renamed, **SIDES).tolist() == [1, 2, 0]
 
 
 def test_missing_channels_are_named():

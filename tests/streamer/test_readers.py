@@ -132,6 +132,40 @@ def test_edf_units(tmp_path, unit, microvolts):
     np.testing.assert_allclose(recording.data[0] / microvolts, SIGNAL_UV[0], atol=0.01)
 
 
+def test_an_edf_channel_with_no_unit_is_not_dropped_when_it_is_named(tmp_path):
+    path = write_edf(tmp_path / "a.edf", units=("uV", ""))
+    with pytest.raises(InputError, match="gives EEG C4 no unit"):
+        read_recording(path, channels="C3,C4")
+    found = read_recording(path, channels="C3,C4", unit="uV")
+    np.testing.assert_allclose(found.data, SIGNAL_UV, atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:Encountered unsupported non-voltage")
+@pytest.mark.parametrize("name", ["a.edf", "a.bdf", "a.vhdr", "a_raw.fif"])
+@pytest.mark.parametrize(("label", "kind"), [("Status", "misc"), ("Trigger", "eeg"), ("X", "eeg")])
+def test_trigger_codes_survive_every_format(tmp_path, name, label, kind):
+    codes = pulses((100, 105, 1), (200, 205, 2), (300, 305, 3))
+    rows = np.vstack([SIGNAL_UV * 1e-6, codes * (1e-6 if kind == "eeg" else 1)])
+    info = mne.create_info(["C3", "C4", label], SFREQ, ["eeg", "eeg", kind])
+    with mne.use_log_level("error"):
+        raw = mne.io.RawArray(rows, info)
+        (raw.save if name.endswith(".fif") else raw.export)(tmp_path / name)
+    recording = read_recording(tmp_path / name, markers="x" if label == "X" else None)
+    assert recording.events == ((100, "1"), (200, "2"), (300, "3"))
+    assert recording.ch_names == ("C3", "C4")
+
+
+def test_annotations_saved_with_dates_fit_their_recording(tmp_path):
+    path = write_fif(tmp_path / "a_raw.fif", notes=[(2, "go")], first_samp=321, dated=True)
+    mne.io.read_raw(path, verbose="error").annotations.save(tmp_path / "a.csv")
+    assert read_recording(path, event_table=tmp_path / "a.csv").events == ((200, "go"),)
+
+
+def test_only_a_bids_name_brings_in_the_tables_near_it(tmp_path):
+    (tmp_path / "events.tsv").write_text("onset\ttrial_type\n1\tstranger\n")
+    assert read_recording(write_edf(tmp_path / "my_eeg.edf")).events == ()
+
+
 def test_latin1_annotations(tmp_path):
     path = write_edf(tmp_path / "a.edf", notes=[(2, "FuXe")])
     path.write_bytes(path.read_bytes().replace(b"FuXe", "Fuße".encode("latin-1")))
@@ -178,6 +212,9 @@ def test_each_kind_of_bad_file_names_its_cause(tmp_path):
     (tmp_path / "notes.docx").write_text("notes")
     (tmp_path / "text.bdf").write_text("not EEG " * 100)
     write_edf(tmp_path / "heart.edf", labels=("ECG", "EOG-left"))
+    write_edf(tmp_path / "renamed.bdf")
+    (tmp_path / "sub-1_channels.tsv").write_text("name\tlow_cutoff\nC3\t1\n")
+    (tmp_path / "LOUD.VHDR").write_text("header")
     write_edf(tmp_path / "bare.edf", units=("", ""))
     write_fif(tmp_path / "nan.fif", data=SIGNAL_UV * np.nan)
     write_brainvision(tmp_path)
@@ -190,6 +227,9 @@ def test_each_kind_of_bad_file_names_its_cause(tmp_path):
         "text.bdf": "not a recording",
         "heart.edf": "no EEG: its channels are ECG, EOG-left",
         "bare.edf": "unit of voltage",
+        "renamed.bdf": "End it in .edf",
+        "sub-1_channels.tsv": "no EEG: it is one of BIDS's tables",
+        "LOUD.VHDR": "lower case",
         "nan.fif": "no numbers in C3, c4",
         "run.vmrk": "Name its header",
         "run.vhdr": "run.eeg",

@@ -61,8 +61,18 @@ def check(recording, names=("C3", "Cz", "C4"), events=EVENTS, sfreq=250):
             *EEG,
             LABELS,
         ),
+        text(
+            '"time" "C3" "Cz" "C4" "marker"',
+            [f'"{row + 1}"' for row in range(N)],
+            TIMES,
+            *EEG,
+            [f'"{label}"' for label in LABELS],
+            sep=" ",
+        ),
+        text("Time (msec),C3,Cz,C4,cue", TIMES * 1e3, *EEG, [label or "None" for label in LABELS]),
+        text("time,C3,Cz,C4,cue", [f"0 days 00:00:{t:09.6f}" for t in TIMES], *EEG, LABELS),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_a_table_as_people_save_it(tmp_path, content):
     check(read(tmp_path, content))
@@ -79,6 +89,22 @@ def test_columns_with_no_names_are_told_by_their_values(tmp_path):
     check(read(tmp_path, content, "run.txt"), ("Ch1", "Ch2", "Ch3"), events)
     check(read(tmp_path, content, names="-,time,C3,Cz,C4,marker"), events=events)
     check(read(tmp_path, text("0,1,2", *EEG), sfreq=250, names="C3,Cz,C4"), events=())
+    content = text("Var1,Var2,Var3,Var4,Var5", TIMES, *EEG, codes)
+    check(read(tmp_path, content), ("Var2", "Var3", "Var4"), events)
+    check(read(tmp_path, text("time,0,1,2,cue", TIMES, *EEG, LABELS)), ("0", "1", "2"))
+
+
+def test_rounded_times_give_the_true_rate(tmp_path):
+    assert read(tmp_path, text("t,Cz", (np.arange(N) / 1024).round(3), EEG[0])).sfreq == 1024
+
+
+@pytest.mark.parametrize("word", ["NaN", "NA"])
+def test_rows_of_nan_are_missing_samples_and_move_no_event(tmp_path, word):
+    missing = [0, 1, 50, 51, 52, 200, N - 1]
+    cells = np.where(np.isin(range(N), missing), word, EEG.astype(str))
+    recording = read(tmp_path, text("C3,Cz,C4,cue", *cells, LABELS), sfreq=250)
+    assert np.flatnonzero(np.isnan(recording.data).all(axis=0)).tolist() == missing
+    assert recording.events == EVENTS
 
 
 def test_an_unknown_column_beside_electrodes_is_set_aside_until_it_is_named(tmp_path):
@@ -168,7 +194,16 @@ def test_empty_cells_are_missing_samples(tmp_path):
         (CLEAN.replace(f",{EEG[1, 500]},", ",12,5,"), {}, "line 502 has more than 5"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         (CLEAN.replace("Cz", "C3"), {}, "several channels called C3"),
-        (text("C3,Cz,C4", *EEG).replace("\n", "\n,,\n", 3), {"sfreq": 250}, "Line 4 .* no values"),
+        (text("C3,Cz,C4", *EEG).replace("\n", "\n,,\n", 3), {"sfreq": 250}, "Line 2 .* no values"),
+        (
+            text("C3,Cz,C4,cue", *EEG, LABELS).replace("t\n", "t\n,,,\n"),
+            {"sfreq": 250},
+            "write NaN",
+        ),
+        (CLEAN[: CLEAN.index(f",{EEG[1, 500]},")], {}, "cut off: it stops within line 502"),
+        ("Sampling rate: 160\n" + CLEAN, {}, "states 160 Hz, but its times give 250"),
+        (text("C3", [f"{n:,}" for n in range(700, 1100)]).replace(",", "."), {}, "1.001, which"),
+        ("onset,duration,label\n0.2,1,left\n1.2,1,right", {"sfreq": 250}, "--event-table"),
         (text("time,C3,Cz,C4", TIMES[::-1], *EEG), {}, "run backwards"),
         (text("time,C3,Cz,C4", TIMES % 0.6 * 2, *EEG), {}, "epochs"),
         (text("time,ECG", TIMES, EEG[0]), {}, "holds no EEG"),
@@ -176,7 +211,7 @@ def test_empty_cells_are_missing_samples(tmp_path):
         (CLEAN.replace(".", ","), {}, "line 2 has more than 5 cells"),
         (text("time,C3,Cz,C4", TIMES, *EEG).replace(".", ","), {}, "semicolons"),
     ],
-    ids=range(18),
+    ids=range(23),
 )
 def test_what_is_ambiguous_or_broken_names_its_cause(tmp_path, content, options, cause):
     with pytest.raises(InputError, match=cause):
@@ -193,8 +228,10 @@ def test_what_is_ambiguous_or_broken_names_its_cause(tmp_path, content, options,
         "# MNE-Annotations\n# onset, duration, description\n0.2,0.0,left\n1.2,0.0,right",
         "onset,description\n1970-01-01 00:00:00.200,left\n1970-01-01 00:00:01.200,right",
         "time,label\n00:00.2,left\n00:01.2,right",
+        "Event times\nSubject;42\n\nlabel;onset_seconds\nleft;0,2\nright;1,2",
+        '"onset" "task"\n"1" 0.2 "left"\n"2" 1.2 "right"',
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_an_event_table_as_people_save_it(tmp_path, table):
     (tmp_path / "events.txt").write_bytes(table.encode())
@@ -211,6 +248,8 @@ def test_an_event_table_as_people_save_it(tmp_path, table):
         ("sample,label\n50,left\n1.200,right", "Line 3 .* whole numbers"),
         ("onset,label\n0.2,left\nsoon,right\n1,left", "Line 3 .* 'soon'"),
         ("onset,label\n0.2,left\n,right\n1,left", "Line 3 .* no onset"),
+        ("onset (ms);label\n1.000;a\n1.100;b\n1.200;a\n2.300;b\n2.350;a", "thousands"),
+        ("onset,label\n2024-03-01 12:00:00.2,left", "has dates"),
     ],
 )
 def test_a_bad_event_table_names_its_cause(tmp_path, table, cause):
