@@ -16,6 +16,8 @@ from .trials import TrialSet, conform, cut_trials, resolve_events
 
 N_FOLDS = 3
 _PLENTY = 60  # held-out trials of the rarest class that make further folds needless
+_FLAT = 1e-3  # of the usual size
+_SELDOM = 0.1  # of a recording's seconds; more flat ones would shrink the spread, and the budget
 
 Split = tuple[NDArray[np.bool_], NDArray[np.bool_]]  # masks of the trials to fit and to hold out
 
@@ -36,19 +38,21 @@ def prepare(
     preprocessing = Preprocessing.from_preset(PRESETS[paradigm], first.sfreq)
     conformed = [conform(recording, first.ch_names, first.sfreq) for recording in everything]
     filtered = [band_pass(recording.data, preprocessing) for recording in conformed]
-    spread = robust_spread(filtered[: len(recordings)], preprocessing.decim)
+    signals, flat = zip(*map(_without_dropouts, conformed, filtered), strict=True)
+    spread = robust_spread(signals[: len(recordings)], preprocessing.decim)
 
-    alive = spread > 1e-3 * np.median(spread)
+    alive = (spread > _FLAT * np.median(spread)) & ~np.any(flat[: len(recordings)], axis=0)
     if not alive.any():
-        raise InputError(f"Every channel of {first.name} is flat. Use a recording with a signal.")
-    names, notes = np.array(first.ch_names), []
+        names = listing(recording.name for recording in recordings)
+        raise InputError(f"Every channel is flat in some of {names}. Mark those spans as bad.")
+    ch_names, notes = np.array(first.ch_names), []
     if not alive.all():
-        notes.append(f"Flat channels were left out of the decoder: {listing(names[~alive])}.")
+        notes.append(f"Flat channels were left out of the decoder: {listing(ch_names[~alive])}.")
         filtered = [data[alive] for data in filtered]
     spec = DecoderSpec(
         model=model,
         paradigm=paradigm,
-        ch_names=tuple(names[alive].tolist()),
+        ch_names=tuple(ch_names[alive].tolist()),
         spread_uv=spread[alive],
         preprocessing=preprocessing,
         event_map=event_map,
@@ -60,6 +64,26 @@ def prepare(
     if trials.n_artefacts:
         notes.append(f"{trials.n_artefacts} trial(s) with artefacts were left out of training.")
     return replace(spec, notes=tuple(notes)), trials
+
+
+def _without_dropouts(
+    recording: Recording, filtered: NDArray[np.float32]
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """The signal less long stretches where all is flat, and which channels often are flat alone."""
+    length = round(recording.sfreq)
+    sizes = np.maximum.reduceat(abs(filtered), range(0, filtered.shape[1], length), axis=1)
+    known = ~np.isnan(sizes[0])  # sizes has shape (n_channels, n_seconds)
+    if not known.any():
+        return filtered, np.zeros(len(filtered), bool)
+    flat = sizes <= _FLAT * np.median(np.quantile(sizes[:, known], 1 - _SELDOM, axis=1))
+    dropout = flat.all(axis=0)
+    if dropout[known].all():
+        raise InputError(
+            f"Every channel of {recording.name} is flat. Use a recording with a signal."
+        )
+    if dropout[known].mean() > _SELDOM:
+        filtered = filtered[:, ~np.repeat(dropout, length)[: filtered.shape[1]]]
+    return filtered, flat[:, known & ~dropout].mean(axis=1) > _SELDOM
 
 
 def folds(trials: TrialSet) -> list[Split]:

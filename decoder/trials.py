@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..core import Event, InputError, Recording
 from ..core.errors import find_name, listing
-from ..core.labels import match_label, plain_label
+from ..core.labels import BREAKS, match_label, plain_label
 from ..core.quality import check_amplitude
 from .preprocessing import PRESETS
 from .scaling import MovingStandardiser, deviation, zscore
@@ -16,7 +16,7 @@ from .spec import DecoderSpec
 
 ARTEFACT_SPREADS = 10.0  # a window whose root mean square exceeds this is not EEG
 _ENOUGH_WINDOWS = 2400  # with many trials, fewer windows are cut from each
-_NOT_CUES = ("bad", "edge", "boundary", "new segment")
+_NOT_CUES = ("bad", *BREAKS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,9 @@ def whole_trials(spec: DecoderSpec, recording: Recording) -> list[Event]:
 def check_signal(spec: DecoderSpec, spread_uv: NDArray[np.float32], source: str) -> None:
     """Refuse a signal so unlike the training data in size that decisions would mean nothing."""
     ratio = spread_uv / spec.spread_uv
-    if not 0.02 < (typical := float(np.median(ratio))) < 50:
+    if (typical := float(np.median(ratio))) < 1e-4:
+        raise InputError(f"Most of {source} is flat. Mark that as bad, or use another recording.")
+    if not 0.02 < typical < 50:
         raise InputError(
             f"The signal in {source} is {typical:.2g} times the size of the decoder's training "
             "data. Check that the file states its unit correctly, or give it with --unit."

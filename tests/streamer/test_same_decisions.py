@@ -81,6 +81,25 @@ def test_holes_bad_spans_and_dropouts_are_never_decided_silently(toy_decoder, to
         evaluate(toy_decoder, [recording])
 
 
+def test_what_is_flat_for_a_while_does_not_shrink_the_budget(toy_recording):
+    clean = train([toy_recording(0)], model="classical").spec.spread_uv
+    padded, railed = toy_recording(0), toy_recording(1)
+    padded.data[:, padded.n_times * 6 // 10 :] = 0
+    np.testing.assert_allclose(train([padded], model="classical").spec.spread_uv, clean, rtol=0.1)
+    railed.data[2, : railed.n_times // 3] = 187_500
+    assert train([toy_recording(0), railed], model="classical").spec.ch_names == ("C1", "C2", "C4")
+    railed.data[:] = 0
+    with pytest.raises(InputError, match="Every channel of toy1 is flat"):
+        train([toy_recording(0), railed], model="classical")
+
+
+def test_a_class_with_no_trial_is_named(toy_decoder, toy_recording):
+    recording = toy_recording(1)
+    events = tuple(cue._replace(label=cue.label.replace("b", "bee")) for cue in recording.events)
+    warnings = evaluate(toy_decoder, [replace(recording, events=events)]).warnings
+    assert any("No trial is of the class b," in text for text in warnings)
+
+
 def test_the_commands_take_the_reading_options(tmp_path, toy_decoder, toy_recording):
     recording = toy_recording(1)
     np.savetxt(tmp_path / "run.csv", recording.data.T * 1e-6, "%.8g", ",")
