@@ -16,6 +16,7 @@ from neurojam.core.messages import (
     Decision,
     Decisions,
     DecoderInfo,
+    DecoderRefused,
     Source,
     Status,
     SwapConfirmed,
@@ -23,6 +24,7 @@ from neurojam.core.messages import (
 from neurojam.dashboard import Workshop
 from neurojam.dashboard.app import create_app
 from neurojam.dashboard.control import Control
+from neurojam.dashboard.history.recorder import Recorder
 from neurojam.dashboard.live import Feed
 from neurojam.dashboard.monitor import Monitor
 from neurojam.dashboard.store import Store
@@ -77,19 +79,22 @@ def decoder_info():
 
 
 class StandIns:
-    """The other services. ``answer`` turns a swap into the jammer's reply, or into None."""
+    """The other services. ``answer`` turns a request into its service's reply, or into None."""
 
-    def __init__(self, store):
+    def __init__(self, store, recorder):
         self.now, self.index, self.swaps = 0.0, 0, []
-        self.monitor = Monitor(store, clock=lambda: self.now)
+        self.monitor = Monitor(store, lambda: self.now, recorder)
         self.control = Control(self.monitor, self._ask)
         self.answer = lambda swap: SwapConfirmed(swap=swap, from_sample=self.index)
 
     def _ask(self, swap):
         self.swaps.append(swap)
         if reply := self.answer(swap):
-            confirmed = isinstance(reply, SwapConfirmed)
-            handle = self.control.on_confirmed if confirmed else self.control.on_answer
+            handlers = {
+                SwapConfirmed: self.control.on_confirmed,
+                DecoderRefused: self.control.on_decoder_refused,
+            }
+            handle = handlers.get(type(reply), self.control.on_answer)
             asyncio.get_running_loop().call_soon(handle, reply)
 
     def decide(self, clean, jammed, **fields):
@@ -114,17 +119,20 @@ class StandIns:
 
 @pytest.fixture
 def others(tmp_path, given, source, decoder_info):
-    others = StandIns(Store({"plain": DECODER}, tmp_path / "home", given))
+    recorder = Recorder(tmp_path / "home")
+    others = StandIns(Store({"plain": DECODER}, tmp_path / "home", given), recorder)
     others.monitor.on_source(source)
     others.monitor.on_decoder(decoder_info)
     for service in SERVICES:
         others.monitor.on_status(Status(service=service, state="running"))
-    return others
+    with closing(recorder):
+        yield others
 
 
 @pytest.fixture
 def client(others, tmp_path):
     workshop = Workshop(tmp_path / "home")
-    app = create_app(others.monitor, others.control, Feed(others.monitor, ["a note"]), workshop)
+    feed = Feed(others.monitor, ["a note"])
+    app = create_app(others.monitor, others.control, feed, workshop, [tmp_path / "reports"])
     with closing(workshop), TestClient(app, base_url="http://127.0.0.1:8000") as client:
         yield client

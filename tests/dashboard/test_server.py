@@ -153,18 +153,18 @@ def test_the_page_says_when_it_is_not_live_and_keeps_names_as_text(
         ):
             for service in (a, b, c):
                 service.report(state="running")
-            expect(page.locator("#status")).to_be_hidden()
+            expect(page.locator("#status")).to_have_text("Waiting for the first decision…")
         expect(page.locator("#status")).to_contain_text("the decoder has stopped")
         expect(page.locator("#simulated")).to_be_visible()
 
-        page.click(f"button[value='{name}']")
-        for part in ("#refusal", "#source", "#notes", "#templates", "#watched", "#clean-bars"):
+        page.click(f".choice[value='{name}']")
+        for part in ("footer .refusal", "#recording", "#notes", "#templates", "#clean-matrix"):
             expect(page.locator(part)).to_contain_text(MARKUP)
         assert page.locator("img").count() == 1  # the logo
-        expect(page.locator("button[aria-pressed=true]")).to_contain_text("Off")
+        expect(page.locator("#templates [aria-pressed=true]")).to_contain_text("Off")
 
         served.stop()
         expect(page.locator("#status")).to_contain_text("Disconnected")
-        expect(page.locator(f"button[value='{name}']")).to_be_disabled()
+        expect(page.locator(f".choice[value='{name}']")).to_be_disabled()
         served.start()
-        expect(page.locator(f"button[value='{name}']")).to_be_enabled()
+        expect(page.locator(f".choice[value='{name}']")).to_be_enabled()

@@ -82,7 +82,7 @@ def test_what_is_not_a_template_is_refused(client, template):
 
 
 def test_an_upload_that_cannot_be_written_is_not_listed(client, template, tmp_path):
-    (tmp_path / "home").write_text("a file where the folder should be")
+    (tmp_path / "home/templates").write_text("a file where the folder should be")
     assert upload(client, template.to_bytes()).status_code == 507
     assert ids(client) == ["fists", "noise"]
 

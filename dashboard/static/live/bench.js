@@ -115,7 +115,7 @@ export function showBench(state) {
   showStatus(status, advice);
   if (!status) showStory(state);
   showDetector(detector);
-  byId("simulated").hidden = !stats.simulated;
+  [byId("simulated").hidden, byId("recorded").hidden] = [!stats.simulated, stats.simulated];
 
   const doubts = Object.entries(health.details)
     .filter(([name]) => health.services[name] === "running")

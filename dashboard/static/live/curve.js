@@ -15,11 +15,12 @@ function label({ what, template, gain, decoder, recordings }) {
 }
 
 /** `watched` is the class's place in the decoder's list. */
-function draw({ curve: { points, alarms, span_s: span }, swaps, decoder }, watched) {
-  const plot = new Plot(byId("curve"), [1.4, 0.3, 1.4, 2.9]);
+function draw({ curve: { points, alarms, span_s: span, horizon_s: horizon }, swaps, decoder }, watched) {
+  const plot = new Plot(byId("curve"), [1.4, 0.3, 2.1, 2.9]);
   for (const share of [0, 0.5, 1]) plot.level(share);
-  plot.tick(1, "now", "right");
-  for (let ago = TICK_S; ago <= span; ago += TICK_S) plot.tick(1 - ago / span, `−${ago} s`);
+  const [alarmY, timeY] = [0.85, 1.7].map((rems) => plot.bottom + rems * plot.rem);
+  plot.text(`the last ${horizon} s`, plot.right, timeY, "right");
+  for (let ago = TICK_S; ago <= span; ago += TICK_S) plot.text(`−${ago} s`, plot.x(1 - ago / span), timeY, "center");
   if (!points.length || !decoder) return plot.notice("Waiting for the first decisions…");
 
   const x = (time) => plot.x(1 - (points.at(-1).time_s - time) / span);
@@ -30,12 +31,12 @@ function draw({ curve: { points, alarms, span_s: span }, swaps, decoder }, watch
     plot.area([...jammed, ...clean.toReversed()], "jammed-ink", 0.14);
     plot.line(jammed, "jammed-ink", 3);
     plot.line(clean, "clean", 1.8, [5, 4]);
-    for (const time of rung) {
-      plot.box(x(time - READING_S), plot.bottom - 0.15 * plot.rem, x(time) + 1, plot.bottom + 0.3 * plot.rem, "alarm");
-    }
   });
-  const y = plot.bottom - 0.8 * plot.rem;
-  if (rung.length) plot.text("alarm", Math.max(x(rung.at(-1)), plot.x(0.1)), y, "right", "alarm");
+  for (const time of rung) {
+    const left = Math.max(x(time - READING_S), plot.left);
+    plot.box(left, alarmY - 0.3 * plot.rem, Math.min(x(time) + 1, plot.right), alarmY + 0.1 * plot.rem, "alarm");
+  }
+  if (rung.length) plot.text("alarm", plot.left - 0.4 * plot.rem, alarmY, "right", "alarm");
 }
 
 export function showCurve(state) {
@@ -47,7 +48,7 @@ export function showCurve(state) {
     followed = stats.target;
     if (classes.includes(followed)) watched.value = followed;
   }
-  setText("term", `${watched.value === stats.target ? "target" : "class"} rate, ${curve.horizon_s} s`);
+  setText("term", `${watched.value === stats.target ? "target" : "class"} rate`);
   for (const side of SIDES) {
     setText(`${side}-share`, percent(curve.points.at(-1)?.[side][watched.selectedIndex]));
   }

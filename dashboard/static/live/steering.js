@@ -58,6 +58,7 @@ export class Steering {
       plot.box(middleX - wide, middleY - high, middleX + wide, middleY + high, name === cued ? "text" : "line", name === cued ? 1 : 0.5);
       const ink = name === cued ? "card" : "text";
       plot.text(shorten(name, 10), middleX, middleY, "center", ink);
+      if (!flat && name === cued) plot.text("■ cued", 0, 2.8 * rem, "left", "text");
       if (flat && name === cued) plot.text("cued", middleX, middleY + 1.1 * rem, "center", ink);
     });
     SIDES.forEach((side, i) => {

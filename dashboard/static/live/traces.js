@@ -53,7 +53,7 @@ export class Traces {
     const rowHeight = plot.height / (rows.length + 2 * MARGIN);
     const template = state.templates.find(({ id }) => id === state.jammer.template);
     this.#peakUv = template?.max_uv ?? this.#peakUv;
-    const addedUv = Math.min(rowUv, roundUp(2 * this.#peakUv || rowUv / 10));
+    const addedUv = Math.min(rowUv, roundUp(2.3 * this.#peakUv || rowUv / 10));
 
     plot.box(start, plot.top, plot.right, plot.bottom, "jammed-ink", 0.06);
     const [wide, thin] = rowHeight > plot.rem ? [0.26 * plot.rem, 0.08 * plot.rem] : [1.6, 0.8];

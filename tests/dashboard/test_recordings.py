@@ -1,0 +1,64 @@
+"""Uploading and choosing recordings and decoders, with the test playing the services."""
+
+from dataclasses import replace
+
+import pytest
+
+from neurojam.core.messages import DecoderRefused, Playback, PlaybackAnswer
+from neurojam.core.recording_file import unpack_recording
+from neurojam.dashboard.recordings import Library
+from neurojam.dashboard.schemas import DecoderOffer
+from neurojam.streamer.export import write_recording
+
+
+def test_an_upload_is_kept_and_is_replayed_only_if_it_fits(
+    client, others, source, decoder_info, toy_recording, tmp_path
+):
+    recording = toy_recording(n_trials=4)
+    write_recording(recording, tmp_path / "a.edf")
+    files = {"file": ("../../My run.EDF", (tmp_path / "a.edf").read_bytes())}
+    name = client.post("/api/recordings", files=files).json()["id"]
+    assert name.startswith("my-run-")
+    kept = unpack_recording(Library(tmp_path / "home").read(name), source=name)
+    assert (kept.events[:4], kept.simulated) == (recording.events, True)
+    assert kept.data[:, : recording.n_times] == pytest.approx(recording.data, abs=0.01)
+
+    def choose(**decoder):
+        others.monitor.on_decoder(decoder_info.model_copy(update=decoder))
+        return client.put("/api/playback", json={"recording": name})
+
+    assert choose().status_code == 409  # The stream is no replay.
+    others.monitor.on_source(source.model_copy(update={"replay": True}))
+    assert "has only a, b" in choose().json()["detail"]
+    assert "needs Oz" in choose(ch_names=("Oz",)).json()["detail"]
+    assert not others.swaps
+
+    others.answer = lambda order: PlaybackAnswer(id=order.id)
+    assert choose(event_map={"a": "fists", "b": "feet"}).status_code == 200
+    (order,) = others.swaps
+    assert isinstance(order, Playback)
+    assert client.get(f"/api/files/{order.recording}").status_code == 404  # lent only meanwhile
+    others.monitor.on_source(source.model_copy(update={"replay": True, "sha256": order.recording}))
+    assert client.delete(f"/api/recordings/{name}").status_code == 409
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.vhdr", "single file"), ("a.edf", "a.edf")])
+def test_what_is_no_recording_is_refused_and_not_kept(client, name, cause):
+    response = client.post("/api/recordings", files={"file": (name, b"nonsense")})
+    assert response.status_code == 422
+    assert cause in response.json()["detail"]
+    assert "upload_raw" not in response.json()["detail"]
+    assert [each["id"] for each in client.get("/api/recordings").json()] == ["own"]
+
+
+def test_a_decoder_that_is_unknown_unready_or_refused_changes_nothing(client, others):
+    def choose(name):
+        return client.put("/api/decoder", json={"decoder": name}).status_code
+
+    decoders = others.monitor.store.decoders
+    decoders.promise(DecoderOffer(id="later", model=None, defence="peers", state="preparing"))
+    decoders.entries["unfit"] = replace(decoders.first, sha256="1" * 64)
+    refusal = DecoderRefused(sha256="1" * 64, cause="unfit", reason="It needs Oz.")
+    others.answer = lambda wanted: wanted.sha256 == refusal.sha256 and refusal
+    assert [choose(name) for name in ("plian", "later", "unfit", "plain")] == [404, 409, 422, 200]
+    assert client.get("/api/decoder").json()["decoder"] == "plain"
