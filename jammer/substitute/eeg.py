@@ -10,6 +10,7 @@ from ...core.victim import VictimSpec
 from .space import Schedule, Space
 
 _STEPS = 16  # of a code, in one spread
+_FLOOR = 0.1  # spreads of background. With less, rounding leaves covariances singular.
 
 
 class Trials(Space):
@@ -96,6 +97,6 @@ class TrialGenerator(nn.Module):
         rhythms = space.band_limited(spectra * envelope.repeat_interleave(2, 2))
         patterns = (self.trunk + self.mixing[classes] / n_channels**0.5) @ normal(n_channels, 1)
         patterns = size * patterns * patterns.square().mean(1, keepdim=True).rsqrt()
-        level = (0.5 * normal(1, 1) + 3 * self.level - 0.5).sigmoid()
+        level = _FLOOR + (1 - _FLOOR) * (0.5 * normal(1, 1) + 3 * self.level - 0.5).sigmoid()
         trials = torch.baddbmm(level * space.noise(n_inputs, device), patterns, rhythms)
         return trials / trials.std(2, keepdim=True, correction=0) if space.standardised else trials

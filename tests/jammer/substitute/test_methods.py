@@ -53,6 +53,15 @@ def test_eeg_queries_stay_in_the_band(toy_decoder, standardised):
         assert (abs(sent.std(2) - 1).max() < 0.02) == (standardised or trials is not generated)
 
 
+def test_eeg_queries_have_full_rank_however_quiet_the_background_becomes(toy_decoder):
+    torch.manual_seed(0)
+    space = Trials(toy_decoder.spec)
+    generator = space.generator(published=False)
+    generator.level.data.fill_(-10)
+    sent = space.for_victim(space.encode(generator(torch.arange(500) % 2)).numpy())
+    assert (np.linalg.matrix_rank(sent) == space.shape[0]).all()
+
+
 @pytest.mark.parametrize("targeted", [False, True])
 def test_carlini_wagner_finds_the_nearest_point_past_a_plane(targeted):
     random = torch.Generator().manual_seed(0)
