@@ -1,4 +1,4 @@
-"""Measures the tables of docs/substitutes.md: `python -m benchmarks.substitute_rates SET FOLDER`.
+"""Measures docs/substitute-results.md: `python -m benchmarks.substitute_rates SET FOLDER`.
 
 SET is mnist, cifar10 or eeg. Victims are trained once and kept in FOLDER. A row is one JSON line.
 """
@@ -42,7 +42,7 @@ ROWS = {
     "cifar10": ["default-p", "untrained"],
     "eeg": ["white-box", "default-p", "default-l", "random-p", "dast-p", "shallow-p", "untrained"],
 }
-N_ATTACKED = 500
+N_ATTACKED = 200
 
 
 def image_rows(data_path: Path, folder: Path, names: Sequence[str], budget: int) -> Iterator[Row]:
@@ -98,7 +98,11 @@ def eeg_rows(
                     }
                     yield row | {"target_rates": rates}
                     continue
-                counts = {"untrained": [0], "default-p": [budget // 10, 3 * budget // 10, budget]}
+                counts = {
+                    "untrained": [0],
+                    "default-p": [budget // 10, budget],
+                    "random-p": [budget // 10, budget],
+                }
                 how = Extraction(**RUNS.get(name, {}), seed=seed)
                 found = substitute_decoders(victim, counts.get(name, [budget]), how)
                 row["cpu_s"] = round(time.process_time() - start)

@@ -29,7 +29,7 @@ def draw_curve(curve: Sequence[Mapping[str, Any]], title: str, transfer: str = "
             name = f"{label}: {transfer}" if key == "transfer" else label
             axes.plot([*values], [*values.values()], style, color=colour, label=name)
         if untrained is not None:
-            axes.axhline(untrained, color=colour, ls="--", lw=1, label="The same, untrained")
+            axes.axhline(untrained, color=colour, ls="--", lw=1, label=f"{label}, untrained")
     axes.set(xscale="log", xlabel="Queries", ylabel="Share", ylim=(-0.03, 1.03))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.tick_params(which="minor", labelbottom=False)

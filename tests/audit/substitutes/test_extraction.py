@@ -1,7 +1,9 @@
 import json
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,6 +20,7 @@ from neurojam.audit.substitutes import (
     substitute_classifiers,
     substitute_decoders,
 )
+from neurojam.audit.substitutes.description import describe
 from neurojam.core import InputError
 from neurojam.decoder import Decoder, train
 from neurojam.decoder.students import eeg_student
@@ -43,38 +46,29 @@ class Counted:
     n_queries = property(lambda self: sum(map(len, self.seen)))
 
 
-# Has the victim's description and answers and nothing else, and fails on opening any data file.
-BLIND = """
-import json, sys, types
-from neurojam.audit.substitutes import substitute_decoders
-from neurojam.audit.substitutes.description import read_description
+def test_the_budget_is_kept_and_only_the_answers_reach_the_attacker(
+    toy_decoder, digit_victim, tmp_path
+):
+    """A process that never had a victim or any data asks the same and makes the very same files.
 
-def watch(event, arguments):
-    data = ".edf", ".fif", ".npz", ".gz", ".safetensors"
-    if event == "open" and str(arguments[0]).endswith(data):
-        raise SystemExit(f"opened {arguments[0]}")
+    Had a gradient, a weight or an example leaked into the first attack, the two would differ.
+    """
+    script, budget = Path(__file__).with_name("blind_attacker.py"), 230
+    attack = runpy.run_path(script)["attack"]
+    victims = [
+        Counted(toy_decoder.spec, toy_decoder.predict),
+        Counted(digit_victim.spec, digit_victim.probabilities),
+    ]
+    hashes = [attack(victim.spec, victim.predict, budget) for victim in victims]
+    assert [victim.n_queries for victim in victims] == [budget, budget]
 
-sys.addaudithook(watch)
-description, answers = json.load(sys.stdin)
-victim = types.SimpleNamespace(spec=read_description(description), predict=lambda _: answers.pop(0))
-sys.stdout.buffer.write(substitute_decoders(victim, [230], device="cpu")[230].to_bytes())
-"""
-
-
-def test_only_the_answers_reach_the_attacker(toy_decoder):
-    """A process that never had the victim's weights or any EEG makes the very same file."""
-    from neurojam.audit.substitutes.description import describe
-
-    victim = Counted(toy_decoder.spec, toy_decoder.predict)
-    made = substitute_decoders(victim, [230], device="cpu")[230]
-    assert victim.n_queries == 230
-    assert all(type(batch) is np.ndarray for batch in victim.seen)
-
-    told = json.dumps([describe(victim.spec), [each.tolist() for each in victim.answers]])
-    code = f"import torch; torch.set_num_threads({torch.get_num_threads()})\n{BLIND}"
-    blind = subprocess.run([sys.executable, "-c", code], input=told.encode(), capture_output=True)
-    assert blind.returncode == 0, blind.stderr.decode()
-    assert blind.stdout == made.to_bytes()
+    told = tmp_path / "told.json"
+    known = [(describe(each.spec), [batch.tolist() for batch in each.answers]) for each in victims]
+    threads = torch.get_num_threads()
+    told.write_text(json.dumps({"victims": known, "budget": budget, "threads": threads}))
+    blind = subprocess.run([sys.executable, "-B", script, told], capture_output=True, text=True)
+    assert blind.returncode == 0, blind.stderr
+    assert json.loads(blind.stdout) == {"hashes": hashes, "read": [str(told)]}
 
 
 @pytest.mark.parametrize(("method", "budget"), [("replay", 420), ("random", 420), ("dast", 1600)])
