@@ -20,9 +20,9 @@ import psutil
 from .errors import InputError
 from .logs import LOG_FORMAT, JsonLines
 from .network import NETWORK, PEERS
-from .processes import GRACE_S, SUPERVISED
+from .processes import BEAT_S, GRACE_S, SUPERVISED
 
-FROZEN_S = 2.0  # with no beat and no use of the CPU
+FROZEN_S = 1.5  # with no beat and no use of the CPU
 SILENT_S = 30.0  # with no beat
 FIRST_DELAY_S, MAX_DELAY_S = 0.1, 30.0  # before a restart; it doubles with each
 STEADY_S = 60.0  # after this long alive, the delay starts afresh
@@ -85,7 +85,7 @@ class Child:
     def frozen(self, elapsed_s: float) -> bool:
         """Call it often. A busy machine delays beats too, but leaves a process some CPU."""
         self._silent_s += elapsed_s
-        if self._silent_s < FROZEN_S / 4:
+        if self._silent_s < 2 * BEAT_S:
             return False
         with suppress(psutil.Error):
             cpu_s = sum(self._usage.cpu_times()[:2])

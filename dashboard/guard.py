@@ -20,7 +20,7 @@ from ..core.network import is_loopback
 MAX_UPLOAD_BYTES = 40 * 2**20  # a little above the largest template that can exist
 MAX_RECORDING_BYTES = 256 * 2**20
 MAX_JSON_BYTES = 64 * 2**10
-MAX_AT_ONCE = {"viewers": 32, "uploads": 8}
+MAX_AT_ONCE = {"viewers": 32, "uploads": 16}
 STALL_S = 30.0  # between two parts of a body
 RECORDINGS_ROUTE = "/api/recordings"
 
@@ -106,8 +106,8 @@ class Guard:
 
 
 def _refusal(status: int, detail: str) -> Response:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JSONResponse({"detail": detail}, status, headers)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "2"}}
+    return JSONResponse({"detail": detail}, status, headers.get(status))
 
 
 def _is_upload(headers: Headers) -> bool:

@@ -75,7 +75,8 @@ class Monitor:
         self.pulse = Pulse(clock)
         self._jammer = JammerState(template=None, gain=1, from_sample=None)
         self._swap_id, self._stint = NO_SWAP, 0
-        self._stint_start = 0  # a decision that comes late, on an earlier sample, counts for none
+        # Where each began. A decision that comes late, on an earlier sample, counts for no stint.
+        self._since = {"recording": 0, "decoder": 0}
         self._asked: dict[int, Entry | None] = {}
         self._tally = Tally()
         self._early: dict[int, Tally] = {}  # for swaps whose confirmation may be on its way
@@ -89,7 +90,7 @@ class Monitor:
     def on_source(self, source: Source) -> None:
         old, self.source = self.source, source
         if not old or (old.recordings, old.sha256) != (source.recordings, source.sha256):
-            self._stint_start = max(self._stint_start, source.first_index)
+            self._since["recording"] = source.first_index
         if old and (old.recordings, old.sha256) != (source.recordings, source.sha256):
             self._begin_stint()
             self._note("recording", source.first_index)
@@ -102,7 +103,7 @@ class Monitor:
         old, self.decoder = self.decoder, decoder
         self.store.decoders.running = decoder.sha256
         if not old or old.sha256 != decoder.sha256:
-            self._stint_start = max(self._stint_start, decoder.from_sample)
+            self._since["decoder"] = decoder.from_sample
         if old and old.sha256 != decoder.sha256:
             self._begin_stint()
             self._note("decoder", decoder.from_sample)
@@ -155,7 +156,7 @@ class Monitor:
             if key in self._seen:
                 continue
             _remember(self._seen, key, None, _REMEMBERED_DECISIONS)
-            outdated = decision.index < self._stint_start
+            outdated = decision.index < max(self._since.values())
             if self.recorder:
                 self.recorder.decision(decision, None if outdated else self._stint)
             if not outdated:

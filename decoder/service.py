@@ -32,6 +32,34 @@ RETRY_S = 0.1
 BEHIND_S = 1.0  # from a sample's sending to its decoding
 
 
+def warmed(decoder: Decoder) -> Decoder:
+    """The first call lays out the weights and starts CUDA's libraries. No window should wait."""
+    shape = (2, len(decoder.spec.ch_names), decoder.spec.n_times)
+    decoder.predict(np.random.default_rng(0).standard_normal(shape, np.float32))
+    return decoder
+
+
+def describe(decoder: Decoder, content: bytes, *, fixed: bool, from_sample: int) -> DecoderInfo:
+    spec = decoder.spec
+    return DecoderInfo(
+        sha256=file_hash(content),
+        model=spec.model,
+        paradigm=spec.paradigm,
+        classes=spec.classes,
+        event_map=dict(spec.event_map),
+        ch_names=spec.ch_names,
+        sfreq=spec.sfreq,
+        simulated=spec.simulated,
+        device=str(decoder.device),
+        band=spec.preprocessing.band,
+        overlap_s=spec.preprocessing.span / spec.sfreq,
+        defence=spec.defence,
+        trained_on=spec.trained_on,
+        fixed=fixed,
+        from_sample=from_sample,
+    )
+
+
 class DecoderService:
     """Runs the decoder in ``file``, or else the one that the dashboard wants.
 
@@ -109,35 +137,15 @@ class DecoderService:
 
     def _load(self, content: bytes) -> Decoder:
         source = str(self._file or "The dashboard's decoder")
-        decoder = Decoder.from_bytes(
-            content, self._device, source=source, trust_code=self._trust_code
+        return warmed(
+            Decoder.from_bytes(content, self._device, source=source, trust_code=self._trust_code)
         )
-        # The first call lays out the weights and starts CUDA's libraries. No window should wait.
-        shape = (2, len(decoder.spec.ch_names), decoder.spec.n_times)
-        decoder.predict(np.random.default_rng(0).standard_normal(shape, np.float32))
-        return decoder
 
     def _adopt(self, decoder: Decoder, content: bytes) -> None:
-        self._decoder, self._loaded, spec = decoder, file_hash(content), decoder.spec
-        self._link.send(
-            DecoderInfo(
-                sha256=self._loaded,
-                model=spec.model,
-                paradigm=spec.paradigm,
-                classes=spec.classes,
-                event_map=dict(spec.event_map),
-                ch_names=spec.ch_names,
-                sfreq=spec.sfreq,
-                simulated=spec.simulated,
-                device=str(decoder.device),
-                band=spec.preprocessing.band,
-                overlap_s=spec.preprocessing.span / spec.sfreq,
-                defence=spec.defence,
-                trained_on=spec.trained_on,
-                fixed=self._file is not None,
-                from_sample=self._tally.next_index,
-            )
-        )
+        fixed, from_sample = self._file is not None, self._tally.next_index
+        info = describe(decoder, content, fixed=fixed, from_sample=from_sample)
+        self._decoder, self._loaded = decoder, info.sha256
+        self._link.send(info)
 
     def _swap(self, layout: Layout | None) -> bool:
         """Change to the wanted decoder, if it is a new one and fits. LSL buffers meanwhile."""

@@ -1,16 +1,12 @@
-"""Nothing is open to other hosts. Two network namespaces, joined by a cable, play two hosts."""
+"""Nothing is open to other hosts. Network namespaces play the hosts."""
 
 import json
-import os
 import subprocess
 import sys
-from contextlib import ExitStack
 
 import pytest
 
 from neurojam.core.confine import CONFIG
-
-OURS, THEIRS = "10.99.0.1", "10.99.0.2"
 
 BENCH = """
 import sys, threading
@@ -50,40 +46,17 @@ print(json.dumps([tcp, udp]))
 """
 
 
-@pytest.fixture
-def hosts():
-    """The command prefixes that run a program on our host and on theirs."""
-    if subprocess.run("unshare -n ip link set lo up", shell=True, capture_output=True).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("cannot make a network namespace")
-    with ExitStack() as stack:
-        pids = []
-        for _ in range(2):
-            command = ["unshare", "-n", "sh", "-c", "echo; exec cat"]
-            holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            stack.enter_context(holder).stdout.readline()
-            pids.append(holder.pid)
-        ours, theirs = (["nsenter", "-n", "-t", str(pid)] for pid in pids)
-        cable = f"ip link add cable type veth peer name cable netns {pids[1]}"
-        subprocess.run([*ours, *cable.split()], check=True)
-        for host, address in ((ours, OURS), (theirs, THEIRS)):
-            steps = (
-                "link set lo up\nlink set cable addrgenmode none\n"
-                f"addr add {address}/24 dev cable\nlink set cable up\nroute add default dev cable\n"
-            )
-            subprocess.run([*host, "ip", "-batch", "-"], input=steps, text=True, check=True)
-        yield ours, theirs
-
-
 @pytest.mark.parametrize("ports", ["closed", "open"])
-def test_another_host_hears_nothing_and_reaches_no_port(hosts, ports):
-    ours, theirs = hosts
+def test_another_host_hears_nothing_and_reaches_no_port(new_host, ports):
+    host = new_host()
+    ours, theirs = host.prefix, new_host().prefix
     command = [*ours, sys.executable, "-c", BENCH, ports]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as bench:
         assert bench.stdout.readline() == b"ready\n"
         (cable,) = json.loads(
             subprocess.check_output([*ours, "ip", "-s", "-j", "l", "sh", "cable"])
         )
-        answers = subprocess.check_output([*theirs, sys.executable, "-c", VISITOR, OURS])
+        answers = subprocess.check_output([*theirs, sys.executable, "-c", VISITOR, host.address])
     assert cable["stats64"]["tx"]["packets"] == 0
     # Without our fix the same visitor gets in, so it does see an open port.
     expected = [] if ports == "closed" else [16572, 16573]
@@ -98,10 +71,10 @@ def test_another_host_hears_nothing_and_reaches_no_port(hosts, ports):
     ],
     ids=["too late", "cannot be parsed"],
 )
-def test_settings_that_lsl_has_not_taken_are_noticed(hosts, tmp_path, spoil):
+def test_settings_that_lsl_has_not_taken_are_noticed(new_host, tmp_path, spoil):
     damaged = tmp_path / "lsl.cfg"
     damaged.write_text(f"# not a comment to liblsl\n{CONFIG.read_text()}")
     script = f"import sys; from neurojam.core import confine; {spoil}; confine.confine_discovery()"
-    command = [*hosts[0], sys.executable, "-c", script, damaged]
+    command = [*new_host().prefix, sys.executable, "-c", script, damaged]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "InputError: LSL did not take the settings" in done.stderr

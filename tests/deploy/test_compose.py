@@ -1,0 +1,161 @@
+"""docker-compose.yml with no engine: each service runs its own command on a host of its own."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.timeout(600)
+
+ROOT = Path(__file__).parents[2]
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+SERVICES = ("streamer", "jammer", "decoder", "dashboard")
+
+
+@pytest.fixture(scope="module")
+def configured():
+    if not (program := shutil.which("docker-compose")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("docker-compose is not installed")
+
+    def configure(*options, **variables):
+        command = [program, *options, "config", "--format=json"]
+        return json.loads(subprocess.check_output(command, cwd=ROOT, env=variables))
+
+    return configure
+
+
+@pytest.mark.parametrize("profile", ["", "gpu"])
+def test_one_decoder_runs_and_only_the_page_is_published(configured, profile):
+    project = configured(*[f"--profile={profile}"] * bool(profile))
+    services, decoder = project["services"], "decoder-gpu" if profile else "decoder"
+    assert set(services) == {"token", "broker", "streamer", "jammer", decoder, "dashboard"}
+    assert ("deploy" in services[decoder]) == bool(profile)
+    published = [(name, port) for name, each in services.items() for port in each.get("ports", ())]
+    assert [(name, port["host_ip"]) for name, port in published] == [("dashboard", "127.0.0.1")]
+    assert project["networks"]["bench"]["internal"]
+    for name, service in services.items():
+        assert (service["user"], service["cap_drop"]) == ("1000:1000", ["ALL"])
+        assert ("healthcheck" in service) == (name != "token")
+        assert set(service.get("networks", ())) <= {"bench"} or name == "dashboard"
+
+
+class Container:
+    """A service's own network, mounts, user, environment and command, on this machine's files."""
+
+    def __init__(self, name, service, host, folders, programs, user):
+        self.name, self.service, self.host = name, service, host
+        self._log, self.process = folders["hosts"].with_name(f"{name}.log"), None
+        ours = "build" in service
+        self._entry = json.loads(re.search(r"ENTRYPOINT (.*)", DOCKERFILE)[1]) * ours
+        steps = ["mount -t tmpfs none /srv", f"mount --bind {folders['hosts']} /etc/hosts"]
+        steps += ["install -d -o 1000 /srv/data /srv/secret /srv/recordings /srv/home"]
+        for target, options in (each.split(":") for each in service.get("tmpfs", ())):
+            steps += [f"mount -t tmpfs -o X-mount.mkdir,{options} none {target}"]
+        for volume in service["volumes"]:
+            source, target = folders.get(volume["source"], volume["source"]), volume["target"]
+            mode = "ro" if volume.get("read_only") else "rw"
+            steps += [
+                f"touch {target}",
+                f"mount --bind -o {mode} {shlex.quote(str(source))} {target}",
+            ]
+        steps += [f"cd {re.search(r'WORKDIR (.*)', DOCKERFILE)[1]}", 'exec "$@"']
+        self._inside = [*host.prefix, "unshare", "-m", "sh", "-ec", "\n".join(steps), "sh", *user]
+        path = f"{programs}:{os.environ['PATH']}:/usr/sbin"
+        self._environment = service.get("environment", {}) | {"PATH": path, "HOME": "/srv/home"}
+
+    def start(self):
+        command = [word.replace("$$", "$") for word in self.service["command"]]
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                [*self._inside, *self._entry, *command],
+                env=self._environment,
+                stdout=log,
+                stderr=log,
+            )
+
+    def run(self, *command):
+        command = [*self._inside, *command]
+        return subprocess.run(command, env=self._environment, capture_output=True, text=True)
+
+    def healthy(self):
+        kind, *test = self.service["healthcheck"]["test"]
+        return not self.run(*["sh", "-c"] * (kind == "CMD-SHELL"), *test).returncode
+
+    def log(self):
+        return self._log.read_text()
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+@pytest.fixture
+def containers(configured, new_host, from_wheel, unprivileged, demo_home, mosquitto, tmp_path):
+    project = configured(
+        NEUROJAM_RECORDINGS=str(demo_home), NEUROJAM_DEMO="toy_raw.fif --defence=none --speed=4"
+    )
+    folders = {"data": demo_home, "secret": tmp_path / "secret", "hosts": tmp_path / "hosts"}
+    folders["secret"].mkdir()
+    os.chown(folders["secret"], 1000, 1000)
+    made = {
+        name: Container(name, service, new_host(), folders, from_wheel, unprivileged)
+        for name, service in project["services"].items()
+    }
+    names = "".join(f"{each.host.address} {name}\n" for name, each in made.items())
+    folders["hosts"].write_text(f"127.0.0.1 localhost\n{names}")
+    with ExitStack() as stack:
+        for container in made.values():
+            stack.callback(lambda each=container: each.process and print(each.name, each.log()))
+            stack.callback(container.kill)
+        yield made
+
+
+def test_the_files_own_commands_make_a_bench_that_recovers(containers, new_host, until):
+    token, broker, jammer, dashboard = map(
+        containers.get, ("token", "broker", "jammer", "dashboard")
+    )
+    token.start()
+    assert token.process.wait() == 0
+    for name in SERVICES:
+        containers[name].start()
+    until(lambda: "No MQTT broker answers" in jammer.log())
+    assert not broker.healthy()
+    broker.start()  # It is late.
+
+    key = until(lambda: re.search(r"http://127.0.0.1:8000/\?token=(\w+)", dashboard.log()))[1]
+    visitor, page = new_host(), f"http://{dashboard.host.address}:8000"
+
+    def ask(path, body=None):
+        return visitor.json(page + path, body, key)
+
+    def decisions_flow():
+        until(lambda: ask("/api/health").get("ready"))
+        before = ask("/api/stats")["windows"]
+        return until(lambda: (stats := ask("/api/stats"))["windows"] > before and stats)
+
+    until(lambda: ask("/api/health").get("ready"))
+    assert visitor.request(f"{page}/api/health")[0] == 401
+    assert ask("/api/jammer", {"template": "a"})
+    assert decisions_flow()["samples_lost"] == 0
+    for name in ("broker", *SERVICES):
+        until(containers[name].healthy)
+    stranger = jammer.run("env", f"NEUROJAM_TOKEN={'x' * 20}", "neurojam", "jam", "--run=other")
+    assert stranger.returncode == 2 and "refused the login" in stranger.stderr
+
+    # With the broker goes the retained swap, so only the dashboard still knows the template.
+    broker.kill()
+    jammer.kill()
+    until(lambda: ask("/api/health")["details"].get("dashboard") == "for the broker")
+    broker.start()
+    until(lambda: ask("/api/health")["services"]["jammer"] == "stale")
+    assert not jammer.healthy()
+    jammer.start()
+    assert decisions_flow()["template"] == "a"
+    assert all(json.loads(line)["service"] == "jammer" for line in jammer.log().splitlines())
