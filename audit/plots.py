@@ -62,12 +62,14 @@ def plot_evaluation(evaluation: Evaluation) -> "Figure":
         figure, (panels,) = grid(1, len(measures), 3.4, sharey=True)
         for axes, (key, title) in zip(panels, measures.items(), strict=True):
             for (name, row), colour in zip(rows.items(), (CLEAN, NOISE, JAMMED), strict=False):
-                share = row.get(key) or 0.0
-                axes.bar(name, share, 0.6, color=colour)
-                if row.get(key) is not None:
-                    axes.plot([name] * 2, wilson_interval(share, result["n_trials"]), color=INK)
-            axes.set(title=title, ylim=(0, 1.02))
+                if (share := row.get(key)) is not None:
+                    label = f"{name}\n{share:.2f}"
+                    axes.bar(label, share, 0.6, color=colour)
+                    axes.plot([label] * 2, wilson_interval(share, result["n_trials"]), color=INK)
+            middle = (len(axes.patches) - 1) / 2
+            axes.set(title=title, xlim=(middle - 1.5, middle + 1.5), ylim=(0, 1.02))
             axes.grid(axis="y")
+        panels[0].set_ylabel("Share of trials, with 95% interval")
         title = f"{_title(template, evaluation.simulated)}: {result['n_trials']} trials"
         figure.suptitle(title, weight="bold")
     return figure

@@ -1,5 +1,6 @@
 """Matching event labels, which change their spelling on the way through a file format."""
 
+import html
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -7,13 +8,14 @@ from typing import Any
 
 BREAKS = ("edge", "boundary", "new segment")  # how MNE, EEGLAB and BrainVision mark a join
 
-# BrainVision keeps a text as `Comment/T1` and the code 7 as `Stimulus/S  7`.
+# BrainVision keeps a text as `Comment/T1` and the code 7 as `Stimulus/S  7`. FIF keeps
+# letters beyond Latin-1 as `&#20208;`.
 _DECORATION = re.compile(r"^comment/|^stimulus/(s ?(?=\d+$))?", re.I)
 
 
 def plain_label(label: str) -> str:
     """A label without decoration or case. A single letter keeps its case: it may be a key."""
-    plain = _DECORATION.sub("", " ".join(label.split()))
+    plain = _DECORATION.sub("", " ".join(html.unescape(label).split()))
     return plain.casefold() if len(plain) > 1 else plain
 
 

@@ -82,4 +82,6 @@ def _write(raw: "BaseRaw", path: Path) -> None:
         quarter = 0.25 / raw.info["sfreq"]  # MNE rounds these times down to a sample.
         raw.annotations.onset += quarter
         raw.annotations.duration += quarter
+        # A bare comma would end the label, and what follows it would pass for the event's time.
+        raw.annotations.rename({text: text.replace(",", r"\1") for text in raw.annotations.count()})
         raw.export(path, verbose="error")

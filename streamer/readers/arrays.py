@@ -13,7 +13,7 @@ from ...core.errors import find_name, listing
 from ...core.units import microvolts
 from .columns import Role, as_labels, guess_note, marker_events, role_by_name, role_by_values
 from .epochs import join_epochs
-from .signal import Signal, choose_channels
+from .signal import Signal, check_spacing, choose_channels
 from .source import Reading
 from .text import choose_rate, timed, with_clock
 
@@ -21,8 +21,8 @@ _RATES = ("sfreq", "fs", "srate", "fsample", "sampfreq", "samplingrate", "sample
 _NAMES = ("chnames", "channelnames", "channels", "chanlabels", "clab", "label", "labels")
 _TIMES = ("time", "times", "t", "timestamps")
 _MARKERS = ("trig", "trigger", "triggers", "stim", "marker", "markers", "events", "event")
-_LABELS = ("y", "labels", "label", "type", "classes", "target", "targets")
-_POSITIONS = ("onsetsamples", "samples", "sample", "pos", "latency", "trial")
+_LABELS = ("y", "eventlabels", "labels", "label", "type", "classes", "target", "targets")
+_POSITIONS = ("onsetsamples", "eventsamples", "samples", "sample", "pos", "latency", "trial")
 _MAX_DEPTH = 6
 
 
@@ -134,8 +134,13 @@ def read_array(path: Path, reading: Reading) -> Signal:
         for row, role in enumerate(roles)
         if role == "marker" or names[row] in reading.markers
     ]
-    events = marker_events(markers) or _events(variables, n_times, reading, path)
-    return with_clock(replace(signal, events=events), clock)
+    events = marker_events(markers) or _events(variables, signal, reading, path)
+    unused = [
+        key for key, each in variables.all.items() if each.size > 1 and each.dtype.kind in "iuf"
+    ]
+    if unused and not events:
+        notes.append(f"No events were found in {listing(unused)}. See --markers and --event-table.")
+    return with_clock(replace(signal, events=events, notes=notes), clock)
 
 
 def _texts(values: NDArray[Any]) -> NDArray[np.object_]:
@@ -148,14 +153,19 @@ def _chosen(variables: _Variables, reading: Reading) -> list[NDArray[Any]]:
     return [variables.all[find_name("array", name, variables.all)] for name in reading.markers]
 
 
-def _events(variables: _Variables, n_times: int, reading: Reading, path: Path) -> list[Event]:
+def _events(variables: _Variables, signal: Signal, reading: Reading, path: Path) -> list[Event]:
     """From a code for each sample, from MNE's array of events, or from positions and labels."""
-    base = 1 if path.suffix.lower() == ".mat" else 0
+    base, n_times = int(path.suffix.lower() == ".mat"), signal.data.shape[1]
     pairs: list[tuple[Any, Any]] = []
     for array in _chosen(variables, reading) or variables.find(_MARKERS + _LABELS, "biufUS"):
         if array.shape == (n_times,):
             return marker_events([("", _texts(array))])
         if array.ndim == 2 and array.shape[1] in (2, 3) and array.dtype.kind in "iuf":
+            if array.shape[1] == 3 and array[:, 1].all():  # MNE's second column is mostly 0.
+                raise InputError(
+                    f"The events in {path} have three columns, and either of the last two may be "
+                    "the code. Save just the sample and the code."
+                )
             pairs.append((array[:, 0], array[:, -1]))
     for at in variables.find(_POSITIONS, "iuf"):
         pairs += [(at, labels) for labels in variables.find(_LABELS, "iufUS", at.size)]
@@ -167,6 +177,7 @@ def _events(variables: _Variables, n_times: int, reading: Reading, path: Path) -
             f"The events in {path} are not at its samples {base} to {n_times - 1 + base}. "
             "Correct them, or give others with --event-table."
         )
+    check_spacing(samples, n_times, signal.sfreq, path)
     return [Event(int(at), label) for at, label in zip(samples, labels, strict=True) if label]
 
 

@@ -12,7 +12,7 @@ from ...core import Event, InputError
 from ...core.errors import listing
 from ...core.labels import plain_label
 from ...core.units import seconds
-from .signal import PERTURBED, SIMULATED, Signal, marked_spans
+from .signal import PERTURBED, SIMULATED, Signal, check_spacing, marked_spans
 from .table import Table, split_unit
 
 # In the order of preference, and without case, spaces or underscores.
@@ -75,12 +75,7 @@ def with_event_table(signal: Signal, path: Path, *, bids: bool = False) -> Signa
                 "`onset (ms)`."
             )
         notes.append(f"{cause} They are left out.")
-    crowd = np.ptp(samples[inside]) / signal.sfreq if inside.any() else 0
-    if inside.sum() > 4 and 0 < crowd < min(0.05 * inside.sum(), 0.02 * n_times / signal.sfreq):
-        raise InputError(
-            f"All {inside.sum()} events in {path} lie within {crowd:.2g} s. Check the unit of "
-            f"`{when}`, and write it with no separator for thousands."
-        )
+    check_spacing(samples[inside], n_times, signal.sfreq, path)
     if n_blank := int((~listed).sum()):
         notes.append(f"{n_blank} row(s) of {path} have no label, and are left out.")
 

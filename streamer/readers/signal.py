@@ -76,6 +76,15 @@ def rename_channels(names: Sequence[str], given: Sequence[str], source: object) 
     return list(given or names)
 
 
+def check_spacing(samples: NDArray[np.floating], n_times: int, sfreq: float, path: object) -> None:
+    """Refuse events that crowd into a moment of the recording, as times in a wrong unit do."""
+    if len(samples) > 4 and 0 < np.ptp(samples) < min(0.05 * sfreq * len(samples), 0.02 * n_times):
+        raise InputError(
+            f"All {len(samples)} events in {path} lie within {np.ptp(samples) / sfreq:.2g} s. "
+            "Check their unit, and write them with no separator for thousands."
+        )
+
+
 def marked_spans(events: Iterable[tuple[int, int, str]]) -> list[Span]:
     """Of events as (start, stop, label), the bad spans and breaks, by their usual labels."""
     return [

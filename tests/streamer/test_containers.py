@@ -144,9 +144,14 @@ def test_numpy_files(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}], object))
     np.savez(tmp_path / "epochs.npz", X=EEG.reshape(5, 3, 200), y=range(5), fs=100)
     causes = {"a.npy": "--sfreq", "two.npz": "--stream", "objects.npy": "run code"}
-    for name, cause in (causes | {"epochs.npz": "tmin"}).items():
+    np.savez(tmp_path / "lengths.npz", X=EEG, fs=100, events=[[200, 1, 50], [600, 2, 50]])
+    np.savez(tmp_path / "seconds.npz", X=EEG, fs=100, samples=range(1, 9), y=[1, 2] * 4)
+    causes |= {"epochs.npz": "tmin", "lengths.npz": "three columns", "seconds.npz": "their unit"}
+    for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             read_recording(tmp_path / name)
+    np.savez(tmp_path / "b.npz", X=EEG, fs=100, cues=[2.0, 6.0])
+    assert "No events were found in cues" in read_recording(tmp_path / "b.npz").notes[-1]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import mne
 import numpy as np
 import pytest
 
-from neurojam.core import InputError
+from neurojam.core import Event, InputError
 from neurojam.jammer import add_template, craft, write_template
 from neurojam.streamer import read_recording, write_recording
 
@@ -31,6 +31,14 @@ def test_a_jammed_recording_comes_back_marked(tmp_path, toy_recording, template,
     np.testing.assert_allclose(back.data[:, :700], jammed.data[:, :700], atol=2e-3)
     labels = mne.io.read_raw(path, verbose="error").annotations.description
     assert any("perturbed" in label for label in labels)
+
+
+@pytest.mark.parametrize("suffix", [".fif", ".vhdr", ".edf"])
+def test_any_label_comes_back_in_its_place(tmp_path, toy_recording, suffix):
+    events = (Event(100, "switch,3,1"), Event(200, "左手"), Event(300, "S  1"))
+    write_recording(replace(toy_recording(), events=events), tmp_path / f"out{suffix}")
+    back = read_recording(tmp_path / f"out{suffix}").relabelled(label for _, label in events)
+    assert back.events[:3] == events
 
 
 def test_nothing_is_overwritten_unasked(tmp_path, toy_recording, template):
