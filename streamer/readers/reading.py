@@ -71,7 +71,7 @@ def read_recording(source: "str | Path | BaseRaw | BaseEpochs", **options: Any) 
         reading.event_table.replace("{stem}", name[: -len(suffix) or None])
     )
     if described and not table and signal.events:
-        note = f"These are the file's own events. For {described.name}, name the BIDS folder."
+        note = f"These are the file's own events. For those of BIDS, add --event-table {described}."
         signal = replace(signal, notes=[*signal.notes, note])
     elif table := table or described:
         with _reading(table):

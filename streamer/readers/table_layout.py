@@ -62,9 +62,10 @@ def find_layout(head: list[str], path: Path, is_header: HeaderTest | None = None
     if names and _has_row_names(head[first:], separator, len(names)):
         names.insert(0, "")
     # Some OpenBCI GUIs leave their last columns unnamed.
-    if names and "openbci" not in "".join(title).casefold():
+    n_unnamed = 3 * ("openbci" in "".join(title).casefold())
+    if names:
         for line, row in enumerate(rows[first:], first + 1):
-            if any(row[len(names) :]):
+            if any(row[len(names) + n_unnamed :]):
                 raise InputError(
                     f"In {path}, line {line} has more than {len(names)} cells, the number of its "
                     "header's. Name each column. With decimal commas, separate them by semicolons."

@@ -34,7 +34,9 @@ def read_text(path: Path, reading: Reading) -> Signal:
     if "onset" in map(str.casefold, names) and "eeg" not in map(role_by_name, names):
         raise InputError(f"{path} holds no EEG: it lists events. Give it with --event-table.")
     if table.is_cut_off():
-        raise cut_off(path, f"it stops within line {table.line(len(table) - 1)}")
+        raise cut_off(
+            path, f"it stops within line {table.line(len(table) - 1)}, which you can remove"
+        )
     usual = _MUSE_SFREQ if set(map(canonical, names)) >= _MUSE else None
     if named := len(reading.names) == table.width:
         names = list(reading.names)
@@ -53,6 +55,8 @@ def read_text(path: Path, reading: Reading) -> Signal:
     markers = [column for column, role in enumerate(roles) if role == "marker"]
     if reading.markers:
         markers = [names.index(find_name("column", name, names)) for name in reading.markers]
+        if twins := [names[column] for column in markers if names.count(names[column]) > 1]:
+            raise InputError(f"{path} has several columns called {twins[0]}. Use --names.")
     labels = [(names[column], table.texts(column)) for column in markers]
     events = marker_events(labels)
 

@@ -208,10 +208,12 @@ def test_empty_cells_are_missing_samples(tmp_path):
         (text("time,C3,Cz,C4", TIMES % 0.6 * 2, *EEG), {}, "epochs"),
         (text("time,ECG", TIMES, EEG[0]), {}, "holds no EEG"),
         (HEADER, {}, "no rows"),
+        ("%OpenBCI\n" + CLEAN.replace(".", ","), {}, "decimal commas"),
+        (text("t,Cz,Other,Other", TIMES, *EEG), {"markers": "Other"}, "several columns"),
         (CLEAN.replace(".", ","), {}, "line 2 has more than 5 cells"),
         (text("time,C3,Cz,C4", TIMES, *EEG).replace(".", ","), {}, "semicolons"),
     ],
-    ids=range(23),
+    ids=range(25),
 )
 def test_what_is_ambiguous_or_broken_names_its_cause(tmp_path, content, options, cause):
     with pytest.raises(InputError, match=cause):
