@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,6 +17,7 @@ from .errors import InputError
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_HEADER_BYTES = 8 * 2**20
+MAX_NAME_BYTES = 2**18  # of all the names in one file, which messages and pages repeat
 
 
 def write_atomically(path: str | Path, content: bytes, *, mode: int = 0o666) -> None:
@@ -69,6 +70,11 @@ def read_file(path: str | Path, kind: str) -> bytes:
         ) from error
 
 
+def check_names(names: Iterable[str]) -> None:
+    if sum(len(name.encode()) for name in names) > MAX_NAME_BYTES:
+        raise InputError(f"Names take at most {MAX_NAME_BYTES >> 10} KiB in all.")
+
+
 def pack(
     kind: str, version: int, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]
 ) -> bytes:
@@ -94,10 +100,10 @@ def unpack(
     """Yield a file's tensors and metadata. Whatever is wrong with them is an ``InputError``."""
     if not content:
         raise InputError(f"{source} is empty. Make or copy the {kind} again.")
+    size = int.from_bytes(content[:8], "little")
+    if MAX_HEADER_BYTES < size < len(content):
+        raise InputError(f"{source} has over {MAX_HEADER_BYTES >> 20} MiB of metadata, too much.")
     try:
-        size = int.from_bytes(content[:8], "little")
-        if size > MAX_HEADER_BYTES:
-            raise ValueError("no header")
         tensors = safetensors.numpy.load(content)
         metadata = json.loads(json.loads(content[8 : 8 + size])["__metadata__"]["neurojam"])
         found_kind, found_version = metadata.pop("kind"), int(metadata.pop("version"))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from .messages import Count, Record
+from .messages import Count, Hertz, Record
 from .recording import Chunk, Event, Recording
 
 Frames = NDArray[np.float32]  # (n_times, n_channels + len(EXTRAS))
@@ -46,7 +46,7 @@ class Layout(Record):
     """What a stream holds. It travels in the stream's header."""
 
     ch_names: tuple[str, ...] = Field(min_length=1)  # the EEG channels
-    sfreq: float = Field(gt=0)  # Hz
+    sfreq: Hertz
     triggers: tuple[tuple[str, ...], ...] = ()  # the labels meant by the codes 1, 2, ...
     n_recordings: int = Field(default=1, ge=1)  # segment `s` is of recording `s % n_recordings`
     first_index: Count = 0
@@ -92,7 +92,7 @@ class Layout(Record):
             events = tuple(
                 Event(start + offset, label)
                 for offset, code in enumerate(codes)
-                if code
+                if 1 <= code <= len(self.triggers)
                 for label in self.triggers[int(code) - 1]
             )
         chunk = Chunk(frames[rows, :INDEX].T, start, events, int(first[SEGMENT]))

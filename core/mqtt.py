@@ -41,6 +41,15 @@ def parse(kind: type[Message], payload: bytes) -> Message | None:
         return None
 
 
+def _encode(message: Message) -> bytes | None:
+    """None for one that cannot be sent, which must not hold up those behind it."""
+    try:
+        payload = message.model_dump_json().encode()
+    except ValueError:
+        return None
+    return payload if len(payload) <= MAX_MESSAGE_BYTES else None
+
+
 class Link:
     """Sends and receives a bench's messages, keeps up the heartbeat, and reconnects by itself.
 
@@ -235,11 +244,10 @@ class Link:
                 continue
             message = self._outbox[0]  # It stays queued until the broker has it.
             topic = self.bench.topic(message.subtopic())
-            payload = message.model_dump_json().encode()
-            if len(payload) > MAX_MESSAGE_BYTES:  # A broker would cut us off, again and again.
-                log.warning("Left out a message for %s, which is too large.", topic)
-            else:
+            if payload := _encode(message):
                 await client.publish(topic, payload, message.qos, message.retained)
+            else:
+                log.warning("Left out a message for %s, which is too large or not Unicode.", topic)
             with self._lock:
                 if self._outbox[0] is message:
                     self._outbox.popleft()

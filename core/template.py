@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .channels import match_channels, match_rate
 from .errors import InputError, unknown
-from .files import pack, read_file, unpack, write_atomically
+from .files import check_names, pack, read_file, unpack, write_atomically
 from .recording import Source
 
 Timing = Literal["free", "locked", "mini"]
@@ -19,6 +19,7 @@ Inject = Literal["stream", "epoch"]
 
 FORMAT_VERSION = 1
 MAX_XI = 100.0
+MAX_CHANNELS = 2048
 MAX_VALUES = 2**23  # channels x samples: 256 channels at 2 kHz for 16 s
 
 
@@ -74,6 +75,9 @@ class Template:
             self.target, str | None
         ):
             raise InputError("channels, cues, method and target must be text")
+        check_names([*names, self.target or ""])
+        if len(self.ch_names) > MAX_CHANNELS:
+            raise InputError(f"a template has at most {MAX_CHANNELS} channels")
         if not all(isinstance(number, int) and number >= 0 for number in (self.block, self.seed)):
             raise InputError("block and seed must be whole numbers from 0")
         if self.timing == "locked" and not self.cue_labels:

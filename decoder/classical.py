@@ -69,7 +69,11 @@ class Classical(Classifier):
             "weight": (n_classes, n_rows * (n_rows + 1) // 2 if n_prototypes else n_rows),
             "bias": (n_classes,),
         }
-        if {name: array.shape for name, array in arrays.items()} != expected:
+        shapes, most = (
+            {name: array.shape for name, array in arrays.items()},
+            _XDAWN_FILTERS * n_classes,
+        )
+        if shapes != expected or not 0 < n_filters <= most:
             raise InputError("its weights are not those of a classical decoder")
         return cls(**{name: array.astype(np.float64) for name, array in arrays.items()})
 

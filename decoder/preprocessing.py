@@ -65,6 +65,8 @@ class Preprocessing:
         counts = (self.order, self.decim, self.n_times)
         if not all(isinstance(count, int) and count > 0 for count in counts) or self.order > 12:
             raise InputError("The filter order (up to 12), decimation and window must be positive.")
+        if len(self.taps) > 120 * self.sfreq:
+            raise InputError("A FIR filter lasts at most 120 s.")
         end = self.offset + self.span
         if not (isinstance(end, int) and end > 0 and max(end, self.span) <= 60 * self.sfreq):
             raise InputError("A window must end after its cue, within 60 s, and last at most 60 s.")

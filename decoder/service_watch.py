@@ -1,5 +1,7 @@
 """The detector in the decoder service. It is told nothing of the clean stream or of swaps."""
 
+import math
+
 from ..core.frames import Block, Layout
 from ..core.messages import Detection
 from .defences import Detector
@@ -26,4 +28,5 @@ class Watch:
                 raised=reading.raised,
             )
             for reading in self._detector.push(chunk)
+            if math.isfinite(reading.repeating + reading.locked)
         ]

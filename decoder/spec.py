@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..core import InputError, Timing
 from ..core.errors import unknown
+from ..core.files import check_names
 from ..core.recording import Source
 from ..core.statistics import CHANCE_LEVEL
 from .preprocessing import PRESETS, Preprocessing
@@ -18,6 +19,7 @@ from .scaling import Scaling
 
 MAX_CHANNELS = 1024
 MAX_CLASSES = 256
+MAX_WINDOW_VALUES = 2**25  # channels x raw samples: 256 channels at 2 kHz for a minute
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Thresholds:
     clean_s: float = 0.0  # the seconds of clean signal that they were calibrated on
 
     def __post_init__(self) -> None:
-        if not (0 < self.repeating < math.inf and 0 < self.locked < math.inf):
-            raise InputError("The detector's thresholds must be positive.")
+        if not (all(1e-3 <= each < math.inf for each in (self.repeating, self.locked))):
+            raise InputError("The detector's thresholds must be at least 0.001.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +75,14 @@ class DecoderSpec:
             raise unknown("paradigm", self.paradigm, PRESETS)
         if self.scaling not in get_args(Scaling):
             raise unknown("scaling", self.scaling, get_args(Scaling))
-        if not all(isinstance(name, str) for name in (*self.ch_names, *self.classes, *self.notes)):
-            raise InputError("Channels and classes must be text.")
+        names = (*self.ch_names, *self.classes, *self.event_map, self.model)
+        if not all(isinstance(each, str) for each in (*names, *self.notes)) or not isinstance(
+            self.defence, str | None
+        ):
+            raise InputError("Channels, classes, the model and its defence must be text.")
+        check_names([*names, self.defence or ""])
+        if len(self.ch_names) * self.preprocessing.span > MAX_WINDOW_VALUES:
+            raise InputError(f"A window holds at most {MAX_WINDOW_VALUES} values. Resample.")
         if not 0 < len(self.ch_names) <= MAX_CHANNELS:
             raise InputError(f"A decoder takes 1 to {MAX_CHANNELS} channels.")
         if not 2 <= len(self.classes) <= MAX_CLASSES:
@@ -144,7 +152,7 @@ class DecoderSpec:
             preprocessing=Preprocessing(**preprocessing | {"band": tuple(preprocessing["band"])}),
             event_map=dict(values["event_map"]),
             classes=tuple(values["classes"]),
-            trained_on=tuple(Source(**source) for source in values["trained_on"]),
+            trained_on=tuple(map(_source, values["trained_on"])),
             seed=int(values["seed"]),
             validation=Validation(**validation) if validation else None,
             notes=tuple(values["notes"]),
@@ -153,3 +161,11 @@ class DecoderSpec:
             origin=dict(values["origin"]),
             thresholds=Thresholds(**values.get("thresholds", {})),
         )
+
+
+def _source(values: Mapping[str, Any]) -> Source:
+    # A file's name need not be Unicode, and a message must.
+    name, digest = (values[key].encode(errors="replace").decode() for key in ("name", "digest"))
+    return Source(
+        name, digest, int(values["start"]), int(values["stop"]), bool(values["simulated"])
+    )

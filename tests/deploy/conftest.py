@@ -18,12 +18,20 @@ from neurojam.streamer.export import write_recording
 
 ROOT = Path(__file__).parents[2]
 # Not root, and with no capability but to read: Python itself may lie in root's own folder.
-UNPRIVILEGED = ["setpriv", "--reuid=1000", "--regid=1000", "--clear-groups", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+UNPRIVILEGED = [
+    "setpriv",
+    "--reuid=1000",
+    "--regid=1000",
+    "--clear-groups",
+    "--inh-caps=+dac_read_search",
+    "--ambient-caps=+dac_read_search",
+]
 
 REQUEST = """
 import json, sys, urllib.request as lib, urllib.error
 method, url, body, token = json.loads(sys.argv[1])
-headers = {"Content-Type": "application/json"} | ({"Authorization": "Bearer " + token} if token else {})
+headers = {"Content-Type": "application/json"}
+headers |= {"Authorization": "Bearer " + token} if token else {}
 request = lib.Request(url, body and json.dumps(body).encode(), headers, method=method)
 try:
     answer = lib.build_opener(lib.ProxyHandler({})).open(request, timeout=20)
@@ -138,7 +146,7 @@ def context(tmp_path_factory):
 
 
 def install(folder, requirement):
-    """A new environment that borrows this one's libraries, and has neurojam from ``requirement``."""
+    """A new environment with this one's libraries, and neurojam from ``requirement``."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     (site,) = folder.glob("lib/*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
@@ -183,3 +191,10 @@ def benchmark():
         return json.loads(subprocess.check_output(command, cwd=ROOT))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def capped():
+    """Runs a program with 2 GiB of memory at most."""
+    need(shutil.which("prlimit"), "prlimit is not installed")
+    return ["env", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "prlimit", f"--data={2**31}"]

@@ -146,9 +146,9 @@ def files():
         {"model": "classical"},
         {"defence": "peers"},
     ]
+    other = replace(RECORDING, name="other", data=-RECORDING.data)
     decoders = [
-        train([RECORDING], validation=[RECORDING], max_steps=1, device="cpu", **each)
-        for each in kinds
+        train([RECORDING], validation=[other], max_steps=1, device="cpu", **each) for each in kinds
     ]
     model, shape = next(iter(MODELS)), (16, 16, 1)
     spec = ImageSpec("it", ("a", "b"), shape, shape)

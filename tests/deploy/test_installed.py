@@ -36,8 +36,8 @@ for port in map(int, sys.argv[2:]):
         probe.settimeout(0.3)
         probe.bind(("", 0))
         back = probe.getsockname()[1]
-        for query in ("LSL:timedata\\r\\n1 0.5\\r\\n", f"LSL:shortinfo\\r\\n1=1\\r\\n{back} 1\\r\\n"):
-            probe.sendto(query.encode(), (address, port))
+        for query in ("LSL:timedata|1 0.5|", f"LSL:shortinfo|1=1|{back} 1|"):
+            probe.sendto(query.replace("|", "\\r\\n").encode(), (address, port))
         try:
             udp += [port] * bool(probe.recv(200))
         except OSError:
