@@ -83,7 +83,8 @@ class Portrait(Cell):
             arrays["maps"] = _last_maps(decoder, data[:, trial])
         facts = {
             "sfreq": sfreq,
-            "start_s": spec.offset / spec.sfreq,
+            # A zero-phase filter runs late, and its window is cut as much later.
+            "start_s": (spec.offset - len(spec.preprocessing.taps) // 2) / spec.sfreq,
             "band": spec.preprocessing.band,
             "label": int(held_out.label[trial]),
         }

@@ -132,7 +132,7 @@ def success_bars(rows: Sequence[Row], label: Callable[[Row], str]) -> Figure:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.spines["bottom"].set_bounds(0, 1)
         axes.grid(axis="x")
-        axes.tick_params(axis="y", length=0)
+        axes.tick_params(axis="y", length=0, pad=8)
     titles = [name or aim(target).capitalize()[0] + aim(target)[1:] for target, name in lines]
     panels[0].set_yticks(range(len(lines)), [textwrap.shorten(title, 60) for title in titles])
     panels[0].set_ylim(len(lines) - 0.4, -0.5)

@@ -18,7 +18,9 @@ _PARTS = {"value": "", "low": "_low", "high": "_high"}
 @cache
 def as_text(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
-    is_formula = text.startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-][\d.]+", text)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(
+        r"[+-][\d.]+", text
+    )
     return f"'{text}" if is_formula else text
 
 

@@ -1,5 +1,6 @@
 """A user's model as a classifier: its input in the form that it wants, its output as logits."""
 
+import textwrap
 from abc import ABC, abstractmethod
 from typing import Literal
 
@@ -80,7 +81,7 @@ class External(Classifier):
         except Exception as error:  # It is the user's code, and may raise anything.
             raise InputError(
                 f"The model fails on an input of shape {tuple(inputs.shape)}: "
-                f"{' '.join(str(error).split())[:400]} Check `channels`, `window`, `n_times` and "
+                f"{textwrap.shorten(str(error), 400)} Check `channels`, `window`, `n_times` and "
                 "`axes` in its description."
             ) from error
         shape = tuple(scores.shape)

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import pkgutil
 import sys
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
@@ -116,7 +117,7 @@ def _build(
     try:
         missing, unexpected = module.load_state_dict(weights, strict=False)
     except RuntimeError as error:
-        cause = " ".join(str(error).split())[:400]
+        cause = textwrap.shorten(str(error), 400)
         raise InputError(f"The weights do not fit {name}: {cause} Check `arguments`.") from error
     if missing or unexpected:
         raise InputError(

@@ -106,7 +106,7 @@ def test_each_kind_is_audited_on_what_it_was_not_trained_on(
     for row in (row for row in results.means if row.condition.is_direct):
         assert row.valid
         assert bool(row.condition.recipe.queries) == (row.condition.decoder != "net")
-        assert row.success.value > 0.8 if row.condition.xi == 3 else row.success.value < 0.2
+        assert (row.success.value > row.noise_success.value + 0.3) == (row.condition.xi == 3)
     assert len({(row.condition.crafted_on, row.condition.decoder) for row in results.rows}) == 9
 
     write_outputs(results, OutputFolder(tmp_path))

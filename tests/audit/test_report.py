@@ -15,6 +15,7 @@ from neurojam.audit.report.sections.templates import _scalp_map
 from neurojam.core import InputError
 
 HOSTILE = "=<script>alert(1)</script> $a_b$ & 50%"
+IMAGE, FORMULA = "<img src=x onerror=alert(1)>", "=cmd()"
 MORE = """
 transfer = true
 [[attacks]]
@@ -25,7 +26,7 @@ xi = 1
 max_steps = 10
 decoders = "eegnet"
 [[attacks]]
-name = "mini"
+name = "@SUM(1) <b>\\\\input{x}"
 mini = [[4, 100], [1, 20]]
 placements = 3
 targets = "left"
@@ -47,7 +48,8 @@ decoders = "eegnet"
 def written(write_study, run_here, tmp_path_factory):
     path = write_study(
         ('"classical"]', '"classical", { model = "shallow", max_steps = 20 }]'),
-        ("[subjects]", "[subjects]\nbob = 'data/bob_1_raw.fif'"),
+        ('model = "shallow"', f"name = '{IMAGE}', model = 'shallow'"),
+        ("[subjects]", f"[subjects]\n'{FORMULA}' = 'data/bob_1_raw.fif'"),
         ('"right"', f"'{HOSTILE}'"),
         ('"Toys"', f"'{HOSTILE}'"),
         top="protocol = 'cross'\nseeds = [0, 1]",
@@ -97,14 +99,22 @@ def test_junit_has_a_case_for_each_check(written):
     assert len(root.findall(".//testcase")) == int(root.get("tests")) == len(states) + 3
 
 
-def test_names_stay_text_in_figures_and_tables(written):
+def test_names_stay_text_in_every_file(written):
     figures = {path.stem: ElementTree.parse(path) for path in written.glob("figures/*.svg")}
-    kinds = {"budget", "epoch", "transfer", "sweep", "confusion", "template", "hidden"}
+    kinds = {"budget", "epochs", "transfer", "sweep", "confusion", "template", "hidden"}
     assert {name.split("-")[0] for name in figures} == kinds
     assert not any(tree.findall(".//{*}script") for tree in figures.values())
     assert escape(r"[a_b] \input{x} 5%") == r"{[}a\_b{]} \textbackslash{}input\{x\} 5\%"
+    for name in ("summary.csv", "trials.csv"):
+        with (written / name).open(newline="") as file:
+            values = {value for line in csv.reader(file) for value in line}
+        assert {IMAGE, f"'{FORMULA}"} <= values
+        assert not any(value.startswith(("=", "@")) for value in values)
+    cases = ElementTree.parse(written / "junit.xml").findall(".//testcase")
+    assert any(case.get("name").startswith(IMAGE) for case in cases)
     for path in written.glob("tables/*.tex"):
         lines = path.read_text("ascii").splitlines()
+        assert not any("\\input" in line or "<" in line for line in lines)
         assert len({line.count(" & ") for line in lines if line.endswith(r"\\")}) == 1
 
 
@@ -119,6 +129,7 @@ def test_the_report_stands_alone_in_a_browser(written, chromium):
         page.goto((written / "report.html").as_uri())
         assert events == [(written / "report.html").as_uri()]
         assert page.inner_text("h1") == HOSTILE
+        assert IMAGE in page.inner_text(".findings")
         assert page.inner_text("#verdict h2").startswith("Vulnerable")
         assert page.locator("#verdict").bounding_box()["y"] < 300
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")

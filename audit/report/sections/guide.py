@@ -38,13 +38,12 @@ def guide(results: Results) -> Section:
         "within": (
             "Within-subject",
             f"Each subject's trials are cut into {study.folds} blocks in time. Each block is "
-            "tested once, and nothing that it is tested with was made from it.",
+            "tested in turn, with a decoder and a template that were made without it.",
         ),
         "cross": (
             "Cross-subject",
-            "Each subject is tested with what was made from the other subjects' EEG alone."
-            + " A decoder that was given is the same as ever."
-            * any(d.file for d in study.decoders),
+            "Each subject is tested in turn. Decoders and templates are made from the others, "
+            "unless a decoder came as a file.",
         ),
     }
     interval = "It covers other trials of these subjects, and says nothing of other people."
@@ -61,6 +60,11 @@ def guide(results: Results) -> Section:
         (
             "Template",
             "The attacker's fixed pattern, also called a universal adversarial perturbation.",
+        ),
+        (
+            "Stream, epoch",
+            "The stream is the raw EEG on its way to the decoder. An epoch is one trial after the "
+            "decoder has filtered it and cut it out.",
         ),
         (
             "Budget, xi",

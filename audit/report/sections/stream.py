@@ -13,18 +13,21 @@ from .choose import grouped, setting
 def stream(results: Results) -> Section:
     rows = [r for r in results.means if r.condition.is_direct and not r.condition.variant]
     blocks = []
+    on_epochs = any(not row.condition.is_as_crafted for row in results.means)
+    title = "Epochs against the stream" if on_epochs else "The attacks side by side"
     for protocol, own in grouped(rows, lambda c: c.protocol).items():
         uses = Counter(xi for _, xi in {(r.condition.attack, r.condition.xi) for r in own})
         xi = shown_budget(xi for xi, count in uses.items() if count == max(uses.values()))
         chosen = [row for row in own if row.condition.xi == xi]
-        if len({attack_name(row.condition) for row in chosen}) > 1:
+        if len({(row.condition.attack, row.condition.added_to) for row in chosen}) > 1:
             figure = success_bars(chosen, lambda row: attack_name(row.condition))
             caption = f"Each attack at xi {xi:g}. {setting(results, protocol)}"
-            blocks.append(picture(results, figure, f"epoch against stream {protocol}", caption))
+            blocks.append(picture(results, figure, f"{title} {protocol}", caption))
     intro = (
         "Published attacks are added to epochs: trials that are already filtered and cut out, "
         "inside the decoder's software. An attacker outside it can only add to the raw stream, "
-        "where the pattern passes through the decoder's filter and may overlap its neighbours. "
-        "So each template that was made for epochs is also replayed, unchanged, on the stream."
+        "where the pattern passes through the decoder's filter and may overlap its neighbours."
     )
-    return Section("Epochs against the stream", intro, blocks)
+    if on_epochs:
+        intro += " So each template made for epochs is also replayed, unchanged, on the stream."
+    return Section(title, intro, blocks)
