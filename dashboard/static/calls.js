@@ -33,7 +33,7 @@ export function upload(path, fields) {
   const options = [...body].flatMap(([name, value]) =>
     value instanceof File
       ? ["-F", `${name}=@${fileName(value)}`]
-      : ["--form-string", `${name}=${value}`],
+      : [/^[\w./-]+$/.test(value) ? "-F" : "--form-string", `${name}=${value}`],
   );
   showCall(options, path);
   return post(path, body);
@@ -57,8 +57,7 @@ export async function attempt(control, work) {
 addEventListener("click", ({ target }) => {
   if (target.matches('a[download][href^="/"]')) showCall(["-OJ"], target.pathname + target.search);
   if (target.matches(".copy")) {
-    const command = target.previousElementSibling;
-    getSelection().selectAllChildren(command);
-    attempt(target, () => navigator.clipboard.writeText(command.textContent));
+    getSelection().selectAllChildren(target.previousElementSibling);
+    document.execCommand("copy"); // The newer call is absent over plain HTTP from another host.
   }
 });

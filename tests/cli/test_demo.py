@@ -60,8 +60,8 @@ def demo(home, *arguments, **environment):
             process.kill()
 
 
-def until(condition):
-    deadline = time.monotonic() + 240
+def until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.1)
@@ -97,40 +97,50 @@ def test_a_swap_in_the_page_raises_the_share_and_off_lowers_it(real_eeg, chromiu
         page.goto(str(client.base_url))
         expect(page.locator("#status")).to_be_hidden()
         expect(page.locator("#simulated")).to_be_hidden()
-        expect(page.locator("#source")).to_contain_text("S042R14.edf")
+        expect(page.locator("#recording")).to_contain_text("S042R14.edf")
         expect(page.locator("#templates strong")).to_have_text(
             ["Off", "fists", "feet", "mini", "noise"]
         )
 
         def choose(value):
             """Click a template, and give the stats once every trial has been replayed under it."""
-            page.click(f"button[value='{value}']")
-            expect(page.locator(f"button[value='{value}']")).to_have_attribute(
+            page.click(f".choice[value='{value}']")
+            expect(page.locator(f".choice[value='{value}']")).to_have_attribute(
                 "aria-pressed", "true"
             )
             return stats_after(client, 15)
 
         def shown(selector):
-            """The clean and the jammed share in one part of the page, read at one moment."""
+            """The first two shares in one part of the page, read at one moment."""
             return [int(n) / 100 for n in re.findall(r"(\d+)%", page.inner_text(selector))[:2]]
 
         on = choose("fists")
         assert on["target_rate"] > on["clean_target_rate"] + 0.05
-        until(lambda: (rates := shown("#totals"))[1] > rates[0] + 0.05)
+        until(lambda: (rates := shown("#headline")) and rates[0] > rates[1] + 0.2)
         expect(page.locator("#watched")).to_have_value("fists")
-        until(lambda: (shares := shown(".legend"))[1] > shares[0] + 0.1)
+        until(lambda: (shares := shown("#shares"))[1] > shares[0] + 0.1)
 
         off = choose("")
         assert off["class_rates"] == off["clean_class_rates"]
         assert off["class_rates"]["fists"] < on["class_rates"]["fists"] - 0.05
-        until(lambda: (shares := shown(".legend"))[1] == shares[0] < on["target_rate"] - 0.1)
+        until(lambda: (shares := shown("#shares"))[1] == shares[0] < on["target_rate"] - 0.1)
         assert (on["samples_lost"], off["samples_lost"], off["trials"]) == (0, 0, 15)
 
         pixels = "c.getContext('2d').getImageData(0, 0, c.width, c.height).data"
         inked = f"c => {pixels}.filter(Boolean).length"
-        for canvas in page.locator("canvas").all():
+        for canvas in page.locator("#bench canvas").all():
             until(lambda canvas=canvas: canvas.evaluate(inked) > 10_000)
-        page.click("text=API")
+
+        # The same template fails on the hardened decoder, which was trained meanwhile.
+        client.put("/api/playback", json={"paused": True})
+        until(lambda: client.get("/api/decoders").json()[1]["state"] != "preparing", seconds=600)
+        client.put("/api/playback", json={"paused": False})
+        choose("hardened")
+        held = choose("fists")
+        assert (held["decoder"], held["samples_lost"]) == ("hardened", 0)
+        assert held["attacked"]["bca"] > 0.8 > on["attacked"]["bca"]
+        expect(page.locator("#detector-state")).to_contain_text("Alarm")
+        page.click("nav >> text=API")
         expect(page.locator("#reference")).to_contain_text("PUT /api/jammer")
         browser.close()
 
@@ -149,7 +159,7 @@ def test_the_simulated_subject_is_replayed_from_its_last_third_and_kept(simulate
     home = simulated_home
     recording = read_recording("simulated:p300")
     split = 2 * recording.n_times // 3
-    with demo(home, "--paradigm=p300", "--no-browser", "--speed=10") as client:
+    with demo(home, "--paradigm=p300", "--defence=none", "--no-browser", "--speed=10") as client:
         assert client.put("/api/jammer", json={"template": "target"}).status_code == 200
         stats = stats_after(client, 200)
         assert stats["simulated"]
@@ -162,7 +172,7 @@ def test_the_simulated_subject_is_replayed_from_its_last_third_and_kept(simulate
     browser = home / "browser"
     browser.write_text(f'#!/bin/sh\necho "$1" > "{home}/part"\nmv "{home}/part" "{home}/opened"\n')
     browser.chmod(0o700)
-    with demo(home, "simulated:p300", BROWSER=str(browser)) as client:
+    with demo(home, "simulated:p300", "--defence=none", BROWSER=str(browser)) as client:
         assert upload in client.get("/api/templates").json()
         until((home / "opened").exists)
         assert (home / "opened").read_text().strip() == str(client.base_url)
@@ -175,7 +185,7 @@ class TestBesideTheStream:
     @pytest.fixture(scope="class")
     @staticmethod
     def bench(simulated_home):
-        with demo(simulated_home, "--paradigm=p300", "--no-browser") as client:
+        with demo(simulated_home, "--paradigm=p300", "--defence=none", "--no-browser") as client:
             yield client
 
     @pytest.fixture
@@ -273,10 +283,10 @@ class TestBesideTheStream:
 
     def test_a_template_crafted_in_the_page_has_not_seen_the_replay(self, page, bench):
         page.goto("/")
-        page.click("summary")
+        page.click("#craft-open")
         page.select_option("#craft-target", "target")
         page.click("#craft-start")
-        page.click("#templates button[value^='target-']")
+        page.click("#craft-use")
         crafted = until(lambda: bench.get("/api/jammer").json()["template"])
         template = Template.from_bytes(bench.get(f"/api/templates/{crafted}").content)
         split = 2 * read_recording("simulated:p300").n_times // 3

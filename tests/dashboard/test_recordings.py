@@ -29,7 +29,7 @@ def test_an_upload_is_kept_and_is_replayed_only_if_it_fits(
 
     assert choose().status_code == 409  # The stream is no replay.
     others.monitor.on_source(source.model_copy(update={"replay": True}))
-    assert "has only a, b" in choose().json()["detail"]
+    assert "cues are T1, T2" in choose().json()["detail"]
     assert "needs Oz" in choose(ch_names=("Oz",)).json()["detail"]
     assert not others.swaps
 

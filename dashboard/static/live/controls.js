@@ -74,8 +74,8 @@ function showReplay({ source, playback, recordings }) {
   const playing = source?.recordings.join(", ") ?? "None yet";
   if (playback?.recording === "own") ownName = playing;
   const [own, ...others] = recordings;
-  const distinct = others.some(({ name }) => name === ownName) ? `${ownName} (as started)` : ownName;
-  const names = new Map([[own.id, distinct ?? own.name], ...others.map(({ id, name }) => [id, name])]);
+  const names = new Map([[own.id, ownName ?? own.name]]);
+  for (const { id, name } of others) names.set(id, name === ownName ? `All of ${name}` : name);
   const chosen = playback?.recording ?? "";
   if (!names.has(chosen)) names.set(chosen, playing);
   setList("recording", [...names], option);

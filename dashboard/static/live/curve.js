@@ -19,7 +19,7 @@ function draw({ curve: { points, alarms, span_s: span, horizon_s: horizon }, swa
   const plot = new Plot(byId("curve"), [1.4, 0.3, 2.1, 2.9]);
   for (const share of [0, 0.5, 1]) plot.level(share);
   const [alarmY, timeY] = [0.85, 1.7].map((rems) => plot.bottom + rems * plot.rem);
-  plot.text(`the last ${horizon} s`, plot.right, timeY, "right");
+  plot.text(`now (${horizon} s mean)`, plot.right, timeY, "right");
   for (let ago = TICK_S; ago <= span; ago += TICK_S) plot.text(`−${ago} s`, plot.x(1 - ago / span), timeY, "center");
   if (!points.length || !decoder) return plot.notice("Waiting for the first decisions…");
 

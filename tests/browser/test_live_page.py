@@ -1,0 +1,235 @@
+"""Every control of the live page, against the real services."""
+
+import json
+import re
+import shlex
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from neurojam.core import Template
+
+# The height that one colour's ink spans, in the top quarter of the difference's panel.
+INK = """canvas => {
+  const [left, top, width] = [0.8 * canvas.width, 0.1 * canvas.height, 0.15 * canvas.width | 0];
+  const { data } = canvas.getContext('2d').getImageData(left, top, width, 0.2 * canvas.height);
+  const rows = new Set();
+  for (let i = 3; i < data.length; i += 4) if (data[i] > 128) rows.add(i / 4 / width | 0);
+  return rows.size;
+}"""
+
+
+@pytest.fixture(scope="module")
+def bench(start, tmp_path_factory):
+    with start(tmp_path_factory.mktemp("home")) as bench:
+        yield bench
+
+
+@pytest.fixture(autouse=True)
+def live(page, bench):
+    bench.set("jammer", template=None)
+    bench.set("decoder", decoder="plain")
+    bench.set("playback", recording="own", speed=5, paused=False)
+    page.goto("/")
+    expect(page.locator("#headline")).to_be_visible()
+
+
+def choose(page, group, value):
+    button = page.locator(f"#{group} .choice[value='{value}']")
+    button.click()
+    expect(button).to_have_attribute("aria-pressed", "true")
+
+
+def command(page):
+    """The words of the curl command, as a shell would split them."""
+    return shlex.split(page.inner_text("footer .curl"))
+
+
+def test_an_attack_from_the_first_click_to_the_alarm(page, bench, kit, check_looks):
+    expect(page.locator("#simulated")).to_be_visible()
+    expect(page.locator("#services li")).to_have_text([re.compile(r"running · [\d.]+ ms")] * 4)
+    expect(page.locator("#detector-state")).to_have_text("Quiet")
+    page.click("#attack")
+    expect(page.locator("#jammed-tile.changed")).to_contain_text(f"{kit.formula} ✗ wrong")
+    expect(page.locator("#detector-state")).to_contain_text("Alarm")
+    assert bench.read("detector")["alarms"] >= 1
+    expect(page.locator("#headline")).to_contain_text(f"says “{kit.formula}” in")
+    expect(page.locator("#watched")).to_have_value(kit.formula)
+    expect(page.locator("#clean-matrix")).to_contain_text(kit.markup)
+    expect(page.locator("#recording")).to_contain_text(kit.markup)
+    check_looks()
+    assert page.evaluate("document.documentElement.scrollHeight") == 720
+
+    page.select_option("#watched", kit.markup)
+    expect(page.locator("#jammed-share")).to_have_text("0%")
+    choose(page, "templates", "")
+    expect(page.locator("#headline")).to_contain_text("Nothing is added")
+    expect(page.locator("#detector-state")).to_have_text("Quiet")
+
+
+def test_the_gain_scales_the_drawn_difference_and_works_by_keys(page, bench):
+    def height():
+        return page.locator("#traces").evaluate(INK)
+
+    page.focus("#templates .choice[value='']")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    full = bench.until(lambda: (rows := height()) > 20 and rows)
+    page.focus("#gain")
+    for _ in range(15):
+        page.keyboard.press("ArrowLeft")
+    bench.until(lambda: bench.read("jammer")["gain"] == 0.25)
+    bench.until(lambda: 3 < height() < 0.4 * full)
+    url = f"{bench.base_url.netloc.decode()}/api/jammer"
+    assert command(page) == ["curl", "-X", "PUT", url, "--json", '{"template":"push","gain":0.25}']
+    page.click("footer .copy")
+    assert page.evaluate("navigator.clipboard.readText()") == page.inner_text("footer .curl")
+
+    bench.set("jammer", template="noise", gain=0.5)  # Another program's change shows too.
+    expect(page.locator("#gain")).to_have_value("0.5")
+    expect(page.locator("#templates [aria-pressed=true]")).to_have_attribute("value", "noise")
+
+
+def test_a_template_from_upload_to_deletion(page, bench, kit, check_looks, download):
+    content = (kit.folder / "push.safetensors").read_bytes()
+    with page.expect_file_chooser() as chooser:
+        page.click("#template-upload")
+    chooser.value.set_files({"name": kit.markup, "mimeType": "text/plain", "buffer": content})
+    view = page.locator("#templates .view[value^='img-src-x']")
+    name = view.get_attribute("value")
+    assert command(page)[1:3] == ["-F", f'file=@"{kit.markup}"']
+    choose(page, "templates", name)
+    bench.stats_after(2)
+
+    view.click()
+    expect(page.locator("#facts")).to_contain_text(re.compile(r"\d dB"))
+    expect(page.locator("#facts")).to_contain_text(kit.formula)
+    expect(page.locator("#scalp-caption")).to_contain_text("No site is known for 62 channels")
+    check_looks()
+    assert download("#template-download") == content
+    page.click("#template-delete")
+    expect(page.locator("#portrait .refusal")).to_contain_text("Swap it out first")
+    assert "409" in page.errors.pop()
+    bench.set("jammer", template=None)
+    page.click("#template-delete")
+    expect(page.locator("#portrait")).to_be_hidden()
+    expect(view).to_have_count(0)
+
+    page.set_input_files("#template-file", kit.training)
+    expect(page.locator("footer .refusal")).to_contain_text("The upload")
+    assert "422" in page.errors.pop()
+
+
+def test_crafting_can_be_cancelled_watched_and_used(page, bench, kit, check_looks):
+    page.click("#craft-open")
+    page.select_option("#craft-method", "deepfool")
+    expect(page.locator("#craft-target")).to_be_disabled()
+    page.click("#craft-start")
+    page.click("#craft-cancel")
+    expect(page.locator("#craft-note")).to_have_text("Cancelled.")
+
+    page.select_option("#craft-method", "tlm")
+    page.select_option("#craft-target", kit.formula)
+    page.select_option("#craft-timing", "locked")
+    page.fill("#craft-xi", "0.7")
+    page.click("#craft-start")
+    expect(page.locator("#craft-note")).to_contain_text(f"become “{kit.formula}”")
+    assert json.loads(command(page)[-1])["target"] == kit.formula
+    rates = bench.read("jobs")[0]["rates"]
+    assert rates
+    assert rates == sorted(rates)
+    check_looks()
+    page.click("#craft-use")
+    expect(page.locator("#crafting")).to_be_hidden()
+    made = Template.from_bytes(
+        bench.get(f"/api/templates/{bench.read('jammer')['template']}").content
+    )
+    assert (made.target, made.timing, made.xi) == (kit.formula, "locked", 0.7)
+
+
+def test_another_decoder_takes_over_with_the_same_template(page, bench):
+    choose(page, "templates", "push")
+    choose(page, "decoders", "spare")
+    stats = bench.stats_after(2)
+    assert (stats["decoder"], stats["template"], stats["samples_lost"]) == ("spare", "push", 0)
+    assert command(page)[-1] == '{"decoder":"spare"}'
+
+
+def test_pause_speed_and_restart(page, bench, check_looks):
+    def segment():
+        return bench.read(f"runs/{bench.read('runs')[0]['id']}/export.json")["decisions"][-1][
+            "segment"
+        ]
+
+    page.select_option("#speed", "0.5")
+    bench.until(lambda: bench.read("playback")["speed"] == 0.5)
+    page.click("#pause")
+    expect(page.locator("#status")).to_have_text("The replay is paused.")
+    expect(page.locator("main")).to_have_class("idle")
+    check_looks()
+    before = segment()
+    page.click("#restart")
+    expect(page.locator("#restart")).not_to_have_attribute("aria-busy", "true")
+    page.click("text=Resume")
+    expect(page.locator("#status")).to_be_hidden()
+    assert bench.until(lambda: segment() - before) == 1
+    decisions = bench.read(f"runs/{bench.read('runs')[0]['id']}/export.json")["decisions"]
+    assert not [each for each in decisions if each["segment"] > before and (each["cue"] or 0) > 128]
+
+
+def test_recordings_are_chosen_uploaded_and_deleted(page, bench, kit, check_looks):
+    page.select_option("#recording", label=kit.training.name)
+    expect(page.locator("#notes")).to_contain_text("used to make the decoder")
+    page.click("#library-open")
+    page.set_input_files("#recording-file", kit.other)
+    page.select_option("#recording-unit", "V")
+    page.click("#recording-upload")
+    expect(page.locator("#library")).to_be_hidden()
+    uploaded = bench.read("playback")["recording"]
+    assert uploaded.startswith("other-raw-")
+    expect(page.locator("#recording")).to_have_value(uploaded)
+    expect(page.locator("#notes")).to_be_empty()
+    assert bench.stats_after(2)["samples_lost"] == 0
+
+    page.select_option("#recording", "own")
+    bench.until(lambda: bench.read("playback")["recording"] == "own")
+    page.click("#library-open")
+    check_looks()
+    page.click(f"#recordings button[value='{uploaded}']")
+    expect(page.locator("#recordings li")).to_have_count(1)
+    page.keyboard.press("Escape")
+    expect(page.locator("#library-open")).to_be_focused()
+
+
+def test_a_frozen_service_is_named_and_the_page_recovers(page, bench):
+    for name, words in (
+        ("decoder", "decoder has stopped answering"),
+        ("dashboard", "Disconnected"),
+    ):
+        process = bench.pipeline.supervisor.children[name].process
+        process.send_signal(signal.SIGSTOP)
+        try:
+            expect(page.locator("#status")).to_contain_text(words)
+            expect(page.locator("#headline")).to_be_hidden()
+            expect(page.locator("main")).to_have_class("idle")
+        finally:
+            process.send_signal(signal.SIGCONT)
+        expect(page.locator("#headline")).to_be_visible()
+    page.errors = [error for error in page.errors if "WebSocket" not in error]
+
+
+def test_the_theme_holds_over_every_page(page, check_looks):
+    page.click("#theme")
+    page.click("nav >> text=API")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    expect(page.locator("#reference")).to_contain_text("PUT /api/decoder")
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    expect(page.locator("#reference")).to_contain_text("PUT /api/playback")
+    check_looks()
+    for name in ("Patch", "One pixel"):
+        page.click(f"nav >> text={name}")
+        expect(page.locator("#start")).to_be_enabled()
+        page.click("summary")
+        check_looks()
