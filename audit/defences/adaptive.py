@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import mean, median
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,7 +82,9 @@ def attack_defence(
             found = evaluate_per_trial(
                 hardened, testing, method=method, xi=limit, target=goal.target, seed=seed
             )
-            per_trial.append(_attempt(name, goal.target, found.trials))
+            # With no target these push away from the true class, so a wrong decision is success.
+            hits = _successes(found.trials, goal.target, away_from="label")
+            per_trial.append(Attempt(name, goal.target, float(hits.mean()), tuple(found.trials)))
 
     baselines = [evaluate(plain, testing, each, seed=seed) for each in templates["transfer"]]
     worst = [
@@ -167,9 +169,11 @@ def _attacked(
     return [replace(trial, attacked=name) for trial, name in zip(clean, decisions, strict=True)]
 
 
-def _successes(trials: Sequence[Trial], target: str | None) -> NDArray[np.bool_]:
+def _successes(
+    trials: Sequence[Trial], target: str | None, away_from: Literal["clean", "label"] = "clean"
+) -> NDArray[np.bool_]:
     if target is None:
-        return np.array([trial.attacked != trial.clean for trial in trials])
+        return np.array([trial.attacked != getattr(trial, away_from) for trial in trials])
     return np.array([trial.attacked == target for trial in trials])
 
 

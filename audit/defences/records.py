@@ -10,7 +10,10 @@ TOLERANCE = 0.1  # by which a weak attack may beat a strong one before it counts
 
 @dataclass(frozen=True)
 class Attempt:
-    """One attack towards one target. With no target, the rate is the fooling rate."""
+    """One attack towards one target.
+
+    With no target, the rate is a template's fooling rate, or a per-trial attack's error rate.
+    """
 
     attack: str
     target: str | None
