@@ -26,15 +26,15 @@ from neurojam.dashboard import guard
 from neurojam.decoder import Decoder
 from neurojam.streamer.export import write_recording
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = pytest.mark.timeout(3000)
 
-EXAMPLES = os.environ.get("NEUROJAM_EXAMPLES", "8")  # for each operation
+EXAMPLES = os.environ.get("NEUROJAM_EXAMPLES")  # for each operation, in the long form
 LAUNCHER = """
 import sys
 from pathlib import Path
 from neurojam.core.pipeline import launch
 home = Path(sys.argv[1])
-options = [f"--template={home / 'kept.safetensors'}"]
+options = [f"--template={home / 'kept.safetensors'}", f"--craft-on={home / 'toy_raw.fif'}"]
 recordings = [str(home / "toy_raw.fif")]
 with launch(home / "decoder", recordings, home=home, serve_options=options, loop=True) as bench:
     print(bench.url, bench.bench.broker, bench.bench.run, flush=True)
@@ -106,26 +106,38 @@ def upload(content):
     return "/api/templates", {"files": {"file": content}}
 
 
+def stream_to(path):
+    return path, {"content": endless(), "headers": FORM}
+
+
+def pattern(n_rows=1, n_times=1, **changes):
+    return upload(stored(np.zeros((n_rows, n_times), np.float32), **changes))
+
+
+# The words of each refusal, its status, and the request.
 TOO_MUCH = {
-    "an upload of no stated length": lambda: ("/api/templates", {"content": endless(), "headers": FORM}, 413, "40 MiB"),
-    "a recording of no stated length": lambda: ("/api/recordings", {"content": endless(), "headers": FORM}, 413, "256 MiB"),
-    "an upload": lambda: (*upload(bytes(guard.MAX_UPLOAD_BYTES + 1)), 413, "40 MiB"),
-    "JSON": lambda: ("/api/templates/craft", {"json": {"target": "a" * guard.MAX_JSON_BYTES}}, 413, "64 KiB"),
-    "a pattern": lambda: (*upload(stored(np.zeros((1, template.MAX_VALUES + 1), np.float32))), 422, "8388608 values"),
-    "a header": lambda: (*upload(stored(np.zeros((1, 1)), method="a" * files.MAX_HEADER_BYTES)), 422, "8 MiB"),
-    "names": lambda: (*upload(stored(np.zeros((1, 1)), method="a" * 2**20)), 422, "256 KiB"),
-    "a template's channels": lambda: (*upload(stored(np.zeros((5000, 1)))), 422, "2048 channels"),
-    "a newer format": lambda: (*upload(stored(np.zeros((1, 1)), version=2)), 422, "template format 2"),
-}  # fmt: skip
+    "at most 40 MiB": (413, lambda: upload(bytes(guard.MAX_UPLOAD_BYTES + 1))),
+    "40 MiB as": (413, lambda: stream_to("/api/templates")),
+    "256 MiB as": (413, lambda: stream_to("/api/recordings")),
+    "64 KiB of JSON": (413, lambda: ("/api/templates/craft", {"json": "a" * 2**16})),
+    "8388608 values": (422, lambda: pattern(n_times=template.MAX_VALUES + 1)),
+    "2048 channels": (422, lambda: pattern(n_rows=5000)),
+    "8 MiB of metadata": (422, lambda: pattern(method="a" * files.MAX_HEADER_BYTES)),
+    "256 KiB in all": (422, lambda: pattern(method="a" * 2**20)),
+    "template format 2": (422, lambda: pattern(version=2)),
+}
 
 
-@pytest.mark.parametrize("what", TOO_MUCH)
-def test_input_past_a_limit_is_refused_at_little_cost(bench, what):
-    path, request, status, words = TOO_MUCH[what]()
+@pytest.mark.parametrize("words", TOO_MUCH)
+def test_input_past_a_limit_is_refused_at_little_cost(bench, words):
+    status, make = TOO_MUCH[words]
+    path, request = make()
     cpu_s, size = sum(bench.server.cpu_times()[:2]), bench.server.memory_info().rss
     answer = bench.http.post(path, **request)
     assert (answer.status_code, words in answer.text) == (status, True), answer.text
-    assert sum(bench.server.cpu_times()[:2]) - cpu_s < 2
+    spent_s = sum(bench.server.cpu_times()[:2]) - cpu_s
+    print(f"{words}: {answer.elapsed.total_seconds():.2f} s, {spent_s:.2f} s of CPU")
+    assert spent_s < 2
     assert bench.server.memory_info().rss - size < 200 * 2**20
 
 
@@ -198,7 +210,7 @@ def test_damaged_messages_on_every_topic_change_nothing(bench, until):
             nothing = messages.Swap(sha256="0" * 64), messages.WantedDecoder(sha256="0" * 64)
             for message in nothing:
                 await client.publish(bench.mqtt.topic(message.topic), message.model_dump_json(), 1)
-            await client.publish(topics[0], bytes(MAX_MESSAGE_BYTES + 2**10))
+            await client.publish(topics[0], bytes(MAX_MESSAGE_BYTES + 2**10), timeout=2)
             async for _ in client.messages:  # until the broker cuts us off
                 pass
 
@@ -230,8 +242,8 @@ def test_doctor_sees_a_working_machine_and_each_service(bench):
 
 def test_schemathesis_finds_no_server_error(bench, tmp_path):
     program = Path(sys.executable).with_name("schemathesis")
-    options = ["--checks=not_a_server_error", f"--max-examples={EXAMPLES}", "--seed=0"]
-    options += ["--phases=examples,coverage,fuzzing", "--request-timeout=120", "--no-color"]
+    options = ["--checks=not_a_server_error", "--seed=0", "--request-timeout=120", "--no-color"]
+    options += [f"--max-examples={EXAMPLES}"] if EXAMPLES else ["-n6", "--phases=fuzzing"]
     done = subprocess.run(
         [program, "run", f"{bench.url}/openapi.json", *options],
         cwd=tmp_path,
