@@ -1,7 +1,7 @@
 """Measures the tables of docs/defences.md: `python -m benchmarks.defences FOLDER PART...`.
 
-The parts are adversarial, peers, budgets, p300, detector and mnist. Each row is one JSON line.
-Trained models are kept in FOLDER and used again.
+The parts are adversarial, peers, budgets, p300-adversarial, p300-peers, clean, devices, detector
+and mnist. Each row is one JSON line. Trained models are kept in FOLDER and used again.
 """
 
 import json
@@ -10,6 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
@@ -21,12 +22,18 @@ from neurojam.core import Recording, Template
 from neurojam.decoder import Decoder, images
 from neurojam.decoder.defences import Detector, calibrate
 from neurojam.decoder.defences.detector import MEMORY_S
-from neurojam.jammer import Goal, Renderer, craft_many
+from neurojam.decoder.spec import Thresholds
+from neurojam.jammer import DeepFool, Goal, Renderer, Tlm, craft_many
 from neurojam.streamer import read_recording
 from neurojam.streamer.images import read_images
 
 SEEDS = (0, 1, 2)
 DEADLINE_S = 30
+BRIEF: dict[str, Any] = {
+    "settings": Tlm(batch_size=32, max_steps=100, check_every=50, patience=100),
+    "n_restarts": 1,
+    "n_rounds": 30,
+}
 Rows = Iterator[dict[str, Any]]
 
 
@@ -67,26 +74,36 @@ def speller(number: int) -> Subject:
 
 
 def judged(folder: Path, subject: Subject, defence: str, seed: int) -> dict[str, Any]:
-    pair = subject.decoder(folder, seed, defence), subject.decoder(folder, seed)
+    hardened, plain = subject.decoder(folder, seed, defence), subject.decoder(folder, seed)
+    # A peer layer makes each step dear, and falls long before the full effort is spent.
+    effort = BRIEF if defence == "peers" else {}
     found = defences.attack_defence(
-        *pair, subject.seen, subject.unseen, targets=subject.targets, seed=seed
+        hardened, plain, subject.seen, subject.unseen, targets=subject.targets, seed=seed, **effort
     )
     rates = defaultdict(list)
     for attempt in found.attempts + found.per_trial:
         rates[attempt.attack].append(round(attempt.rate, 3))
+    for template in craft_many(hardened, subject.seen, [*map(Goal, subject.targets)], seed=seed):
+        attacked = evaluate(hardened, subject.unseen, template).to_json()["attacked"]
+        rates["craft's defaults"].append(round(attacked["target_rate"], 3))
     row = asdict(found) | {"name": subject.name, "seed": seed, "rates": rates}
     del row["attempts"], row["per_trial"]
     return row | {"signs": [sign.name for sign in found.signs if sign.present]}
 
 
-def on_imagery(folder: Path, defence: str) -> Rows:
+def on_imagery(folder: Path, defence: str, seeds: tuple[int, ...]) -> Rows:
     subjects = [imagery(1), imagery(42)]
-    return (judged(folder, subject, defence, seed) for seed in SEEDS for subject in subjects)
+    return (judged(folder, subject, defence, seed) for seed in seeds for subject in subjects)
+
+
+def on_spellers(folder: Path, defence: str) -> Rows:
+    return (judged(folder, subject, defence, 0) for subject in map(speller, (1, 2, 3)))
 
 
 def budgets(folder: Path) -> Rows:
     """Fooling rates against the budget, under the paper's attack and under adaptive ones."""
-    goals = [Goal(None, xi) for xi in (0.05, 0.1, 0.2, 0.4)]
+    goals = [Goal(None, xi) for xi in (0.1, 0.2, 0.4)]
+    settings = {"deepfool": DeepFool(max_passes=2, max_steps=10), "tlm": BRIEF["settings"]}
     for subject in imagery(1), imagery(42):
         plain, peers = subject.decoder(folder, 0), subject.decoder(folder, 0, "peers")
         exact = Decoder(peers.spec, peers.classifier.for_attack("exact"))
@@ -96,7 +113,9 @@ def budgets(folder: Path) -> Rows:
             ("deepfool", exact, "deepfool", {"peers": peers}),
             ("bpda", peers, "tlm", {"peers": peers}),
         ]:
-            templates = craft_many(attacked, subject.seen, goals, method=method)
+            templates = craft_many(
+                attacked, subject.seen, goals, method=method, settings=settings[method]
+            )
             for judged_by, decoder in judges.items():
                 found = [evaluate(decoder, subject.unseen, each).to_json() for each in templates]
                 yield {
@@ -104,11 +123,6 @@ def budgets(folder: Path) -> Rows:
                     "fooling_rate": [each["attacked"]["fooling_rate"] for each in found],
                     "spr_db": [each["budget"]["spr_db"] for each in found],
                 }
-
-
-def p300(folder: Path) -> Rows:
-    for subject in map(speller, (1, 2, 3)):
-        yield from (judged(folder, subject, defence, 0) for defence in ("adversarial", "peers"))
 
 
 def calibrated(folder: Path, subject: Subject, seed: int = 0) -> Decoder:
@@ -167,8 +181,17 @@ def detection(folder: Path, subjects: list[Subject], seeds: tuple[int, ...], tim
         }
 
 
+def devices(folder: Path) -> Rows:
+    """Other amplifiers, with the least thresholds: no calibration at all."""
+    for name, pattern in ("p300_muse", "*/*/*.csv.gz"), ("p300_bi2012", "*.fif"):
+        recordings = [*map(read_recording, sorted(data(f"eeg/{name}").glob(pattern)))]
+        decoder = defences.train(recordings[:1], paradigm="p300", max_steps=1)  # for its layout
+        spec = replace(decoder.spec, thresholds=Thresholds())
+        yield false_alarms(name, [(Decoder(spec, decoder.classifier), recordings)])
+
+
 def false_alarms(name: str, pairs: list[tuple[Decoder, list[Recording]]]) -> dict[str, Any]:
-    watches = [each for decoder, clean in pairs for each in defences.watch(decoder, clean)]
+    watches = [each for pair in pairs for each in defences.watch(*pair)]
     readings = [reading for each in watches for reading in each.readings]
     return {
         "name": name,
@@ -179,8 +202,8 @@ def false_alarms(name: str, pairs: list[tuple[Decoder, list[Recording]]]) -> dic
     }
 
 
-def detector(folder: Path) -> Rows:
-    one, other = subjects = [imagery(1), imagery(42)]
+def clean(folder: Path) -> Rows:
+    one, other = imagery(1), imagery(42)
     strangers = [run for number in (2, 3, 4) for run in runs(number, 4, 8, 12)]
     pairs = [
         (calibrated(folder, one), strangers + runs(42, 4, 8, 12, 14)),
@@ -190,6 +213,10 @@ def detector(folder: Path) -> Rows:
     spellers = [*map(speller, (1, 2, 3))]
     pairs = [(calibrated(folder, spellers[n - 1]), spellers[n].unseen) for n in range(3)]
     yield false_alarms("clean p300", pairs)
+
+
+def detector(folder: Path) -> Rows:
+    subjects, spellers = [imagery(1), imagery(42)], [*map(speller, (1, 2, 3))]
     yield from detection(folder, subjects, SEEDS, "free")
     yield from detection(folder, subjects, (0,), "locked")
     yield from detection(folder, subjects, (0,), "mini")
@@ -205,14 +232,25 @@ def mnist(folder: Path) -> Rows:
         classifiers.append(images.Classifier.load(path))
         yield {"name": model, **classifiers[-1].origin}
     sets = digits.train.take(slice(1000)), digits.test.take(slice(500))
-    for point in defences.fooling_curve(classifiers[0], classifiers[1], *sets):
+    for point in defences.fooling_curve(
+        classifiers[0], classifiers[1], *sets, n_deepfool=128, n_steps=40
+    ):
         yield asdict(point) | {"signs": [sign.name for sign in point.signs if sign.present]}
 
 
+PARTS = {
+    "adversarial": partial(on_imagery, defence="adversarial", seeds=SEEDS),
+    "peers": partial(on_imagery, defence="peers", seeds=(0,)),
+    "p300-adversarial": partial(on_spellers, defence="adversarial"),
+    "p300-peers": partial(on_spellers, defence="peers"),
+    **{part.__name__: part for part in (budgets, clean, devices, detector, mnist)},
+}
+
+
 def main(folder: Path, parts: list[str]) -> None:
-    others = {"budgets": budgets, "p300": p300, "detector": detector, "mnist": mnist}
+    folder.mkdir(parents=True, exist_ok=True)
     for part in parts:
-        for row in others[part](folder) if part in others else on_imagery(folder, part):
+        for row in PARTS[part](folder):
             print(json.dumps(row), flush=True)
 
 

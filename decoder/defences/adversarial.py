@@ -70,7 +70,7 @@ class _Batches:
         index = trials.windows_of(fitted)
         self.labels = trials.labels[trials.trial]  # (n_windows,)
         self._of_class = [index[self.labels[index] == k] for k in range(len(spec.classes))]
-        self._order = shuffled(torch.from_numpy(index), _BATCH_SIZE, self._rng)
+        self._order = shuffled(torch.from_numpy(index), _BATCH_SIZE, rng)
         self._row = torch.zeros(len(self.labels), dtype=torch.long, device=device)
 
     def _take(self, values: np.ndarray) -> Tensor:
@@ -137,16 +137,20 @@ class Course:
     ) -> None:
         self._spec, self._trials, self._recordings = spec, trials, recordings
         self._opponent, self._device = opponent, device
-        self._rng = np.random.default_rng(spec.seed)
         wanted = max(_STEPS, _PASSES * len(trials.windows) // _BATCH_SIZE)
         self.steps = min(wanted, max_steps or _MAX_STEPS)
 
     def fit(self, fitted: NDArray[np.bool_], progress: Progress) -> Classifier:
-        """A network that has learned from the trials in the mask ``fitted``."""
+        """A network that has learned from the trials in the mask ``fitted``.
+
+        Each fit starts from the seed, so the last network does not depend on the folds.
+        """
         spec, trials, device = self._spec, self._trials, self._device
+        rng = np.random.default_rng(spec.seed)
+        torch.manual_seed(spec.seed)
         network = build_network(spec).to(device)
-        batches = _Batches(spec, trials, fitted, device, self._rng)
-        adversary = self._opponent(spec, batches.examples(network), self._recordings, self._rng)
+        batches = _Batches(spec, trials, fitted, device, rng)
+        adversary = self._opponent(spec, batches.examples(network), self._recordings, rng)
         labels = torch.from_numpy(batches.labels).to(device)
         weights = class_weights(labels[trials.windows_of(fitted)], network.n_classes)
         recent: deque[Tensor] = deque(maxlen=_LAST)
