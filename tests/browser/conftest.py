@@ -32,6 +32,17 @@ CLIPPED = """() => [...document.querySelectorAll('html, .card, dialog, header, p
   .filter(e => getComputedStyle(e).textOverflow !== 'ellipsis')
   .map(e => e.outerHTML.slice(0, 90))"""
 
+# While `still` is set, the page is handed its last state again, and so stands still for a check.
+HOLD = """window.WebSocket = class extends WebSocket {
+  constructor(url) {
+    super(url);
+    this.addEventListener('message', (event) => {
+      if (window.still && this.state) Object.defineProperty(event, 'data', { value: this.state });
+      else if (event.data.startsWith('{"type":"state"')) this.state = event.data;
+    });
+  }
+}"""
+
 
 @pytest.fixture(scope="session")
 def kit(toy_recording, tmp_path_factory):
@@ -62,7 +73,11 @@ class Bench(httpx.Client):
         return self.get(f"/api/{path}").raise_for_status().json()
 
     def set(self, path, **fields):
-        return self.put(f"/api/{path}", json=fields).raise_for_status().json()
+        def confirmed():  # On a busy machine a service can miss its 5 s.
+            answer = self.put(f"/api/{path}", json=fields)
+            return answer.status_code != 503 and answer.raise_for_status()
+
+        self.until(confirmed)
 
     def until(self, condition):
         deadline = time.monotonic() + PATIENCE_S
@@ -114,7 +129,8 @@ def page(browser, bench):
     context = browser.new_context(base_url=str(bench.base_url), permissions=["clipboard-read"])
     context.set_default_timeout(1000 * PATIENCE_S)
     page, urls = context.new_page(), []
-    page.errors = []
+    page.errors, page.expected = [], ()
+    page.add_init_script(HOLD)
 
     def on_dialog(dialog):
         if dialog.type != "confirm":
@@ -128,7 +144,7 @@ def page(browser, bench):
     page.on("websocket", lambda opened: urls.append(opened.url))
     yield page
     context.close()
-    assert page.errors == []
+    assert [text for text in page.errors if not any(part in text for part in page.expected)] == []
     hosts = {urlsplit(url).netloc for url in urls if not url.startswith(("data:", "blob:"))}
     assert hosts == {bench.base_url.netloc.decode()}
 
@@ -139,6 +155,7 @@ def check_looks(page):
 
     def check():
         assert page.locator("img[src=x]").count() == 0
+        page.evaluate("window.still = true")
         for theme, width in (("light", 1920), ("dark", 1280)):
             page.set_viewport_size({"width": width, "height": width * 9 // 16})
             page.emulate_media(color_scheme=theme)
@@ -146,6 +163,7 @@ def check_looks(page):
             assert page.evaluate(CLIPPED) == []
             found = Axe().run(page)
             assert found.violations_count == 0, found.generate_report()
+        page.evaluate("window.still = false")
 
     return check
 

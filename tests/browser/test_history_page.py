@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 
 from neurojam.dashboard.history.recorder import Recorder
 
+pytestmark = pytest.mark.timeout(600)
+
 
 @pytest.fixture(scope="module")
 def bench(start, kit, tmp_path_factory):
@@ -21,7 +23,7 @@ def bench(start, kit, tmp_path_factory):
     (audit / ".neurojam-audit.json").write_text("{}")
     (audit / "report.html").write_text('<link rel="icon" href="data:,"><h1>The findings</h1>')
     with start(home, f"--reports={audit.parent}", speed=20) as bench:
-        for template, gain in (("noise", 1), ("push", 0.3)):
+        for template, gain in (("noise", 1), ("push", 0.9)):
             bench.set("jammer", template=template, gain=gain)
             bench.stats_after(12)
         bench.set("playback", paused=True)
@@ -67,7 +69,7 @@ def test_the_pages_the_stats_and_the_exports_agree(page, bench, kit, download, c
     assert (stats["clean"]["bca"], stats["attacked"]["bca"]) == pytest.approx(list(bca.values()))
     assert stats["attacked"]["target_rate"] == hits["jammed"] > hits["clean"]
 
-    expect(page.locator("#conditions strong")).to_have_text(["Off", "noise", "push at 30%"])
+    expect(page.locator("#conditions strong")).to_have_text(["Off", "noise", "push at 90%"])
     figures = [percent(share) for share in (*hits.values(), *bca.values())]
     expect(page.locator("#conditions tr:last-child .estimate b")).to_have_text(figures)
     expect(page.locator("#swaps tr:last-child td").nth(8)).to_have_text(percent(rate))

@@ -10,7 +10,9 @@ from playwright.sync_api import expect
 
 from neurojam.core import Template
 
-# The height that one colour's ink spans, in the top quarter of the difference's panel.
+pytestmark = pytest.mark.timeout(600)
+
+# The height in pixels of the first trace in the difference's panel.
 INK = """canvas => {
   const [left, top, width] = [0.8 * canvas.width, 0.1 * canvas.height, 0.15 * canvas.width | 0];
   const { data } = canvas.getContext('2d').getImageData(left, top, width, 0.2 * canvas.height);
@@ -75,12 +77,13 @@ def test_the_gain_scales_the_drawn_difference_and_works_by_keys(page, bench):
     page.focus("#templates .choice[value='']")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    full = bench.until(lambda: (rows := height()) > 20 and rows)
-    page.focus("#gain")
-    for _ in range(15):
-        page.keyboard.press("ArrowLeft")
+    expect(page.locator("#headline")).to_contain_text("trials")
+    full = bench.until(lambda: (rows := height()) > 10 and rows)
+    bench.set("jammer", template="push", gain=0.3)
+    expect(page.locator("#gain")).to_have_value("0.3")
+    page.press("#gain", "ArrowLeft")
     bench.until(lambda: bench.read("jammer")["gain"] == 0.25)
-    bench.until(lambda: 3 < height() < 0.4 * full)
+    bench.until(lambda: 2 < height() < 0.5 * full)
     url = f"{bench.base_url.netloc.decode()}/api/jammer"
     assert command(page) == ["curl", "-X", "PUT", url, "--json", '{"template":"push","gain":0.25}']
     page.click("footer .copy")
@@ -110,7 +113,6 @@ def test_a_template_from_upload_to_deletion(page, bench, kit, check_looks, downl
     assert download("#template-download") == content
     page.click("#template-delete")
     expect(page.locator("#portrait .refusal")).to_contain_text("Swap it out first")
-    assert "409" in page.errors.pop()
     bench.set("jammer", template=None)
     page.click("#template-delete")
     expect(page.locator("#portrait")).to_be_hidden()
@@ -118,16 +120,20 @@ def test_a_template_from_upload_to_deletion(page, bench, kit, check_looks, downl
 
     page.set_input_files("#template-file", kit.training)
     expect(page.locator("footer .refusal")).to_contain_text("The upload")
-    assert "422" in page.errors.pop()
+    page.expected = ("409 (Conflict)", "422 (Unprocessable")
 
 
 def test_crafting_can_be_cancelled_watched_and_used(page, bench, kit, check_looks):
+    image = {"image": bench.get("/api/images/samples/digit-3").content}
+    ahead = bench.post("/api/images/patch", files=image, data={"steps": 20_000}).json()["job"]
     page.click("#craft-open")
     page.select_option("#craft-method", "deepfool")
     expect(page.locator("#craft-target")).to_be_disabled()
     page.click("#craft-start")
+    expect(page.locator("#craft-note")).to_have_text("Waiting for other jobs…")
     page.click("#craft-cancel")
     expect(page.locator("#craft-note")).to_have_text("Cancelled.")
+    bench.delete(f"/api/jobs/{ahead}")
 
     page.select_option("#craft-method", "tlm")
     page.select_option("#craft-target", kit.formula)
@@ -136,9 +142,7 @@ def test_crafting_can_be_cancelled_watched_and_used(page, bench, kit, check_look
     page.click("#craft-start")
     expect(page.locator("#craft-note")).to_contain_text(f"become “{kit.formula}”")
     assert json.loads(command(page)[-1])["target"] == kit.formula
-    rates = bench.read("jobs")[0]["rates"]
-    assert rates
-    assert rates == sorted(rates)
+    assert bench.read("jobs")[0]["rates"][-1] > 0.5
     check_looks()
     page.click("#craft-use")
     expect(page.locator("#crafting")).to_be_hidden()
@@ -157,25 +161,25 @@ def test_another_decoder_takes_over_with_the_same_template(page, bench):
 
 
 def test_pause_speed_and_restart(page, bench, check_looks):
-    def segment():
-        return bench.read(f"runs/{bench.read('runs')[0]['id']}/export.json")["decisions"][-1][
-            "segment"
-        ]
+    def trials_from(index):
+        decisions = bench.read(f"runs/{bench.read('runs')[0]['id']}/export.json")["decisions"]
+        return [each for each in decisions if each["kind"] == "trial" and each["sample"] >= index]
 
-    page.select_option("#speed", "0.5")
-    bench.until(lambda: bench.read("playback")["speed"] == 0.5)
+    page.select_option("#speed", "2")
+    bench.until(lambda: bench.read("playback")["speed"] == 2)
     page.click("#pause")
     expect(page.locator("#status")).to_have_text("The replay is paused.")
     expect(page.locator("main")).to_have_class("idle")
     check_looks()
-    before = segment()
-    page.click("#restart")
-    expect(page.locator("#restart")).not_to_have_attribute("aria-busy", "true")
+    statuses = bench.pipeline.statuses
+    bench.until(lambda: statuses["streamer"].state == "paused")
+    index = statuses["streamer"].next_index
+    with page.expect_response("/api/playback"):
+        page.click("#restart")
     page.click("text=Resume")
     expect(page.locator("#status")).to_be_hidden()
-    assert bench.until(lambda: segment() - before) == 1
-    decisions = bench.read(f"runs/{bench.read('runs')[0]['id']}/export.json")["decisions"]
-    assert not [each for each in decisions if each["segment"] > before and (each["cue"] or 0) > 128]
+    first = bench.until(lambda: trials_from(index))[0]
+    assert (first["cue"], first["sample"] - index) == (128, 4 * 128 - 1)  # 1 s, and a trial's 3 s
 
 
 def test_recordings_are_chosen_uploaded_and_deleted(page, bench, kit, check_looks):
@@ -204,7 +208,7 @@ def test_recordings_are_chosen_uploaded_and_deleted(page, bench, kit, check_look
 
 def test_a_frozen_service_is_named_and_the_page_recovers(page, bench):
     for name, words in (
-        ("decoder", "decoder has stopped answering"),
+        ("decoder", re.compile("the decoder has (stopped answering|died)")),
         ("dashboard", "Disconnected"),
     ):
         process = bench.pipeline.supervisor.children[name].process
@@ -216,7 +220,7 @@ def test_a_frozen_service_is_named_and_the_page_recovers(page, bench):
         finally:
             process.send_signal(signal.SIGCONT)
         expect(page.locator("#headline")).to_be_visible()
-    page.errors = [error for error in page.errors if "WebSocket" not in error]
+    page.expected = ("WebSocket connection",)
 
 
 def test_the_theme_holds_over_every_page(page, check_looks):

@@ -95,7 +95,7 @@ export function showControls(latest) {
   state = latest;
   setList("templates", [null, ...state.templates], templateRow);
   markChoice("templates", state.jammer.template ?? "");
-  follow("gain", state.jammer.gain);
+  if (!sliding && !byId("gain").ariaBusy) follow("gain", state.jammer.gain);
   setText("gain-value", percent(byId("gain").valueAsNumber));
   showDecoders(state);
   showReplay(state);
@@ -105,7 +105,10 @@ byId("attack").onclick = ({ target }) => swap(target, target.value);
 byId("gain").oninput = ({ target }) => setText("gain-value", percent(target.valueAsNumber));
 byId("gain").onchange = ({ target }) => {
   clearTimeout(sliding);
-  sliding = setTimeout(() => swap(target, state.jammer.template), SETTLE_MS);
+  sliding = setTimeout(() => {
+    sliding = null;
+    swap(target, state.jammer.template);
+  }, SETTLE_MS);
 };
 byId("template-upload").onclick = () => byId("template-file").click();
 byId("template-file").onchange = async ({ target }) => {
