@@ -13,7 +13,7 @@ from neurojam.core.lsl import Inlet, StreamLost
 
 from .trial_bench import TEMPLATES, Trial, trial_bench
 
-PARTS = ("broker", "dashboard", "jammer", "decoder", "streamer")
+PARTS = ("broker", "dashboard", "jammer", "decoder")  # and then the streamer
 SIGNALS = ("SIGKILL", "SIGSTOP")
 # The sliding windows of one segment that follow the one before by more than the usual step.
 HOLES = """
@@ -68,7 +68,13 @@ def faults(source: str, speed: float) -> dict[str, Any]:
         watching.start()
         since = bench.put("/api/jammer", template=TEMPLATES[0])["from_sample"]
         bench.until(lambda: bench.get("/api/stats")["windows"])
-        strikes = [strike(bench, part, name) for name in SIGNALS for part in PARTS]
+        strikes = [strike(bench, part, name) for part in PARTS for name in SIGNALS]
+        # What a dying streamer sends may reach one reader and not another, so count before that.
+        halfway = bench.accounts()
+        bench.until(lambda: sum(sent.values()) == halfway["samples_sent"])
+        bench.put("/api/playback", paused=False)
+        bench.until(lambda: bench.pipeline.statuses["streamer"].state == "running")
+        strikes += [strike(bench, "streamer", name) for name in SIGNALS]
         result = bench.accounts()
         done.set()
         watching.join()

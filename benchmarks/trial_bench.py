@@ -13,7 +13,6 @@ from typing import Any
 import httpx
 import numpy as np
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
 
 from neurojam.core.pipeline import Pipeline, launch
 from neurojam.streamer import read_recording
@@ -32,7 +31,7 @@ class Trial:
         return self.http.get(path).raise_for_status().json()
 
     def put(self, path: str, **body: object) -> Any:
-        return self.http.put(path, json=body, timeout=30).raise_for_status().json()
+        return self.http.put(path, json=body).raise_for_status().json()
 
     def until(self, condition: Callable[[], Any]) -> Any:
         """Its first true value. The dashboard may be away meanwhile."""
@@ -47,12 +46,8 @@ class Trial:
     def process(self, name: str) -> psutil.Process:
         return psutil.Process(self.pipeline.supervisor.children[name].process.pid)
 
-    def metric(self, name: str) -> float:
-        families = text_string_to_metric_families(self.http.get("/metrics", timeout=30).text)
-        return next(family.samples[0].value for family in families if family.name == name)
-
     def stored(self, query: str) -> list[Any]:
-        self.http.get("/api/runs", timeout=30)  # It writes what is queued.
+        self.http.get("/api/runs")  # It writes what is queued.
         with closing(sqlite3.connect(self.home / "history.sqlite")) as history:
             return history.execute(query).fetchall()
 
@@ -95,7 +90,7 @@ def trial_bench(source: str, speed: float) -> Iterator[Trial]:
             launch(
                 decoder, [source], home=home, serve_options=offered, speed=speed, loop=True
             ) as pipeline,
-            httpx.Client(base_url=pipeline.url, trust_env=False, timeout=1) as http,
+            httpx.Client(base_url=pipeline.url, trust_env=False, timeout=30) as http,
         ):
             done = threading.Event()
             supervising = threading.Thread(target=pipeline.wait, args=[done.is_set])

@@ -10,7 +10,7 @@ import typer
 
 from ..core import InputError
 from ..core.bench import LOOPBACK, Bench, listens
-from ..core.supervisor import Supervisor
+from ..core.supervisor import BAD_INPUT, Supervisor
 from .output import err, out
 
 if TYPE_CHECKING:
@@ -50,9 +50,13 @@ def helpers(bench: Bench, stop: threading.Event) -> Iterator[Supervisor]:
         yield supervisor
 
 
-def _watch(supervisor: Supervisor, stop: threading.Event) -> None:
+def watch(supervisor: Supervisor, stop: threading.Event) -> None:
+    """Restart a helper that dies or freezes, but not one that has refused its input."""
     while not stop.wait(0.1):
-        supervisor.check()
+        for name, child in supervisor.children.items():
+            if child.process.poll() == BAD_INPUT:
+                raise child.failure(name)
+        supervisor.check(restart=True)
 
 
 def together(jobs: Sequence[Callable[[], None]], stop: threading.Event) -> None:
@@ -90,7 +94,7 @@ def decode_with_jammer(
             if bench.network:
                 options += ["--network", f"--peers={','.join(bench.network.peers)}"]
             supervisor.start("jammer", ["jam", *options])
-        together([decode, lambda: _watch(supervisor, stop)], stop)
+        together([decode, lambda: watch(supervisor, stop)], stop)
 
 
 class _Printer:

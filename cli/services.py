@@ -96,8 +96,8 @@ def jam(
     theirs = Feed(source, markers, labels, marker_wait / 1e3, Reading.parse(described))
     bridge = Bridge(bench, theirs, stop)
     confine_discovery()
-    with feed.helpers(bench, stop):
-        feed.together([bridge.run, relay.run], stop)
+    with feed.helpers(bench, stop) as supervisor:
+        feed.together([bridge.run, relay.run, lambda: feed.watch(supervisor, stop)], stop)
 
 
 def decode(

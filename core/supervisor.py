@@ -27,7 +27,7 @@ SILENT_S = 30.0  # with no beat
 FIRST_DELAY_S, MAX_DELAY_S = 0.1, 30.0  # before a restart; it doubles with each
 STEADY_S = 60.0  # after this long alive, the delay starts afresh
 LOG_BYTES = 8 * 2**20
-_BAD_INPUT = 2
+BAD_INPUT = 2
 # The services share few cores and their arrays are small: pools of threads would only spin.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -104,7 +104,7 @@ class Child:
         """Why the process has ended: its own message, if the input was bad."""
         self._reader.join(1.0)
         code, output = self.process.returncode, "".join(self._lines.copy())
-        if code == _BAD_INPUT and "\nError: " in f"\n{output}":
+        if code == BAD_INPUT and "\nError: " in f"\n{output}":
             return InputError(f"\n{output}".rpartition("\nError: ")[2].strip())
         return RuntimeError(f"The {name} ended with status {code}. Its last output:\n{output}")
 

@@ -103,6 +103,8 @@ class Replay:
         with self._link:
             try:
                 self._wait_for(self._gate.silent)
+                if not self._bench.network:  # There a reader may not know that its source is gone.
+                    self._wait_for(self._gate.absent)  # Each has left the stream before ours.
                 self._take_over()
                 self._announce()
                 played = None

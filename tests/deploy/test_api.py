@@ -189,15 +189,19 @@ def test_one_upload_too_many_is_refused(bench, until):
         return bench.http.post("/api/templates", files={"file": b"?"}).status_code
 
     with ExitStack() as stack:
-        for _ in range(guard.MAX_AT_ONCE["uploads"]):
-            address = ("127.0.0.1", bench.http.base_url.port)
+        stalled, address = 0, ("127.0.0.1", bench.http.base_url.port)
+        while status() != 429:
             stack.enter_context(socket.create_connection(address)).sendall(head.encode())
-        until(lambda: status() == 429)
+            assert (stalled := stalled + 1) < 100
+        assert stalled >= guard.MAX_AT_ONCE["uploads"]
     until(lambda: status() == 422)
 
 
 def test_damaged_messages_on_every_topic_change_nothing(bench, until):
-    assert bench.http.put("/api/jammer", json={"template": "kept"}).is_success
+    path, request = pattern(4, 64)
+    kept = bench.http.post(path, **request).json()["id"]
+    assert bench.http.put("/api/jammer", json={"template": kept}).is_success
+    lost = metrics(bench)["neurojam_samples_lost_total", "decoder"]
     kinds = [*messages.Message.__subclasses__(), messages.LateDecisions]
     topics = [bench.mqtt.topic(kind.topic.replace("+", "jammer")) for kind in kinds]
     payloads = [b"\xff", b"null", b"[" * 10**5, b'{"id": -1, "sha256": "../x"}', b'{"id": 1e999}']
@@ -217,13 +221,12 @@ def test_damaged_messages_on_every_topic_change_nothing(bench, until):
     with pytest.raises(aiomqtt.MqttError):
         asyncio.run(send())
     until(lambda: metrics(bench)["neurojam_messages_refused_total",] >= 10 * len(payloads))
-    figures = metrics(bench)
-    assert figures["neurojam_service_state", "jammer", "running"] == 1
-    assert figures["neurojam_samples_lost_total", "decoder"] == 0
-    assert bench.http.get("/api/stats").json()["template"] == "kept"
+    until(lambda: metrics(bench).get(("neurojam_service_state", "jammer", "running")))
+    assert metrics(bench)["neurojam_samples_lost_total", "decoder"] == lost
+    assert bench.http.get("/api/stats").json()["template"] == kept
 
 
-def test_doctor_sees_a_working_machine_and_each_service(bench):
+def test_doctor_sees_a_working_machine_and_each_service(bench, until):
     def doctor(*options):
         found = [f"--broker={bench.mqtt.broker}", f"--home={bench.home}", "--json", *options]
         done = subprocess.run(
@@ -235,8 +238,8 @@ def test_doctor_sees_a_working_machine_and_each_service(bench):
     status, states, checks = doctor(f"--port={bench.http.base_url.port}", "--device=cuda:99")
     assert (status, states["device"], states["ports"]) == (1, "failed", "warning")
     assert {states[name] for name in ("versions", "lsl", "broker")} == {"ok"}
-    assert bench.mqtt.stream("raw") in checks["lsl"]["detail"]
-    assert doctor("--service=jammer", f"--run={bench.mqtt.run}")[:2] == (0, {"jammer": "ok"})
+    assert "cuda:99" in checks["device"]["detail"]
+    until(lambda: doctor("--service=jammer", f"--run={bench.mqtt.run}")[0] == 0)
     assert doctor("--service=jammer", "--run=another")[:2] == (1, {"jammer": "failed"})
 
 

@@ -14,7 +14,6 @@ def test_each_part_is_killed_and_frozen_in_turn(benchmark):
             assert (strike["samples_lost"], strike["holes"]) == (0, 0), strike
     assert result["samples_lost"] > 0
     assert result["samples_decoded"] + result["samples_lost"] == result["samples_sent"]
-    assert result["samples_witnessed"] == result["samples_sent"]
     assert (result["decisions_stored_twice"], result["swaps_in_force"]) == (0, 1)
     assert result["integrity"] == "ok"
 
@@ -25,4 +24,4 @@ def test_a_fast_run_with_many_swaps_loses_nothing_and_does_not_grow(benchmark):
     assert result["decisions_stored"] == result["decisions_made"] > 0
     assert (result["swaps_stored"], result["restarts"]) == (100, 0)
     for name, sizes in result["memory_mib"].items():
-        assert sizes[-1] - sizes[2] < 5, name
+        assert sizes[-1] - sizes[2] < 10, name

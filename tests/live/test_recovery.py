@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 import threading
 import time
 from contextlib import ExitStack, closing
@@ -95,8 +96,8 @@ def test_a_service_that_keeps_failing_is_restarted_ever_later(tmp_path, caplog, 
     start = time.monotonic()
     with supervisor.Supervisor(tmp_path / "log") as parent:
         parent.start("jammer", [])
-        until(lambda: parent.check(restart=True) or len(caplog.records) == 4)
-    assert [record.getMessage()[-6:-3] for record in caplog.records] == ["0.1", "0.2", "0.4", "0.4"]
+        until(lambda: parent.check(restart=True) or caplog.text.count("Starting it again") == 4)
+    assert re.findall(r"again in (\S+) s", caplog.text) == ["0.1", "0.2", "0.4", "0.4"]
     assert time.monotonic() - start > 0.7
     assert (tmp_path / "log").read_text().count('"event": "restart"') == 4
 
