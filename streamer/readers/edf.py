@@ -36,10 +36,13 @@ def read_edf(path: Path, reading: Reading) -> Signal:
             )
     else:
         rows = list(scales)
+    stored = {
+        name: _CONVERTED.get(unit, 1.0) for name, unit in zip(raw.ch_names, units, strict=True)
+    }
     return replace(
-        from_raw(raw, rows, reading, biosemi=path.suffix.lower() == ".bdf"),
+        from_raw(raw, rows, reading, stored=stored, biosemi=path.suffix.lower() == ".bdf"),
         scale=list(scales.values()) or 1.0,
-        stored=[_CONVERTED.get(units[row], 1.0) for row in rows],
+        stored=[stored[raw.ch_names[row]] for row in rows],
     )
 
 

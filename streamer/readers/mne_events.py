@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 _SUM_CHANNELS = ("STI101", "STI 014")
 
 
-def read_events(raw: "BaseRaw", chosen: Sequence[str], *, biosemi: bool) -> tuple[Event, ...]:
+def read_events(
+    raw: "BaseRaw", chosen: Sequence[str], stored: Mapping[str, float], *, biosemi: bool
+) -> tuple[Event, ...]:
     """Every event once, in order, with samples counted from the first one in the file.
 
-    ``chosen`` are the trigger channels, if the user has named them.
+    ``chosen`` are the trigger channels, if the user has named them. ``stored`` gives a channel's
+    number in the file for one of MNE's, where that is known.
     """
     annotated = _annotations(raw)
     kinds = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
@@ -29,8 +32,9 @@ def read_events(raw: "BaseRaw", chosen: Sequence[str], *, biosemi: bool) -> tupl
     triggers: dict[str, NDArray[np.intp]] = {}
     for name in names:
         values = np.nan_to_num(raw.get_data([raw.ch_names.index(name)])[0])
-        in_volts = kinds[name] != "stim" and abs(values).max() < 0.5  # taken for microvolts
-        codes = np.rint(values * (1e6 if in_volts else 1)).astype(np.int64)
+        if kinds[name] != "stim":  # MNE may have taken the codes for microvolts.
+            values = values * stored.get(name, 1e6 if abs(values).max() < 0.5 else 1)
+        codes = np.rint(values).astype(np.int64)
         if kinds[name] != "stim" and 2 * np.count_nonzero(np.diff(codes)) > len(codes):
             if chosen:
                 raise InputError(f"{name} holds a signal, and no codes. Choose other --markers.")

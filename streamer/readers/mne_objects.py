@@ -1,6 +1,6 @@
 """``mne.io.Raw`` and ``mne.Epochs``, whether the user made them or a reader did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -45,7 +45,12 @@ def _described(data: object, info: "Info", rows: Sequence[int], reading: Reading
 
 
 def from_raw(
-    raw: "BaseRaw", rows: Sequence[int], reading: Reading, *, biosemi: bool = False
+    raw: "BaseRaw",
+    rows: Sequence[int],
+    reading: Reading,
+    *,
+    stored: Mapping[str, float] | None = None,
+    biosemi: bool = False,
 ) -> Signal:
     sfreq, notes = raw.info["sfreq"], raw.annotations
     starts = (notes.onset - raw.first_time) * sfreq
@@ -57,7 +62,7 @@ def from_raw(
     date = raw.info["meas_date"]
     return replace(
         signal,
-        events=read_events(raw, _marker_channels(raw.info, reading), biosemi=biosemi),
+        events=read_events(raw, _marker_channels(raw.info, reading), stored or {}, biosemi=biosemi),
         bad_spans=marked_spans(spans),
         started=date and date.timestamp() + raw.first_time,
     )

@@ -109,7 +109,8 @@ def with_clock(signal: Signal, clock: Clock | None) -> Signal:
 def _borders_gap(data: NDArray[np.float64], rows: Sequence[int]) -> NDArray[np.bool_]:
     """Which rows are next to a missing sample that is not itself one of them."""
     beside = np.add.outer([-1, 1], np.array(rows, np.intp)).clip(0, data.shape[1] - 1)
-    return (np.isnan(data[:, beside]).all(axis=0) & ~np.isin(beside, rows)).any(axis=0)
+    before, after = np.isnan(data[:, beside]).all(axis=0) & ~np.isin(beside, rows)
+    return before | after
 
 
 def _roles(table: Table, names: Sequence[str], reading: Reading) -> tuple[list[Role], list[str]]:

@@ -109,15 +109,22 @@ def test_an_event_stored_both_ways_counts_once(tmp_path, notes, expected):
     assert list(read_recording(path).events) == expected
 
 
-@pytest.mark.parametrize("rest", [0, 0xFF00])
-def test_biosemi_status_bits_are_not_events(tmp_path, rest):
+@pytest.mark.parametrize(("rest", "unit"), [(0, "Boolean"), (0xFF00, ""), (0, "uV")])
+def test_biosemi_status_bits_are_not_events(tmp_path, rest, unit):
     status = pulses(
         (0, 100, 1 << 16), (200, 210, 7), (500, 1000, 1 << 20), (600, 610, 9), rest=rest
     )
     full = (-(2**23), 2**23 - 1)
     signals = [
         edfio.BdfSignal(SIGNAL_UV[0], SFREQ, label="Cz", physical_dimension="uV"),
-        edfio.BdfSignal(status, SFREQ, label="Status", physical_range=full, digital_range=full),
+        edfio.BdfSignal(
+            status,
+            SFREQ,
+            label="Status",
+            physical_dimension=unit,
+            physical_range=full,
+            digital_range=full,
+        ),
     ]
     edfio.Bdf(signals).write(tmp_path / "a.bdf")
     assert read_recording(tmp_path / "a.bdf").events == ((200, "7"), (600, "9"))
