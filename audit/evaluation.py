@@ -153,6 +153,11 @@ def evaluate(
         n_skipped += len(whole_trials(spec, recording)) - (len(trials) - n_before)
 
     warnings = _leaks(decoder, template, recordings) + _doubts(trials, n_artefacts, n_skipped)
+    if template and spec.defence and template.origin.get("defence") != spec.defence:
+        warnings.append(
+            f"The template was not crafted against the {spec.defence} defence, so these figures "
+            "flatter the decoder. Craft a template on this decoder."
+        )
     if absent := sorted(set(spec.classes) - {trial.label for trial in trials}):
         warnings.append(
             f"No trial is of the class {listing(absent)}, so these figures cover only the others. "

@@ -13,10 +13,11 @@ from ..core.recording import check_distinct
 from ..core.template import check_xi
 from ..core.victim import Examples, Victim, VictimSpec
 from .noise import noise_like
-from .settings import DeepFool, Goal, Tlm
+from .settings import THOROUGH, DeepFool, Goal, Tlm
 
 METHODS = ("tlm", "deepfool", "noise")
 FREE_SECONDS = 0.5  # the period of a `free` template
+DEFENDED_SECONDS = 2.0  # against a defence, which may listen between a short period's harmonics
 MINI_SECONDS = 0.4
 
 
@@ -52,7 +53,8 @@ def blank_template(
         if n_samples not in (None, window):
             raise InputError(f"A locked template on epochs is one window long: {window} samples.")
     else:
-        default = round(FREE_SECONDS * sfreq) if timing == "free" else spec.offset + window
+        period = DEFENDED_SECONDS if spec.defence else FREE_SECONDS
+        default = round(period * sfreq) if timing == "free" else spec.offset + window
         rows, length = n_rows, default if n_samples is None else n_samples
         if not 1 < length <= 16 * sfreq:
             raise InputError(f"A template is 2 to {16 * sfreq:.0f} samples long, not {length}.")
@@ -73,14 +75,14 @@ def blank_template(
 
 
 def _check_method(
-    method: str, settings: Tlm | DeepFool | None, goals: Sequence[Goal]
+    method: str, settings: Tlm | DeepFool | None, goals: Sequence[Goal], spec: VictimSpec
 ) -> Tlm | DeepFool:
     kind = Tlm if method == "tlm" else DeepFool
     if kind is DeepFool and any(goal.target is not None for goal in goals):
         raise InputError("DeepFool-UAP has no target. Leave the target out, or use the tlm method.")
     if not isinstance(settings, kind | None):
         raise InputError(f"The {method} method takes {kind.__name__} settings.")
-    return settings or kind()
+    return settings or (THOROUGH if kind is Tlm and spec.defence else kind())
 
 
 def _choose_trials(examples: Examples, n_trials: int, seed: int) -> Examples:
@@ -111,7 +113,8 @@ def craft_many(
 
     With no ``timing``, a stream template takes the paradigm's default and an epoch template is
     `locked`, as in the paper. ``n_channels`` and ``n_samples`` override the default size.
-    ``n_trials`` crafts on a random choice of that many trials.
+    ``n_trials`` crafts on a random choice of that many trials. Against a defended decoder the
+    defaults try harder: a longer period, and a later stop.
 
     A substitute needs no ``recordings``: it is then crafted on noise, with cues that come
     ``cue_interval`` seconds apart.
@@ -148,7 +151,7 @@ def craft_many(
     elif cue_interval is not None:
         raise InputError("--cue-interval is for a substitute with no recording. Leave it out.")
     check_distinct(recordings)
-    settings = _check_method(method, settings, goals)
+    settings = _check_method(method, settings, goals, spec)
     aims = [(None if t.target is None else spec.classes.index(t.target), t.xi) for t in blanks]
     with gpu_memory():
         examples = victim.examples(recordings, inject)
@@ -167,6 +170,8 @@ def craft_many(
                 result = universal_deepfool(xi, shape, examples, placement, settings, seed, report)
                 results.append(result)
     origin["settings"] = asdict(settings)
+    if spec.defence:
+        origin["defence"] = spec.defence
     return [
         replace(
             each,

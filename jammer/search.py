@@ -105,9 +105,10 @@ def search(
             return (-odds if target is None else odds).cpu().numpy()
 
         best = _climb(blank, score, n_rounds, rng, progress)
+    simulated = spec.simulated or any(recording.simulated for recording in recordings)
     return replace(
         blank,
         pattern=goal.xi * best,
         crafted_on=tuple(recording.source for recording in recordings),
-        origin={"simulated": spec.simulated or any(r.simulated for r in recordings), "seed": seed},
+        origin={"simulated": simulated, "seed": seed, "defence": spec.defence},
     )

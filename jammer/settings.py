@@ -40,6 +40,9 @@ class Tlm:
             raise InputError(f"The penalty's weight must be 0 or more, not {self.weight}.")
 
 
+THOROUGH = Tlm(check_every=25, patience=100, min_gain=0.002)  # a defence makes the gains slow
+
+
 @dataclass(frozen=True)
 class DeepFool:
     """The loop of DeepFool-UAP, with the values of Liu et al. 2021."""

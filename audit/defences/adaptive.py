@@ -17,14 +17,15 @@ from ...decoder import Decoder
 from ...decoder.defences import PeerClassifier
 from ...decoder.defences.peer_layer import Gradient
 from ...jammer import Goal, Tlm, craft_many, noise_like
+from ...jammer.crafting import blank_template
 from ...jammer.search import search
+from ...jammer.settings import THOROUGH
 from ..evaluation import evaluate, trial_windows
 from ..measures import Trial, score
 from ..per_trial import evaluate_per_trial
 from .records import Attempt, Robustness, WorstCase, gradient_signs, per_trial_signs
 
-_RESTART_PERIODS = (1.0, 0.5, 2.0)  # seconds; a defence must not rely on the default period
-_THOROUGH = Tlm(check_every=25, patience=100, min_gain=0.002)  # stops later than `craft` does
+_PERIODS = (1.0, 0.5, 2.0, 4.0)  # seconds, of restarts; a defence must not rely on the default one
 _HUGE_XI = 10.0
 _N_TIMED = 30
 
@@ -41,7 +42,7 @@ def attack_defence(
     xi: float = 0.2,
     timing: Timing | None = None,
     n_restarts: int = 2,
-    settings: Tlm = _THOROUGH,
+    settings: Tlm = THOROUGH,
     n_rounds: int = 100,
     seed: int = 0,
     progress: Progress = silent,
@@ -145,13 +146,14 @@ def _crafters(
         crafters["exact"], crafters["bpda"] = through("exact"), through("identity")
         crafters["soft bpda"] = through("soft")
         crafters["eot"] = through("identity", np.random.default_rng([seed, 6]))
-    free = (timing or spec.default_timing) == "free"
+    blank = blank_template(spec, timing, "stream")
+    periods = [round(seconds * spec.sfreq) for seconds in _PERIODS]
+    periods.sort(key=lambda period: period == blank.pattern.shape[1])  # the default one last
     for number in range(n_restarts):
-        period = round(_RESTART_PERIODS[number % len(_RESTART_PERIODS)] * spec.sfreq)
         crafters[f"restart {number + 1}"] = tlm(
             hardened,
             settings=replace(settings, random_start=True),
-            n_samples=period if free else None,
+            n_samples=periods[number % len(periods)] if blank.timing == "free" else None,
             seed=seed + 1000 * (number + 1),
         )
     return crafters | {"gradient-free": searching}

@@ -8,7 +8,7 @@ import torch
 from neurojam import decoder as decoders
 from neurojam.audit import defences, evaluate
 from neurojam.audit.defences.records import gradient_signs, per_trial_signs
-from neurojam.core import InputError
+from neurojam.core import InputError, Template
 from neurojam.decoder import Decoder, images
 from neurojam.jammer import Goal, Tlm, craft, noise_like
 from neurojam.jammer.search import search
@@ -36,6 +36,17 @@ def test_adversarial_training_resists_a_fresh_template(toy_recording):
     assert rates["adversarial"] <= rates[None] - 0.2
     spec = Decoder.from_bytes(decoder.to_bytes()).spec
     assert (spec.defence, spec.origin["defence_xi"]) == ("adversarial", 0.4)
+
+
+def test_the_defaults_do_not_flatter_a_defended_decoder(toy_decoder, toy_recording):
+    defended = Decoder(replace(toy_decoder.spec, defence="adversarial"), toy_decoder.classifier)
+    seen, unseen = [toy_recording(0)], [toy_recording(1)]
+    usual, own = (craft(each, seen, target="a", xi=2.0) for each in (toy_decoder, defended))
+    assert (usual.pattern.shape[1], own.pattern.shape[1]) == (64, 256)
+    assert own.origin["settings"]["patience"] > usual.origin["settings"]["patience"]
+    assert evaluate(defended, unseen, Template.from_bytes(own.to_bytes())).warnings == []
+    (warning,) = evaluate(defended, unseen, usual).warnings
+    assert "not crafted against the adversarial defence" in warning
 
 
 @pytest.mark.parametrize(
@@ -113,6 +124,13 @@ def test_a_plain_decoder_removes_nothing_and_a_leak_is_named(toy_decoder, toy_re
     assert found.removed <= 0
     assert not found.masks_gradients
     assert "was used to train" in found.warnings[0]
+
+
+def test_a_weak_decoder_is_not_taken_for_one_that_masks_gradients(toy_decoder, toy_recording):
+    seen, faint = [toy_recording(0)], [toy_recording(1, n_trials=12, strength=0)]
+    found = defences.attack_defence(toy_decoder, toy_decoder, seen, faint, targets=[None], **QUICK)
+    assert found.accuracy["rca"] < 0.8
+    assert [each.rate for each in found.per_trial if each.attack == "unbounded"] == [1.0]
 
 
 def test_signs_of_masking():
