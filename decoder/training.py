@@ -86,7 +86,8 @@ def train(
             fit = partial(_fit_classical, spec, trials)
             classifier, check = _cross_validate(fit, trials, splits, 0, refit, progress)
         elif opponent and defence == "adversarial":
-            course = Course(spec, trials, conformed, opponent, max_steps, where)
+            final = trials.recording < len(recordings)
+            course = Course(spec, trials, final, conformed, opponent, max_steps, where)
             classifier, check = _cross_validate(
                 course.fit, trials, splits, course.steps, refit, progress
             )

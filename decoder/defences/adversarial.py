@@ -121,15 +121,17 @@ class _Batches:
 
 
 class Course:
-    """Trains networks on some of ``trials``, each for the same number of steps.
+    """Trains networks on some of ``trials``, each for the same number of passes over them.
 
-    There is no early stopping: the clean loss is lowest long before the network is robust.
+    ``steps`` is for the last network, which learns from the trials in the mask ``final``. There is
+    no early stopping: the clean loss is lowest long before the network is robust.
     """
 
     def __init__(
         self,
         spec: DecoderSpec,
         trials: TrialSet,
+        final: NDArray[np.bool_],
         recordings: Sequence[Recording],
         opponent: Opponent,
         max_steps: int | None,
@@ -137,7 +139,8 @@ class Course:
     ) -> None:
         self._spec, self._trials, self._recordings = spec, trials, recordings
         self._opponent, self._device = opponent, device
-        wanted = max(_STEPS, _PASSES * len(trials.windows) // _BATCH_SIZE)
+        self._n_windows = len(trials.windows_of(final))
+        wanted = max(_STEPS, _PASSES * self._n_windows // _BATCH_SIZE)
         self.steps = min(wanted, max_steps or _MAX_STEPS)
 
     def fit(self, fitted: NDArray[np.bool_], progress: Progress) -> Classifier:
@@ -152,16 +155,18 @@ class Course:
         batches = _Batches(spec, trials, fitted, device, rng)
         adversary = self._opponent(spec, batches.examples(network), self._recordings, rng)
         labels = torch.from_numpy(batches.labels).to(device)
-        weights = class_weights(labels[trials.windows_of(fitted)], network.n_classes)
+        index = trials.windows_of(fitted)
+        weights = class_weights(labels[index], network.n_classes)
+        steps = math.ceil(self.steps * len(index) / self._n_windows)
         recent: deque[Tensor] = deque(maxlen=_LAST)
-        n_clean = int(_CLEAN_SHARE * self.steps)
-        for attacked, n_steps in enumerate([n_clean, self.steps - n_clean]):
+        n_clean = int(_CLEAN_SHARE * steps)
+        for attacked, n_steps in enumerate([n_clean, steps - n_clean]):
             optimiser = torch.optim.Adam(network.parameters(), fused=True)
             for step in range(n_steps):
                 batch = batches.draw()
                 if step % _REFRESH == 0:
                     note = "training under attack" if attacked else "training"
-                    progress((attacked * n_clean + step) / self.steps, note)
+                    progress((attacked * n_clean + step) / steps, note)
                     if attacked:
                         _calibrate(network, recent[-1] if recent else batches.windows)
                 recent.append(batches.plus(adversary(batch)) if attacked else batches.windows)
