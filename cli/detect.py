@@ -33,6 +33,7 @@ def detect(
 
     from ..audit import defences
     from ..decoder import Decoder
+    from ..decoder.defences import calibration_warnings
 
     decoder = Decoder.load(decoder_path, "cpu", trust_code=trust_code)
     if jitter and template:
@@ -41,7 +42,7 @@ def detect(
 
     thresholds = decoder.spec.thresholds
     simulated = any(recording.simulated for recording in recordings)
-    warnings = [
+    warnings = calibration_warnings(thresholds) + [
         f"{recording.name} was used to calibrate the detector, so it shows too few false alarms."
         for recording in recordings
         if any(map(recording.overlaps, decoder.spec.trained_on))

@@ -35,7 +35,7 @@ def train(
         typer.Option(help="The budget that adversarial training prepares for. [default: 0.2]"),
     ] = None,
     max_steps: Annotated[
-        int | None, typer.Option(min=1, help="Stop here even if validation still improves.")
+        int | None, typer.Option(min=1, help="The most steps that a network takes.")
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -49,6 +49,7 @@ def train(
     recordings = options.read_recordings(sources)
 
     from ..audit import defences
+    from ..decoder.defences import calibration_warnings
 
     with progress_bar(f"Training {model}") as progress:
         decoder = defences.train(
@@ -68,7 +69,8 @@ def train(
 
     spec, check = decoder.spec, decoder.spec.validation
     assert check is not None
-    for message in spec.warnings():
+    warnings = spec.warnings() + calibration_warnings(spec.thresholds)
+    for message in warnings:
         warn(message)
     if as_json:
         print_json(
@@ -86,7 +88,7 @@ def train(
                 "validation": asdict(check),
                 "above_chance": check.above_chance,
                 "simulated": spec.simulated,
-                "warnings": spec.warnings(),
+                "warnings": warnings,
             }
         )
         return

@@ -1,7 +1,7 @@
 """Defences: adversarial training, peer regularisation and the live detector."""
 
 from .adversarial import Adversary, Opponent
-from .detector import Detector, Reading, calibrate
+from .detector import Detector, Reading, calibrate, calibration_warnings
 from .peer_layer import PeerLayer
 from .peers import PeerClassifier
 
@@ -16,4 +16,5 @@ __all__ = [
     "PeerLayer",
     "Reading",
     "calibrate",
+    "calibration_warnings",
 ]

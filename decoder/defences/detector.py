@@ -21,6 +21,7 @@ MEMORY_S = 24.0  # the signal that one reading is taken on
 FIRST_S = 8.0  # from a seam to the first reading
 HOP_S = 2.0  # between readings
 _MIN_SFREQ = 240.0  # Hz; decimation stays above it, so that cues keep their place to 2 ms
+_MAX_UV = 1e9  # far past any amplifier's range; larger values would overflow the spectra
 _HEADROOM = 1.3  # of a threshold over the highest clean score
 _MAX_STRETCHES = 16  # of MEMORY_S each, that calibration looks at
 
@@ -105,7 +106,8 @@ class Detector:
         while self._stop + self._hop <= chunk.stop:
             raw = np.hstack(self._waiting) if len(self._waiting) > 1 else self._waiting[0]
             self._waiting = [raw[:, self._hop :]]
-            filtered = np.nan_to_num(self._filter.push(raw[:, : self._hop])[:, :: self._decim])
+            filtered = self._filter.push(raw[:, : self._hop])[:, :: self._decim]
+            filtered = np.nan_to_num(filtered).clip(-_MAX_UV, _MAX_UV)
             self._signal = np.hstack([self._signal, filtered])[:, -self._memory // self._decim :]
             self._stop += self._hop
             self._start = max(self._start, self._stop - self._memory)
@@ -156,3 +158,15 @@ def calibrate(spec: DecoderSpec, recordings: Sequence[Recording]) -> Thresholds:
         locked=max([least.locked, *(_HEADROOM * each.locked for each in readings)]),
         clean_s=sum(each.stop - each.start for each in readings) / spec.sfreq,
     )
+
+
+def calibration_warnings(thresholds: Thresholds) -> list[str]:
+    """Says so if a clean recording would have rung at the least thresholds."""
+    least = Thresholds()
+    rise = max(thresholds.repeating / least.repeating, thresholds.locked / least.locked)
+    if rise <= _HEADROOM:
+        return []
+    return [
+        f"Something repeats in the training recordings, so the detector's thresholds are up to "
+        f"{rise:.1f} times the usual, and it will miss weaker templates. Check that they are clean."
+    ]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from neurojam.core import Chunk, Event, InputError
 from neurojam.decoder import Decoder
-from neurojam.decoder.defences import Detector, calibrate
+from neurojam.decoder.defences import Detector, calibrate, calibration_warnings
 from neurojam.decoder.preparation import prepare
 from neurojam.decoder.spec import Thresholds
 from neurojam.streamer import read_recording
@@ -128,12 +128,24 @@ def test_flat_and_missing_signal_neither_trip_nor_blind_it(toy):
     assert readings(spec, plus(repeating(spec, recording, 64), damage))[-1].alarm == "repeating"
 
 
+@pytest.mark.parametrize("value", [np.inf, 1e37])
+def test_absurd_samples_give_finite_scores(toy, value):
+    spec, recording = toy
+    damage = np.zeros_like(recording.data)
+    damage[:, 700:720] = value
+    found = readings(spec, plus(recording, damage))
+    assert np.isfinite([(each.repeating, each.locked) for each in found]).all()
+
+
 def test_calibration_accepts_what_the_clean_set_up_repeats(toy):
     spec, recording = toy
     assert replace(calibrate(spec, [recording]), clean_s=0) == Thresholds()
     buzzing = repeating(spec, recording, 64)
     assert alarms(spec, buzzing)
-    assert not alarms(replace(spec, thresholds=calibrate(spec, [buzzing])), buzzing)
+    raised = calibrate(spec, [buzzing])
+    assert not alarms(replace(spec, thresholds=raised), buzzing)
+    assert "miss weaker templates" in calibration_warnings(raised)[0]
+    assert calibration_warnings(Thresholds()) == []
 
 
 def test_training_stores_the_calibration(toy_decoder):
