@@ -70,7 +70,8 @@ class Portrait(Cell):
         clean, jammed = (signal if template.inject == "stream" else data) * spec.spread_uv[:, None]
         sfreq = spec.sfreq / spec.decim
         both = np.stack([clean, jammed - clean])[:, usable if usable.any() else ~usable]
-        hertz, density = welch(both, sfreq, nperseg=min(spec.n_times, round(sfreq)))
+        # A template on epochs may be mostly an offset, which Welch's method takes off by default.
+        hertz, density = welch(both, sfreq, nperseg=min(spec.n_times, round(sfreq)), detrend=False)
         arrays = {
             "template": context.inputs[0].arrays[str(self.goal)],
             "clean": clean[trial],

@@ -114,7 +114,7 @@ class Attack:
         }
         size = f"{recipe.n_samples} samples"
         if recipe.timing == "mini":
-            size = f"{recipe.n_channels} \N{MULTIPLICATION SIGN} {recipe.n_samples}"
+            size = f"{recipe.n_channels} channels \N{MULTIPLICATION SIGN} {size}"
         penalty = "no penalty"
         if recipe.penalty:
             penalty = f"{recipe.penalty.upper()}, weight {recipe.weight:g}"

@@ -52,6 +52,11 @@ def budgets(results: Results) -> Section:
         "A large enough disturbance breaks any decoder. What matters is how small a budget will "
         "do, and how far the attack (solid lines) stays ahead of noise (dashed lines)."
     )
+    if any(row.condition.target is None for row in swept):
+        intro += (
+            " A template with no target tends to push all trials into one class. Those that were "
+            "there already do not change, so its success levels off below 100%."
+        )
     return Section("How small a pattern is enough?", intro, blocks)
 
 
