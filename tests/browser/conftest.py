@@ -23,7 +23,7 @@ from neurojam.streamer.export import write_recording
 
 MARKUP = "<img src=x onerror=alert(1)>"
 FORMULA = "=cmd('a')"
-PATIENCE_S = 120
+PATIENCE_S = 400  # Workers have a low priority, so on a busy machine they crawl.
 
 # The elements whose content is larger than they are, unless they scroll or end in an ellipsis.
 CLIPPED = """() => [...document.querySelectorAll('html, .card, dialog, header, p, button, h2')]

@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from websockets.asyncio.client import connect
 
 SOAK_S = float(os.environ.get("NEUROJAM_SOAK_S", 8))
-pytestmark = pytest.mark.timeout(600 + 2 * SOAK_S)
+pytestmark = pytest.mark.timeout(900 + 2 * SOAK_S)
 
 # Counts the frames that the traces are drawn in.
 COUNT_FRAMES = """() => {

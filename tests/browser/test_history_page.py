@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from neurojam.dashboard.history.recorder import Recorder
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from neurojam.core import Template
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(900)
 
 # The height in pixels of the first trace in the difference's panel.
 INK = """canvas => {
