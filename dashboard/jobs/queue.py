@@ -1,5 +1,6 @@
 """The queue of jobs, and their records on disk."""
 
+import json
 import logging
 import secrets
 import shutil
@@ -19,6 +20,7 @@ from ...core.files import write_atomically
 from ..errors import NotFound, Refusal
 from .worker import Worker
 
+FORMAT_VERSION = 1
 MAX_WAITING = 16
 INPUTS = "inputs"  # the folder, within a job's, of what was uploaded
 RATE = "rate "  # begins the note of each check while crafting, before the best rate so far
@@ -73,8 +75,14 @@ class Jobs:
         self._jobs: dict[str, Job] = {}  # Records are replaced whole, so readers need no lock.
         for path in self._root.glob(f"*/{_RECORD}"):
             try:
-                job = Job.model_validate_json(path.read_bytes())
-            except (OSError, ValueError):
+                record = json.loads(path.read_bytes())
+                if (found := record["format"]) > FORMAT_VERSION:
+                    log.warning(
+                        "Left out %s, which has job format %s. Upgrade neurojam.", path, found
+                    )
+                    continue
+                job = Job.model_validate(record)
+            except (OSError, ValueError, LookupError, TypeError, RecursionError):
                 log.warning("Left out the job in %s, whose record is damaged.", path.parent)
                 continue
             self._jobs[job.id] = job.model_copy(update=_INTERRUPTED if job.active else None)
@@ -138,7 +146,8 @@ class Jobs:
             self._changed.notify()
 
     def _save(self, job: Job) -> None:
-        write_atomically(self._root / job.id / _RECORD, job.model_dump_json(indent=2).encode())
+        record = {"format": FORMAT_VERSION, **job.model_dump(mode="json")}
+        write_atomically(self._root / job.id / _RECORD, json.dumps(record, indent=2).encode())
 
     def _update(self, job_id: str, **changes: Any) -> None:
         with self._changed:

@@ -246,7 +246,10 @@ def test_doctor_sees_a_working_machine_and_each_service(bench, until):
 def test_schemathesis_finds_no_server_error(bench, tmp_path):
     program = Path(sys.executable).with_name("schemathesis")
     options = ["--checks=not_a_server_error", "--seed=0", "--request-timeout=120", "--no-color"]
-    options += [f"--max-examples={EXAMPLES}"] if EXAMPLES else ["-n6", "--phases=fuzzing"]
+    if EXAMPLES:
+        options += [f"--max-examples={EXAMPLES}"]
+    else:  # The short form leaves out what loads models and starts jobs.
+        options += ["-n4", "--phases=fuzzing", "--exclude-path-regex=/images/|/models/|/craft"]
     done = subprocess.run(
         [program, "run", f"{bench.url}/openapi.json", *options],
         cwd=tmp_path,

@@ -10,6 +10,7 @@ import pytest
 
 from neurojam.core import InputError
 from neurojam.dashboard.history.database import prepare
+from neurojam.dashboard.jobs import Jobs
 
 WRITER = """
 import itertools, sys
@@ -88,3 +89,13 @@ def test_a_newer_history_is_refused_by_name(tmp_path):
         history.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="history format 99"):
         prepare(tmp_path)
+
+
+def test_a_newer_job_is_left_out_by_name(tmp_path, caplog):
+    for name, version in (("ours", 1), ("newer", 99)):
+        (folder := tmp_path / "jobs" / name).mkdir(parents=True)
+        record = {"format": version, "id": name, "kind": "patch", "created": "2026-01-01T00:00Z"}
+        (folder / "job.json").write_text(json.dumps(record))
+    with closing(Jobs(tmp_path)) as jobs:
+        assert [job.id for job in jobs.latest(9)] == ["ours"]
+    assert "job format 99" in caplog.text
