@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -93,6 +93,10 @@ def list_runs(database: sqlite3.Connection, current: int) -> list[Run]:
     ]
 
 
+def _facts(setup: Setup) -> dict[str, Any]:
+    return setup.model_dump(include=set(Setup.model_fields))
+
+
 def _identity(setup: Setup) -> str:
     return setup.model_dump_json(include=set(Setup.model_fields) - {"made_from_replay"})
 
@@ -132,11 +136,9 @@ def read_run(database: sqlite3.Connection, run: int, current: int) -> RunDetail:
         swaps=swaps,
         conditions=[
             Condition(
-                **dict(max(group, key=lambda swap: len(swap.made_from_replay)))
-                | {
-                    "swaps": [swap.number for swap in group],
-                    "stats": tallies[identity].measures(group[0]),
-                }
+                **_facts(max(group, key=lambda swap: len(swap.made_from_replay))),
+                swaps=[swap.number for swap in group],
+                stats=tallies[identity].measures(group[0]),
             )
             for identity, group in groups.items()
         ],

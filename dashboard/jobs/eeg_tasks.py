@@ -1,5 +1,6 @@
 """The worker's tasks on EEG. They use only what the decoder itself was trained on."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -67,4 +68,4 @@ def harden(
     return {}
 
 
-TASKS = {"craft": craft_template, "harden": harden}
+TASKS: dict[str, Callable[..., Json]] = {"craft": craft_template, "harden": harden}

@@ -84,7 +84,7 @@ def recording_routes(monitor: Monitor, control: Control) -> APIRouter:
         async with turn:
             sha256, content = await asyncio.to_thread(read, str(wanted.recording), decoder)
             with store.lending(sha256, content):
-                await control.play(Playback(**fields | {"recording": sha256}))
+                await control.play(Playback.model_validate(fields | {"recording": sha256}))
         return playing()
 
     @router.get(RECORDINGS_ROUTE)
