@@ -143,8 +143,8 @@ class Monitor:
             change = self.changes.pop().model_copy(update=dict(setup))
         else:
             self.pulse.lost = 0
-            when = {"at": datetime.now(UTC), "from_sample": from_sample}
-            change = Change(what=what if self.changes else "start", **when | dict(setup))
+            when: dict[str, Any] = {"at": datetime.now(UTC), "from_sample": from_sample}
+            change = Change(what=what if self.changes else "start", **when, **dict(setup))
         self.changes.append(change)
         if self.recorder:
             self.recorder.swap(self._swap_id, self._stint, change)
@@ -257,7 +257,9 @@ class Monitor:
 
     def describe(self, entry: Entry) -> TemplateInfo:
         facts = {name: getattr(entry, name) for name in TemplateInfo.model_fields}
-        return TemplateInfo(**facts | {"misfit": entry.misfit(self.source, self.decoder)})
+        return TemplateInfo.model_validate(
+            facts | {"misfit": entry.misfit(self.source, self.decoder)}
+        )
 
     def templates(self) -> list[TemplateInfo]:
         return [self.describe(entry) for entry in self.store.entries.values()]

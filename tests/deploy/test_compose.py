@@ -5,13 +5,14 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(1500)
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
@@ -65,7 +66,7 @@ class Container:
                 f"mount --bind -o {mode} {shlex.quote(str(source))} {target}",
             ]
         steps += [f"cd {re.search(r'WORKDIR (.*)', DOCKERFILE)[1]}", 'exec "$@"']
-        self._inside = [*host.prefix, "unshare", "-m", "sh", "-ec", "\n".join(steps), "sh", *user]
+        self._inside = ["unshare", "-m", "sh", "-ec", "\n".join(steps), "sh", *user]
         path = f"{programs}:{os.environ['PATH']}:/usr/sbin"
         self._environment = service.get("environment", {}) | {"PATH": path, "HOME": "/srv/home"}
 
@@ -73,14 +74,14 @@ class Container:
         command = [word.replace("$$", "$") for word in self.service["command"]]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self._inside, *self._entry, *command],
+                [*self.host.prefix, *self._inside, *self._entry, *command],
                 env=self._environment,
                 stdout=log,
                 stderr=log,
             )
 
     def run(self, *command):
-        command = [*self._inside, *command]
+        command = [*self.host.prefix, *self._inside, *command]
         return subprocess.run(command, env=self._environment, capture_output=True, text=True)
 
     def healthy(self):
@@ -148,6 +149,25 @@ def test_the_files_own_commands_make_a_bench_that_recovers(containers, new_host,
         until(containers[name].healthy)
     stranger = jammer.run("env", f"NEUROJAM_TOKEN={'x' * 20}", "neurojam", "jam", "--run=other")
     assert stranger.returncode == 2 and "refused the login" in stranger.stderr
+
+    frozen = [containers[name].process for name in ("broker", "streamer", "jammer", "decoder")]
+    for process in frozen:
+        process.send_signal(signal.SIGSTOP)
+    until(lambda: list(ask("/api/health")["services"].values()).count("stale") == 3)
+    for process in frozen:
+        process.send_signal(signal.SIGCONT)
+    assert decisions_flow()["template"] == "a"
+
+    # A host that loses power closes no connection. Another takes its address.
+    streamer = containers["streamer"]
+    gone, streamer.host = streamer.host, new_host()
+    gone.ip("link set cable down")
+    streamer.kill()
+    streamer.host.ip("addr flush dev cable", f"addr add {gone.address}/24 dev cable")
+    runs = jammer.log().count("jammer: running")
+    streamer.start()
+    until(lambda: jammer.log().count("jammer: running") > runs)
+    assert decisions_flow()["template"] == "a"
 
     # With the broker goes the retained swap, so only the dashboard still knows the template.
     broker.kill()
