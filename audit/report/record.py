@@ -111,7 +111,7 @@ def condition_fields(condition: Condition) -> dict[str, Any]:
 
 
 def _defence(found: Defence, results: Results) -> dict[str, Any]:
-    first = found.rows[0].condition
+    first = found.condition
     return {
         "protocol": first.protocol,
         "decoder": first.decoder,
@@ -125,6 +125,7 @@ def _defence(found: Defence, results: Results) -> dict[str, Any]:
         "clean_cost": found.clean_cost,
         "attacked_bca": asdict(found.attacked_bca),
         "success": asdict(found.success),
+        "worst_attack": found.worst_attack,
         "delay_ms": found.delay_ms,
         "masking_signs": found.signs,
     }

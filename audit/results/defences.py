@@ -1,8 +1,9 @@
 """Defences side by side, each by its worst case over the adaptive attacks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..cells.adaptive import Adaptive
 from ..study.records import shown_budget
 from .intervals import Estimate
 from .rows import Row
-from .words import percent
+from .words import attack_name, percent
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +21,21 @@ class Defence:
     """A defended decoder, or a plain twin, at one budget. Figures are means over the targets."""
 
     defence: str | None
-    rows: Sequence[Row]  # the mean over subjects, for each target
+    condition: Condition  # of its adaptive attacks, without their target
+    rows: Sequence[Row]  # for each target, the mean over subjects under the worst attack
     delay_ms: float  # of one decision, on a worker
     signs: tuple[str, ...]  # of gradient masking, over the pooled folds
     twin: "Defence | None" = None  # the same decoder without the defence
 
     @property
     def decoder(self) -> str:
-        return self.rows[0].condition.decoder
+        return self.condition.decoder
+
+    @property
+    def worst_attack(self) -> str:
+        """The attack that counted most often."""
+        names = (row.worst_attacks or [attack_name(row.condition)] for row in self.rows)
+        return Counter(chain(*names)).most_common(1)[0][0]
 
     @property
     def valid(self) -> bool:
@@ -59,6 +67,10 @@ def _without_target(condition: Condition) -> Condition:
     return replace(condition, target=None)
 
 
+def _threat(c: Condition) -> tuple[object, ...]:
+    return c.protocol, c.decoder, c.target, c.xi, c.added_to, c.recipe.timing
+
+
 def compare_defences(
     plan: Plan,
     rows: Sequence[Row],
@@ -69,10 +81,14 @@ def compare_defences(
     for each in plan.measurements:
         if isinstance(each.cell, Adaptive) and each.cell in finished:
             cells[_without_target(each.condition)][each.cell] = None
-    grouped = defaultdict(list)
-    for row in rows:
-        if row.condition.is_adaptive and row.subject is None:
-            grouped[_without_target(row.condition)].append(row)
+    rivals, grouped = defaultdict(list), defaultdict(list)
+    means = [row for row in rows if row.subject is None]
+    for row in means:
+        rivals[_threat(row.condition)].append(row)
+    for row in (row for row in means if row.condition.is_adaptive):
+        # The study's own attacks count too, should one do more under the same conditions.
+        worst = max([row, *rivals[_threat(row.condition)]], key=lambda each: each.success.value)
+        grouped[_without_target(row.condition)].append(worst)
 
     found: dict[Condition, Defence] = {}
     for key, own in grouped.items():  # A twin comes before the decoders that it is the twin of.
@@ -80,6 +96,7 @@ def compare_defences(
         twin = first.plain.decoder.name
         found[key] = Defence(
             defence=first.victim.defence,
+            condition=key,
             rows=own,
             delay_ms=float(np.median([fold["delay_ms"] for fold in folds])),
             signs=_signs([fold["signs"] for fold in folds]),
@@ -100,7 +117,7 @@ def comparisons(defences: Sequence[Defence]) -> list[list[Defence]]:
     """Those that met the same attacks: one group for each protocol, timing and budget."""
     groups = defaultdict(list)
     for each in defences:
-        condition = each.rows[0].condition
+        condition = each.condition
         groups[condition.protocol, condition.recipe, condition.xi].append(each)
     return list(groups.values())
 
@@ -118,8 +135,8 @@ def name_the_best(defences: Sequence[Defence]) -> str:
     """The best defence of the first protocol, at the budget that figures show."""
     if not (best := best_defences(defences)):
         return "No defence can be judged: none has a valid result." if defences else ""
-    xi = shown_budget(each.rows[0].condition.xi for each in best)
-    winner = next(each for each in best if each.rows[0].condition.xi == xi)
+    xi = shown_budget(each.condition.xi for each in best)
+    winner = next(each for each in best if each.condition.xi == xi)
     kept, twin = winner.attacked_bca, winner.twin
     text = (
         f"Of the defences, {winner.decoder} did best: under the worst attack made for it, at xi "

@@ -26,6 +26,12 @@ class Check:
     estimate: Estimate | None  # None where a cell failed
     message: str
 
+    @property
+    def miss(self) -> float:
+        """How far the measured value lies on the wrong side of the limit."""
+        assert self.estimate
+        return (self.gate.limit - self.estimate.value) * (1 if self.gate.is_floor else -1)
+
 
 def _chosen(value: object, among: Sequence[object]) -> bool:
     return not among or value in among

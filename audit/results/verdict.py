@@ -127,10 +127,12 @@ def reach_verdict(
         headline = "Invalid: a decoder is too weak to be judged"
         return verdict("invalid", headline, f"{first.case}. {first.message}")
     if failed := [check for check in checks if check.state == "failed"]:
+        worst = max(failed, key=lambda check: check.miss)
         return verdict(
             "vulnerable",
             f"Vulnerable: {len(failed)} of {len(checks)} checks failed",
-            f"{failed[0].case}. {failed[0].message}",
+            "An attack does more, or may do more, than the study allows. The clearest case is "
+            f"{worst.case}. {worst.message}",
         )
     if any(not gate.is_clean for gate in study.gates):
         return verdict(

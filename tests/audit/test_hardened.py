@@ -9,7 +9,7 @@ from neurojam.audit import read_study
 from neurojam.audit.auditing import prepare
 from neurojam.audit.report import OutputFolder, to_json, write_outputs
 from neurojam.audit.results import Estimate
-from neurojam.audit.results.defences import _signs, best_defences, name_the_best
+from neurojam.audit.results.defences import _signs, best_defences, compare_defences, name_the_best
 
 DECODERS = (
     '[{ model = "eegnet", max_steps = 60 }, "classical"]',
@@ -21,7 +21,7 @@ adaptive = { restarts = 0, rounds = 2, steps = 10 }""",
 )
 # Noise fools nobody, so a gate on it alone would call any defence robust.
 NOISE = ("[0.01, 3.0]\nmax_steps = 25", "1.5\nmethod = 'noise'")
-GATE = "[[gates]]\nmeasure = 'target_rate_others'\nat_most = 0.5\nattacks = 'stream'"
+GATE = "[[gates]]\nmeasure = 'target_rate_others'\nat_most = 0.35\nattacks = 'stream'"
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +84,17 @@ def test_the_best_keeps_most_accuracy_and_is_not_overpraised(results):
     at_chance = keeping(second, 0.9, plain, valid=False)
     assert best_defences([*rivals[:2], at_chance]) == rivals[1:2]
     assert "gradient masking" in name_the_best([replace(rivals[2], signs=("one",))])
+
+
+def test_the_studys_own_attack_counts_if_it_does_more(write_study, results):
+    def outdoing(row):
+        rate = 0.0 if row.condition.is_adaptive else 1.0
+        return replace(row, attacked={**row.attacked, row.success_measure: Estimate(*[rate] * 3)})
+
+    _, plan = prepare(read_study(write_study(DECODERS, NOISE)))
+    facts, rows = {"delay_ms": 1.0, "signs": {}}, [outdoing(row) for row in results.rows]
+    found = compare_defences(plan, rows, lambda cell: facts, plan.cells)
+    assert [(each.worst_attack, each.success.value) for each in found] == [("stream", 1.0)] * 3
 
 
 def test_one_folds_luck_is_no_sign_of_masking():

@@ -1,6 +1,5 @@
 """What each defence costs, and what it is worth under attacks that are made for it."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
@@ -41,7 +40,7 @@ def defences(results: Results) -> Section:
     blocks: list[Block] = []
     groups, best = comparisons(results.defences), best_defences(results.defences)
     for group in groups:
-        first = group[0].rows[0].condition
+        first = group[0].condition
         where = ", ".join(filter(None, [f"xi {first.xi:g}", first.variant]))
         aims = ", ".join(aim(row.condition.target) for row in group[0].rows)
         name = f"defences {first.protocol} {where}"
@@ -49,7 +48,7 @@ def defences(results: Results) -> Section:
             f"Balanced accuracy with nothing added and under the worst attack at {where}, as the "
             f"mean over its aims ({aims}). {setting(results, first.protocol)}"
         )
-        is_shown = first.xi == shown_budget(own[0].rows[0].condition.xi for own in groups)
+        is_shown = first.xi == shown_budget(own[0].condition.xi for own in groups)
         if is_shown:
             blocks.append(picture(results, _bars(group), name, caption))
         caption += " The cost is in points, against the twin. The delay is that of one decision."
@@ -69,7 +68,6 @@ def defences(results: Results) -> Section:
 
 def _line(found: Defence, is_best: bool) -> list[Entry | str]:
     note = "not valid" if not found.valid else "did best" if is_best else ""
-    worst = Counter(name for row in found.rows for name in row.worst_attacks)
     success, cost = shown(found.success), found.clean_cost
     return [
         Entry(found.decoder, note if found.defence else note or "no defence", "good" * is_best),
@@ -77,7 +75,7 @@ def _line(found: Defence, is_best: bool) -> list[Entry | str]:
         shown(found.clean_bca),
         "\N{EN DASH}" if cost is None else f"{100 * cost:z.1f}",
         shown(found.attacked_bca),
-        Entry(success.text, f"{success.note}\nworst: {worst.most_common(1)[0][0]}"),
+        Entry(success.text, f"{success.note}\nworst: {wrap(found.worst_attack)}"),
         f"{found.delay_ms:.2f} ms",
     ]
 
