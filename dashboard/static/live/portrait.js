@@ -24,7 +24,8 @@ export function purpose({ method, target }) {
 
 function showFacts() {
   const spr = portrait?.against?.spr_db;
-  const ratio = spr == null ? "needs 4 s of a stream that fits" : `the EEG is ${figure(10 ** (spr / 20))} times as large`;
+  const absent = portrait ? "needs 4 s of a stream that fits" : "being measured…";
+  const ratio = spr == null ? absent : `the EEG is ${figure(10 ** (spr / 20))} times as large`;
   const facts = [
     ["Aim", purpose(template), `made by ${METHODS[template.method] ?? template.method}`],
     ["Timing", ...TIMINGS[template.timing]],

@@ -75,6 +75,7 @@ export class Traces {
 
     const classes = new Map(Object.entries(state.decoder?.event_map ?? {}));
     const cues = signal.events().filter(([, label]) => classes.has(label));
+    if (cues.length > 3) plot.text("dotted: cues", plot.left, plot.bottom + 0.8 * plot.rem); // too close for names
     plot.right = end;
     plot.marks(cues.map(([index, label]) => [end - (signal.head - index) * perSample, `cue: ${classes.get(label)}`]));
   }
