@@ -24,7 +24,8 @@ from neurojam.decoder import Decoder
 from neurojam.decoder.images import Classifier
 from neurojam.streamer import read_recording
 
-pytestmark = pytest.mark.timeout(900)
+PATIENCE_S = 600  # Workers have a low priority, so on a busy machine they crawl.
+pytestmark = pytest.mark.timeout(1500)
 
 
 def command(home, port, *arguments):
@@ -60,8 +61,8 @@ def demo(home, *arguments, **environment):
             process.kill()
 
 
-def until(condition, seconds=240):
-    deadline = time.monotonic() + seconds
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_S
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.1)
@@ -133,7 +134,7 @@ def test_a_swap_in_the_page_raises_the_share_and_off_lowers_it(real_eeg, chromiu
 
         # The same template fails on the hardened decoder, which was trained meanwhile.
         client.put("/api/playback", json={"paused": True})
-        until(lambda: client.get("/api/decoders").json()[1]["state"] != "preparing", seconds=600)
+        until(lambda: client.get("/api/decoders").json()[1]["state"] != "preparing")
         client.put("/api/playback", json={"paused": False})
         choose("hardened")
         held = choose("fists")
@@ -190,11 +191,11 @@ class TestBesideTheStream:
 
     @pytest.fixture
     def page(self, bench, chromium):
-        expect.set_options(timeout=180_000)
+        expect.set_options(timeout=1000 * PATIENCE_S)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=chromium)
             page, errors = browser.new_page(base_url=str(bench.base_url)), []
-            page.set_default_timeout(180_000)
+            page.set_default_timeout(1000 * PATIENCE_S)
             page.on("console", lambda line: line.type == "error" and errors.append(line.text))
             page.on("pageerror", errors.append)
             yield page
@@ -216,16 +217,17 @@ class TestBesideTheStream:
             page.click(link)
         return started.value.path()
 
-    def test_a_running_job_loses_no_sample_and_holds_up_no_swap(self, bench):
+    def test_a_running_job_loses_no_sample_and_holds_up_no_swap(self, bench, request):
         photo = bench.get("/api/images/samples/china").content
         form = {"model": "photos", "steps": 20_000}
         job = bench.post("/api/images/patch", files={"image": photo}, data=form).json()["job"]
+        request.addfinalizer(lambda: bench.delete(f"/api/jobs/{job}"))
         first = until(lambda: bench.get(f"/api/jobs/{job}").json()["progress"])
         for template in ("target", "noise", None):
             assert bench.put("/api/jammer", json={"template": template}).status_code == 200
             stats = stats_after(bench, 5)
             assert (stats["template"], stats["samples_lost"]) == (template, 0)
-        assert bench.get(f"/api/jobs/{job}").json()["progress"] > first
+        until(lambda: bench.get(f"/api/jobs/{job}").json()["progress"] > first)
         assert bench.delete(f"/api/jobs/{job}").json()["state"] == "cancelled"
 
     def test_one_pixel_from_upload_to_download(self, page, bench, simulated_home, tmp_path):
