@@ -67,7 +67,7 @@ def spoil_json(value, rng):
         elif isinstance(holder[key], int | float) and rng.random() < 0.6:
             holder[key] = rng.choice(NUMBERS)
         else:
-            holder[key] = copy.copy(rng.choice(ODD))
+            holder[key] = json.loads(json.dumps(rng.choice(ODD)))
     return value
 
 
