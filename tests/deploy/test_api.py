@@ -6,7 +6,8 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -106,10 +107,7 @@ def upload(content):
     return "/api/templates", {"files": {"file": content}}
 
 
-def stream_to(path, size=None):
-    """A body of this stated length, or of none."""
-    if size:
-        return path, {"content": bytes(size), "headers": FORM}
+def stream_to(path):
     return path, {"content": endless(), "headers": FORM}
 
 
@@ -119,9 +117,7 @@ def pattern(n_rows=1, n_times=1, **changes):
 
 # The words of each refusal, its status, and the request.
 TOO_MUCH = {
-    "at most 40 MiB": (413, lambda: upload(bytes(guard.MAX_UPLOAD_BYTES + 1))),
     "40 MiB as": (413, lambda: stream_to("/api/templates")),
-    "256 MiB as": (413, lambda: stream_to("/api/recordings", guard.MAX_RECORDING_BYTES + 1)),
     "64 KiB of JSON": (413, lambda: ("/api/templates/craft", {"json": "a" * 2**16})),
     "8388608 values": (422, lambda: pattern(n_times=template.MAX_VALUES + 1)),
     "2048 channels": (422, lambda: pattern(n_rows=5000)),
@@ -143,6 +139,14 @@ def test_input_past_a_limit_is_refused_at_little_cost(bench, words):
     # One of no stated length must be read up to its limit, which takes as long as an upload does.
     assert spent_s < 2 or "transfer-encoding" in answer.request.headers
     assert bench.server.memory_info().rss - size < 200 * 2**20
+
+
+@pytest.mark.parametrize(("path", "mib"), [("/api/templates", 40), ("/api/recordings", 256)])
+def test_a_body_past_a_limit_is_refused_unread_if_it_states_its_length(bench, path, mib):
+    with closing(HTTPConnection("127.0.0.1", bench.http.base_url.port, timeout=60)) as connection:
+        connection.request("POST", path, headers=FORM | {"content-length": str(mib * 2**20 + 1)})
+        answer = connection.getresponse()
+        assert (answer.status, f"{mib} MiB" in answer.read().decode()) == (413, True)
 
 
 @pytest.mark.parametrize(
