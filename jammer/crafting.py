@@ -177,7 +177,7 @@ def craft_many(
             each,
             pattern=result.pattern,
             crafted_on=sources,
-            origin=origin | {"steps": result.steps, "validation_rate": result.rate},
+            origin=origin | {"steps": result.steps},
         )
         for each, result in zip(blanks, results, strict=True)
     ]

@@ -37,7 +37,7 @@ function watch({ state, progress, note, rates: latest }) {
   rates = latest;
   byId("craft-progress").value = progress;
   setText("craft-open", `Crafting ${percent(progress)}`);
-  const doing = rates.length ? `Best so far: ${percent(rates.at(-1))}.` : `Working: ${note}…`;
+  const doing = rates.length ? `Best so far, on a few checking trials: ${percent(rates.at(-1))}.` : `Working: ${note}…`;
   setText("craft-note", state === "queued" ? "Waiting for other jobs…" : doing);
   draw();
 }
