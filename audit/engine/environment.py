@@ -19,6 +19,7 @@ _NUMERIC_SOURCES = (
 _UNRELATED = (
     *(f"core/{name}.py" for name in ("bench", "broker", "confine", "fetch", "frames", "lsl*")),
     *(f"core/{name}.py" for name in ("messages", "mqtt", "pipeline", "processes", "tally")),
+    "core/supervisor.py",
     *(f"core/{name}.py" for name in ("images", "patch", "pictures", "recording_file")),
     *("decoder/service*.py", "jammer/relay*.py", "jammer/export.py", "*/images/*", "*/images.py"),
     *(f"audit/substitutes/{name}.py" for name in ("controls", "figure", "remote", "transfer")),
