@@ -1,6 +1,5 @@
 """From a TOML file to a study."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -35,13 +34,10 @@ def read_study(
     path = Path(path)
     with at(str(path)):
         try:
-            with path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
-            if len(content) > MAX_BYTES:
+            with path.open(encoding="utf-8-sig") as file:
+                typed = file.read(MAX_BYTES + 1)
+            if len(typed) > MAX_BYTES:
                 raise InputError(f"A study file holds at most {MAX_BYTES >> 20} MiB of TOML.")
-            # Windows saves "Unicode" text, and PowerShell its redirections, as UTF-16.
-            wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            typed = re.sub(r"\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
             values = tomllib.loads(typed)
         except OSError as error:
             raise InputError(f"Cannot read the study: {error.strerror}. Check the path.") from error

@@ -69,9 +69,7 @@ def test_a_mistake_is_named_before_any_work(write_study, old, new, message):
     assert str(caught.value).startswith(str(path))
 
 
-@pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
-)
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-8", "\r")])
 def test_a_study_may_be_typed_and_saved_in_other_ways(write_study, encoding, newline):
     clean = read_study(write_study())
     path = write_study(
