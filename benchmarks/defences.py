@@ -102,7 +102,7 @@ def on_spellers(folder: Path, defence: str) -> Rows:
 
 def budgets(folder: Path) -> Rows:
     """Fooling rates against the budget, under the paper's attack and under adaptive ones."""
-    goals = [Goal(None, xi) for xi in (0.1, 0.2, 0.4)]
+    goals = [Goal(None, xi) for xi in (0.025, 0.05, 0.1, 0.2)]
     settings = {"deepfool": DeepFool(max_passes=2, max_steps=10), "tlm": BRIEF["settings"]}
     for subject in imagery(1), imagery(42):
         plain, peers = subject.decoder(folder, 0), subject.decoder(folder, 0, "peers")
