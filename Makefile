@@ -16,8 +16,9 @@ install: .venv/.installed
 demo: install
 	$(BIN)/neurojam demo $(ARGS)
 
+# Two workers with a thread each: pools of threads would only spin against the services.
 test: lint types
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
