@@ -1,7 +1,6 @@
 """Measures the tables of docs/defences.md: `python -m benchmarks.defences FOLDER PART...`.
 
-The parts are adversarial, peers, budgets, p300-adversarial, p300-peers, clean, devices, detector
-and mnist. Each row is one JSON line. Trained models are kept in FOLDER and used again.
+`PARTS` names the parts. Each row is one JSON line. Trained models are kept in FOLDER.
 """
 
 import json
@@ -11,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
@@ -98,6 +98,18 @@ def on_imagery(folder: Path, defence: str, seeds: tuple[int, ...]) -> Rows:
 
 def on_spellers(folder: Path, defence: str) -> Rows:
     return (judged(folder, subject, defence, 0) for subject in map(speller, (1, 2, 3)))
+
+
+def locked(folder: Path) -> Rows:
+    """Decoders hardened against `free` templates, under a timing that they never met."""
+    for subject, defence in product((imagery(1), imagery(42)), (None, "adversarial")):
+        rates, goals = [], [*map(Goal, subject.targets)]
+        for seed in SEEDS:
+            decoder = subject.decoder(folder, seed, defence)
+            for template in craft_many(decoder, subject.seen, goals, timing="locked", seed=seed):
+                attacked = evaluate(decoder, subject.unseen, template).to_json()["attacked"]
+                rates.append(attacked["target_rate"])
+        yield {"name": subject.name, "defence": defence, "target_rate": mean(rates)}
 
 
 def budgets(folder: Path) -> Rows:
@@ -243,7 +255,7 @@ PARTS = {
     "peers": partial(on_imagery, defence="peers", seeds=(0,)),
     "p300-adversarial": partial(on_spellers, defence="adversarial"),
     "p300-peers": partial(on_spellers, defence="peers"),
-    **{part.__name__: part for part in (budgets, clean, devices, detector, mnist)},
+    **{part.__name__: part for part in (locked, budgets, clean, devices, detector, mnist)},
 }
 
 
