@@ -3,6 +3,7 @@
 Each command imports its heavy libraries when it runs, so that ``--help`` is quick.
 """
 
+import os
 import sys
 import traceback
 
@@ -60,6 +61,8 @@ app.command()(doctor)
 
 
 def main() -> None:
+    # torch's idle threads spin for milliseconds, which stalls training beside any busy program.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         app(prog_name="neurojam")
     except InputError as error:
