@@ -34,6 +34,12 @@ class Evaluation:
     simulated: bool
     warnings: list[str]
 
+    def rates(self) -> tuple[float, float | None]:
+        """The target rate, attacked and clean. With no target, the fooling rate and None."""
+        result = self.to_json()
+        measure = "fooling_rate" if result["target"] is None else "target_rate"
+        return result["attacked"][measure], result["clean_target_rate"]
+
     def to_json(self) -> dict[str, Any]:
         template = self.template
         target = template.target if template else None

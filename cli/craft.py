@@ -101,9 +101,7 @@ def craft(
         warn(message)
     rate = clean_rate = None
     if recordings and template.method != "noise":
-        seen = audit.evaluate(decoder, recordings, template).to_json()
-        rate = seen["attacked"]["fooling_rate" if template.target is None else "target_rate"]
-        clean_rate = seen["clean_target_rate"]
+        rate, clean_rate = audit.evaluate(decoder, recordings, template).rates()
     synthetic = template.origin.get("synthetic", False)
     if as_json:
         print_json(

@@ -37,10 +37,10 @@ def craft_template(
     stretches = _training_data(decoder, sources)
     template = craft(decoder, stretches, **options, progress=progress)
     template.save(folder / TEMPLATE_FILE)
-    scores = evaluate(decoder, stretches, template).to_json()
+    rate, clean_rate = evaluate(decoder, stretches, template).rates()
     return {
-        "crafting_rate": scores["attacked"]["target_rate" if template.target else "fooling_rate"],
-        "clean_rate": scores["clean_target_rate"],
+        "crafting_rate": rate,
+        "clean_rate": clean_rate,
         "simulated": template.origin["simulated"],
     }
 
