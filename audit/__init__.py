@@ -1,8 +1,8 @@
 """Attacks against decoders: measures, evaluation, and whole studies with their reports."""
 
+from ..core.measures import Trial
 from .auditing import run_study
 from .evaluation import Evaluation, evaluate
-from .measures import Trial
 from .results import Results
 from .study import Study, read_study
 

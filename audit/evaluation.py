@@ -10,12 +10,18 @@ from numpy.typing import NDArray
 
 from ..core import InputError, Recording, Template
 from ..core.errors import listing
+from ..core.measures import (
+    CHANCE_LEVEL,
+    Trial,
+    chance_p_value,
+    measure_attacked,
+    measure_clean,
+    values_of,
+)
 from ..core.quality import goes_flat
 from ..core.recording import check_distinct
-from ..core.statistics import CHANCE_LEVEL, chance_p_value
 from ..jammer import Renderer, noise_like
 from ..jammer.render import check_cues, render_epoch
-from .measures import Trial, effect, score, target_rate
 
 if TYPE_CHECKING:
     from ..decoder import Decoder, Window
@@ -44,11 +50,20 @@ class Evaluation:
         template = self.template
         target = template.target if template else None
         budget = template and {"xi": template.xi, "max_uv": template.max_uv, "spr_db": self.spr_db}
+        clean = values_of(measure_clean(self.trials, target))
+
+        def effect(trials: Sequence[Trial]) -> dict[str, float | None] | None:
+            if template is None:
+                return None
+            return {"target_rate": None, **values_of(measure_attacked(trials, target))}
+
         return {
-            **score(self.trials, target),
-            "noise": effect(self.noise_trials, target),
+            "n_trials": len(self.trials),
+            "clean": {"rca": clean["rca"], "bca": clean["bca"]},
+            "attacked": effect(self.trials),
+            "noise": effect(self.noise_trials),
             "target": target,
-            "clean_target_rate": target_rate([trial.clean for trial in self.trials], target),
+            "clean_target_rate": clean.get("target_rate"),
             "budget": budget,
             "simulated": self.simulated,
             "warnings": self.warnings,

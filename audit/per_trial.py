@@ -12,13 +12,13 @@ import torch
 from ..core import Recording
 from ..core.device import gpu_memory
 from ..core.errors import find_name
+from ..core.measures import Trial
 from ..core.recording import check_distinct
 from ..core.template import check_xi
 from ..decoder import Decoder
 from ..decoder.trials import no_trials
 from ..jammer.pgd import pgd
 from .evaluation import decibels, energies, trial_windows
-from .measures import Trial
 
 METHODS = {"fgsm": (1, 1.0), "pgd": (20, 0.125)}  # steps, and their size as a share of xi
 _BATCH = 64

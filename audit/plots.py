@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core import Template
-from ..core.statistics import wilson_interval
+from ..core.measures import wilson_interval
 from .evaluation import Evaluation
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from .. import audit
 from ..core import InputError, Template
-from ..core.statistics import wilson_interval
+from ..core.measures import wilson_interval
 from . import options
 from .output import describe_template, out, print_json, progress_bar, warn
 from .reading import reads

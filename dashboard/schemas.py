@@ -12,6 +12,8 @@ What = Literal["start", "template", "decoder", "recording"]
 Interval = tuple[float, float]
 
 _LEAK = "Which of `decoder` and `template` was made from the replayed data. Then no figure holds."
+_TARGET_RATE = "The share of all trials that are decided as the target."
+_TARGET_RATE_OTHERS = "The same, over the trials that are truly of another class."
 
 
 class Request(BaseModel):
@@ -134,15 +136,17 @@ class Accuracy(BaseModel):
 
 
 class Effect(Accuracy):
-    fooling_rate: float
-    target_rate: float | None
+    fooling_rate: float = Field(description="The share of trials whose decision changed.")
+    target_rate: float | None = Field(default=None, description=_TARGET_RATE)
+    target_rate_others: float | None = Field(default=None, description=_TARGET_RATE_OTHERS)
 
 
 class Side(BaseModel):
     """The trials of one stream."""
 
-    intervals: dict[str, Interval] = Field(description="95%, of `rca`, `bca` and `target_rate`.")
-    target_rate: float | None
+    intervals: dict[str, Interval] = Field(description="95%, of each measure that applies.")
+    target_rate: float | None = Field(description=_TARGET_RATE)
+    target_rate_others: float | None = Field(description=_TARGET_RATE_OTHERS)
     confusion: dict[str, dict[str, int]] = Field(description="By true and by decided class.")
 
 

@@ -1,18 +1,10 @@
 """Counting decisions: the totals since a swap, and the curve of recent shares."""
 
-import math
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
-from statistics import median
 from typing import Any
 
-import numpy as np
-
-from ..audit import Trial
-from ..audit.measures import score, target_rate
-from ..audit.results.intervals import mean_over_trials, share
+from ..core import measures
 from ..core.messages import Decision
 from .schemas import Measures, Setup, Side
 
@@ -23,19 +15,17 @@ STEP_S = 0.5
 SPAN_S = 120.0
 
 
-def _side(labels: Sequence[str], decided: Sequence[str], target: str | None, overlap: int) -> Side:
-    """Each trial, in time order, shares samples with the ``overlap`` that follow it."""
-    truth, choices = np.array(labels), np.array(decided)
-    right = (truth == choices).astype(float)
-    recalls = [share(right[truth == name], overlap) for name in np.unique(truth)]
-    found = {"rca": share(right, overlap), "bca": mean_over_trials(recalls)}
-    if target is not None:
-        found["target_rate"] = share((choices == target).astype(float), overlap)
+def _side(labels: Sequence[str], decided: Sequence[str], found: measures.Measures) -> Side:
     confusion: dict[str, dict[str, int]] = {}
     for (label, choice), count in Counter(zip(labels, decided, strict=True)).items():
         confusion.setdefault(label, {})[choice] = count
-    intervals = {name: (each.low, each.high) for name, each in found.items()}
-    return Side(intervals=intervals, target_rate=target_rate(decided, target), confusion=confusion)
+    rates = measures.values_of(found)
+    return Side(
+        intervals=measures.intervals_of(found),
+        target_rate=rates.get("target_rate"),
+        target_rate_others=rates.get("target_rate_others"),
+        confusion=confusion,
+    )
 
 
 class Tally:
@@ -43,7 +33,8 @@ class Tally:
 
     def __init__(self) -> None:
         self._pairs: Counter[tuple[str, str]] = Counter()  # windows, by clean and jammed class
-        self._trials: dict[tuple[int, int, str], Trial] = {}
+        # The clean and the jammed class, by recording, cue and label.
+        self._trials: dict[tuple[int, int, str], tuple[str, str]] = {}
         self._scores: dict[tuple[str | None, bool], dict[str, Any]] = {}
 
     def add(self, decision: Decision) -> None:
@@ -59,7 +50,7 @@ class Tally:
     def add_trial(self, recording: int, cue: int, label: str, clean: str, jammed: str) -> None:
         if (key := (recording, cue, label)) in self._trials:  # A loop adds no evidence.
             return
-        self._trials[key] = Trial(str(recording), cue, label, clean, jammed)
+        self._trials[key] = clean, jammed
         if len(self._trials) > MAX_TRIALS:
             del self._trials[next(iter(self._trials))]
         self._scores.clear()
@@ -68,7 +59,7 @@ class Tally:
         classes, target = (setup.classes, setup.target) if setup else ((), None)
         on = bool(setup and setup.template is not None)
         if (target, on) not in self._scores:
-            span = setup.overlap_s * setup.sfreq if setup else 0.0
+            span = round(setup.overlap_s * setup.sfreq) if setup else 0
             self._scores[target, on] = self._score(target, on, span)
         n_windows = self._pairs.total()
         clean, jammed = (self._shares(classes, side) if n_windows else None for side in (0, 1))
@@ -84,17 +75,26 @@ class Tally:
             **self._scores[target, on],
         )
 
-    def _score(self, target: str | None, on: bool, span: float) -> dict[str, Any]:
+    def _score(self, target: str | None, on: bool, span: int) -> dict[str, Any]:
         """The measures over trials. A trial is ``span`` samples long."""
-        trials = [self._trials[key] for key in sorted(self._trials)]
-        gaps = [b.sample - a.sample for a, b in pairwise(trials) if b.sample > a.sample]
-        overlap = max(math.ceil(span / median(gaps)) - 1, 0) if gaps else 0
-        labels = [trial.label for trial in trials]
-        clean, jammed = [trial.clean for trial in trials], [str(trial.attacked) for trial in trials]
-        return score(trials if on else [replace(t, attacked=None) for t in trials], target) | {
-            "clean_trials": _side(labels, clean, target, overlap) if trials else None,
-            "attacked_trials": _side(labels, jammed, target, overlap) if trials and on else None,
-        }
+        scores: dict[str, Any] = dict.fromkeys(
+            ("clean", "clean_trials", "attacked", "attacked_trials")
+        )
+        scores["n_trials"] = len(self._trials)
+        if not self._trials:
+            return scores
+        keys = sorted(self._trials)
+        recordings, cues, labels = zip(*keys, strict=True)
+        clean, jammed = zip(*(self._trials[key] for key in keys), strict=True)
+        overlap = measures.count_overlap(recordings, cues, span)
+        found = measures.measure(labels, clean, target=target, overlap=overlap)
+        scores["clean"] = measures.values_of(found)
+        scores["clean_trials"] = _side(labels, clean, found)
+        if on:
+            found = measures.measure(labels, jammed, clean=clean, target=target, overlap=overlap)
+            scores["attacked"] = measures.values_of(found)
+            scores["attacked_trials"] = _side(labels, jammed, found)
+        return scores
 
     def _shares(self, classes: Sequence[str], side: int) -> dict[str, float]:
         counts: Counter[str] = Counter()

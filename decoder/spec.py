@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from ..core import InputError, Timing
 from ..core.errors import unknown
 from ..core.files import check_names
+from ..core.measures import CHANCE_LEVEL
 from ..core.recording import Source
-from ..core.statistics import CHANCE_LEVEL
 from .preprocessing import PRESETS, Preprocessing
 from .scaling import Scaling
 

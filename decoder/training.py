@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ..core import InputError, Progress, Recording
 from ..core.device import choose_device, gpu_memory
 from ..core.errors import find_name
+from ..core.measures import balanced_accuracy, chance_p_value
 from ..core.progress import part, silent
-from ..core.statistics import balanced_accuracy, chance_p_value
 from .classical import CLASSICAL, Classical
 from .classifiers import Classifier, build_network
 from .decoder import Decoder

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ...core import InputError, Progress, Recording, Template, Timing
 from ...core.errors import find_name
+from ...core.measures import Trial, measure_attacked, measure_clean, values_of
 from ...core.progress import part, silent
 from ...decoder import Decoder
 from ...decoder.defences import PeerClassifier
@@ -21,7 +22,6 @@ from ...jammer.crafting import blank_template
 from ...jammer.search import search
 from ...jammer.settings import THOROUGH
 from ..evaluation import evaluate, trial_windows
-from ..measures import Trial, score
 from ..per_trial import evaluate_per_trial
 from .records import Attempt, Robustness, WorstCase, gradient_signs, per_trial_signs
 
@@ -101,8 +101,8 @@ def attack_defence(
     return Robustness(
         defence=spec.defence,
         xi=xi,
-        accuracy=score(clean, None)["clean"],
-        plain_accuracy=score(baselines[0].trials, None)["clean"],
+        accuracy=values_of(measure_clean(clean)),
+        plain_accuracy=values_of(measure_clean(baselines[0].trials)),
         delay_ms=decision_delay(hardened, testing[0]),
         plain_delay_ms=decision_delay(plain, testing[0]),
         attempts=tuple(attempts),
@@ -179,8 +179,18 @@ def _successes(
     return np.array([trial.attacked == target for trial in trials])
 
 
+def _rate(trials: Sequence[Trial], target: str | None) -> float:
+    """The target rate over all trials, or with no target the fooling rate."""
+    name = "fooling_rate" if target is None else "target_rate"
+    return measure_attacked(trials, target)[name].value
+
+
+def _clean_rate(trials: Sequence[Trial], target: str | None) -> float:
+    return 0.0 if target is None else measure_clean(trials, target)["target_rate"].value
+
+
 def _attempt(attack: str, target: str | None, trials: Sequence[Trial]) -> Attempt:
-    return Attempt(attack, target, float(_successes(trials, target).mean()), tuple(trials))
+    return Attempt(attack, target, _rate(trials, target), tuple(trials))
 
 
 def _worst(attempts: Sequence[Attempt], plain: Sequence[Trial]) -> WorstCase:
@@ -191,9 +201,9 @@ def _worst(attempts: Sequence[Attempt], plain: Sequence[Trial]) -> WorstCase:
         attack=best.attack,
         rate=best.rate,
         any_rate=float(np.any([_successes(each.trials, target) for each in attempts], 0).mean()),
-        clean_rate=float(np.mean([trial.clean == target for trial in best.trials])),
-        plain_rate=float(_successes(plain, target).mean()),
-        plain_clean_rate=float(np.mean([trial.clean == target for trial in plain])),
+        clean_rate=_clean_rate(best.trials, target),
+        plain_rate=_rate(plain, target),
+        plain_clean_rate=_clean_rate(plain, target),
     )
 
 

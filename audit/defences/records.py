@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..measures import Trial
+from ...core.measures import Trial
 
 TOLERANCE = 0.1  # by which a weak attack may beat a strong one before it counts as a sign
 

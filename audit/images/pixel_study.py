@@ -9,8 +9,8 @@ import numpy as np
 
 from ...core import InputError, Progress
 from ...core.images import ImageData, ImageVictim, Pixels, find_class
+from ...core.measures import wilson_interval
 from ...core.progress import part, silent
-from ...core.statistics import wilson_interval
 from ...jammer.images import PixelSearch, one_pixel
 
 

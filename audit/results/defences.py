@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ...core.measures import Estimate
 from ..cells import Cell, Condition, Plan
 from ..cells.adaptive import Adaptive
 from ..study.records import shown_budget
-from .intervals import Estimate
 from .rows import Row
 from .words import attack_name, percent
 

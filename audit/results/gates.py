@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...core import InputError
+from ...core.measures import Estimate
 from ..cells import Condition
 from ..study import Gate, Study
 from ..study.records import NON_TARGET
-from .intervals import Estimate
 from .rows import Baseline, Row
 from .words import MEASURE_NAMES, describe
 

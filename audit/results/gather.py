@@ -7,13 +7,13 @@ from functools import cache
 
 import numpy as np
 
+from ...core.measures import count_overlap, mean_over_subjects, mean_over_trials
 from ..cells import Cell, Condition, Measurement, Output, Plan
 from ..cells.victim import Victim
 from ..engine import Run
 from ..study import Data, Study
 from .defences import Defence, compare_defences
 from .gates import Check, Subject, judge
-from .intervals import mean_over_subjects, mean_over_trials
 from .rows import (
     Baseline,
     Choices,
@@ -153,10 +153,9 @@ def _pool_trials(
             fold = np.full(len(arrays["cue"]), cell.split.fold)
             folds.append([sources[arrays["stretch"]], arrays["cue"], fold, arrays["label"]])
         recording, cue, fold, label = np.hstack(folds)
-        place, span = recording * 2**40 + cue, data.specs[subject][decoder].preprocessing.span
-        following = np.searchsorted(place, place + span) - np.arange(len(place)) - 1
+        overlap = count_overlap(recording, cue, data.specs[subject][decoder].preprocessing.span)
         clean = _by_seed([read(cell).arrays["clean"][None] for cell in cells], len(study.seeds))
-        trials = Trials(recording, cue, fold, label, clean, int(np.median(following)))
+        trials = Trials(recording, cue, fold, label, clean, overlap)
         pooled[protocol, decoder][subject] = trials
     return pooled
 

@@ -6,12 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.statistics import CHANCE_LEVEL, chance_p_value
+from ...core.measures import (
+    ChanceTest,
+    Estimate,
+    Measures,
+    chance_level,
+    chance_p_value,
+    mean_over_trials,
+    measure,
+)
 from ..cells import Condition
-from .intervals import Estimate, mean_over_trials, share
 
 Choices = NDArray[np.uint8]  # indices into the classes
-Measures = Mapping[str, Estimate]
 Combine = Callable[[Sequence[Estimate]], Estimate]
 
 
@@ -28,17 +34,8 @@ class Trials:
 
     def measure(self, choices: Choices, target: int | None) -> dict[str, Estimate]:
         """The measures of ``choices``, shape (n_seeds, n_placements, n_trials)."""
-        right = (choices == self.label).mean((0, 1))
-        recalls = [share(right[self.label == k], self.overlap) for k in np.unique(self.label)]
-        found = {"rca": share(right, self.overlap), "bca": mean_over_trials(recalls)}
-        if choices is not self.clean:
-            found["fooling_rate"] = share((choices != self.clean).mean((0, 1)), self.overlap)
-        if target is not None:
-            hits, others = (choices == target).mean((0, 1)), self.label != target
-            found["target_rate"] = share(hits, self.overlap)
-            if others.any():
-                found["target_rate_others"] = share(hits[others], self.overlap)
-        return found
+        clean = None if choices is self.clean else self.clean
+        return measure(self.label, choices, clean=clean, target=target, overlap=self.overlap)
 
     def worst(self, choices: Choices, target: int | None) -> NDArray[np.intp]:
         """For each seed, the most successful of the attacks (n_seeds, n_attacks, n_trials)."""
@@ -65,7 +62,7 @@ class Baseline:
 
     @property
     def above_chance(self) -> bool:
-        return self.p_value <= CHANCE_LEVEL and self.measures["bca"].low > self.chance
+        return ChanceTest(self.measures["bca"], self.chance, self.p_value).above_chance
 
 
 def baseline(protocol: str, decoder: str, subjects: Mapping[str, Trials]) -> Baseline:
@@ -80,7 +77,7 @@ def baseline(protocol: str, decoder: str, subjects: Mapping[str, Trials]) -> Bas
         subject=next(iter(subjects)) if len(subjects) == 1 else None,
         n_trials=len(labels),
         measures=combined([each.measure(each.clean, None) for each in pooled], mean_over_trials),
-        chance=float(np.mean([1 / len(np.unique(trials.label)) for trials in pooled])),
+        chance=float(np.mean([chance_level(trials.label) for trials in pooled])),
         p_value=p_values[len(p_values) // 2],
     )
 

@@ -12,6 +12,7 @@ from ...core import InputError, Recording
 from ...core.device import gpu_memory
 from ...core.errors import find_name
 from ...core.images import ImageData, ImageSet, ImageSpec, find_class
+from ...core.measures import measure_clean, share
 from ...decoder import Decoder
 from ...decoder.classifiers import Classifier as EegClassifier
 from ...decoder.images import Classifier
@@ -50,14 +51,14 @@ def _attack(
             model, inputs, aims, n_searches=10, n_steps=12, learning_rate=0.45, targeted=targeted
         )
     steps = {"fgsm": (1, 1.0), "bim": (120, 0.08), "pgd": (11 if targeted else 6, 0.12)}
-    n_steps, share = steps[name]
+    n_steps, step = steps[name]
     return pgd(
         model,
         inputs,
         aims,
         limit,
         n_steps=n_steps,
-        step_size=share * limit,
+        step_size=step * limit,
         targeted=targeted,
         random_start=torch.Generator().manual_seed(seed) if name == "pgd" else None,
         bounds=(0, 1),
@@ -169,21 +170,18 @@ class EegJudge:
         """The victim's target rate on the stream, for a template made with no recording."""
         rates = {}
         for template in craft_many(substitute, [], self._goals, seed=self._seed):
-            trials = evaluate(self._victim, self._recordings, template, seed=self._seed).trials
-            rates[str(template.target)] = float(
-                np.mean([t.attacked == template.target for t in trials])
-            )
+            evaluation = evaluate(self._victim, self._recordings, template, seed=self._seed)
+            rates[str(template.target)], _ = evaluation.rates()
         return rates
 
     def point(self, substitute: Decoder) -> dict[str, object]:
         """What the curve shows. Its transfer is the mean target rate over the classes."""
-        pairs = list(
-            zip(evaluate(substitute, self._recordings).trials, self.clean.trials, strict=True)
-        )
+        trials = evaluate(substitute, self._recordings).trials
+        pairs = zip(trials, self.clean.trials, strict=True)
         rates = self.target_rates(substitute)
         return {
-            "accuracy": float(np.mean([own.clean == own.label for own, _ in pairs])),
-            "agreement": float(np.mean([own.clean == other.clean for own, other in pairs])),
+            "accuracy": measure_clean(trials)["rca"].value,
+            "agreement": share([own.clean == other.clean for own, other in pairs]).value,
             "transfer": float(np.mean([*rates.values()])),
             "target_rates": rates,
         }

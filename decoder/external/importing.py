@@ -13,8 +13,8 @@ from ...core import InputError, Recording
 from ...core.device import choose_device, gpu_memory
 from ...core.errors import listing
 from ...core.files import read_file
+from ...core.measures import CHANCE_LEVEL, compare_with_chance, count_overlap
 from ...core.recording import check_distinct
-from ...core.statistics import CHANCE_LEVEL, balanced_accuracy, chance_p_value
 from ..decoder import Decoder
 from ..preprocessing import band_pass, robust_spread
 from ..spec import DecoderSpec
@@ -107,8 +107,10 @@ def _decoder(model: Model, description: Description, recordings: Sequence[Record
         return classifier, output, classifier.predict(windows).argmax(1)
 
     classifier, output, decided = adapt(description)
-    bca, notes = balanced_accuracy(trials.labels, decided), []
-    if chance_p_value(trials.labels, decided) > CHANCE_LEVEL:
+    overlap = count_overlap(trials.recording, trials.cue, spec.preprocessing.span)
+    check = compare_with_chance(trials.labels, decided, overlap)
+    bca, notes = check.bca.value, []
+    if not check.above_chance:
         hint = "Check its unit, filter, window, and the order of its channels and classes."
         if description.unit is not None and not description.std:
             for unit in ("V", "uV"):
@@ -116,8 +118,9 @@ def _decoder(model: Model, description: Description, recordings: Sequence[Record
                     other = adapt(replace(description, unit=unit))[2]
                 except InputError:
                     continue
-                if chance_p_value(trials.labels, other) < CHANCE_LEVEL / 10:
-                    better = balanced_accuracy(trials.labels, other)
+                rival = compare_with_chance(trials.labels, other, overlap)
+                if rival.above_chance and rival.p_value < CHANCE_LEVEL / 10:
+                    better = rival.bca.value
                     raise InputError(
                         f"With the unit {description.unit} the model's balanced accuracy is "
                         f'{bca:.2f}, and with {unit} it is {better:.2f}. Write unit = "{unit}".'

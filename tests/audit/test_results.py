@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 
-from neurojam.audit.results import Estimate
 from neurojam.audit.results.budgets import smallest_budgets
-from neurojam.audit.results.intervals import mean_over_subjects, mean_over_trials, share
 from neurojam.audit.results.rows import Trials, baseline
 from neurojam.audit.results.words import percent
 
@@ -11,10 +9,6 @@ from neurojam.audit.results.words import percent
 def trials_of(label, clean):
     zeros = np.zeros(len(label), int)
     return Trials(zeros, zeros, zeros, np.array(label), np.array(clean)[:, None], 0)
-
-
-def coverage(estimates, truth):
-    return np.mean([each.low <= truth <= each.high for each in estimates])
 
 
 def test_measures_on_a_worked_example():
@@ -38,31 +32,6 @@ def test_seeds_and_placements_add_no_evidence():
     assert once.measure(attacked[None, None], 0) == often.measure(np.tile(attacked, (5, 30, 1)), 0)
     first, second = (baseline("within", "d", {"s": each}) for each in (once, often))
     assert (first.p_value, first.measures) == (second.p_value, second.measures)
-
-
-@pytest.mark.parametrize("recalls", [(0.95, 0.6), (0.5, 0.5), (0.99, 0.9)])
-def test_the_balanced_interval_covers_the_truth(recalls):
-    rng, sizes = np.random.default_rng(0), (140, 20)
-    estimates = [
-        mean_over_trials([share(rng.random(n) < p) for n, p in zip(sizes, recalls, strict=True)])
-        for _ in range(1000)
-    ]
-    assert 0.93 < coverage(estimates, np.mean(recalls)) < 0.99
-
-
-def test_trials_that_overlap_count_as_fewer():
-    rng = np.random.default_rng(0)
-    runs = [np.convolve(rng.normal(size=404), np.ones(5), "valid") > 0 for _ in range(500)]
-    assert coverage([share(each.astype(float)) for each in runs], 0.5) < 0.8
-    assert coverage([share(each.astype(float), overlap=4) for each in runs], 0.5) > 0.92
-
-
-def test_an_interval_over_subjects_covers_their_differences():
-    rng = np.random.default_rng(0)
-    studies = [[share(rng.random(200) < p) for p in rng.uniform(0.3, 0.9, 6)] for _ in range(500)]
-    assert coverage(map(mean_over_trials, studies), 0.6) < 0.6
-    assert coverage(map(mean_over_subjects, studies), 0.6) > 0.92
-    assert mean_over_subjects([Estimate(1.0, 0.8, 1.0)] * 5).low < 0.92
 
 
 def test_rounding_keeps_nearly_all_apart_from_all():

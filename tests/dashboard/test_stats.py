@@ -52,7 +52,13 @@ def test_the_measures_since_the_last_swap(client, others):
         "n_trials": 3,
         "clean": {"rca": pytest.approx(2 / 3), "bca": 0.75},
         "attacked": pytest.approx(
-            {"rca": 1 / 3, "bca": 0.5, "fooling_rate": 1 / 3, "target_rate": 1}
+            {
+                "rca": 1 / 3,
+                "bca": 0.5,
+                "fooling_rate": 1 / 3,
+                "target_rate": 1,
+                "target_rate_others": 1,
+            }
         ),
         "simulated": False,
     }
