@@ -66,6 +66,8 @@ def import_model(
                 "sfreq": spec.sfreq,
                 "check": check,
                 "delay_s": delay_s,
+                "has_gradient": decoder.has_gradient,
+                "gradient_note": decoder.gradient_note,
                 "holds_code": decoder.holds_code,
                 "simulated": spec.simulated,
                 "warnings": spec.warnings(),
@@ -77,6 +79,7 @@ def import_model(
         f"{check['n_trials']} {'simulated ' * spec.simulated}trials given, which should be what "
         "your own code gets on them."
     )
+    out.print(decoder.gradient_note)
     if delay_s:
         out.print(f"Its zero-phase filter makes each decision wait {delay_s:.2f} s.")
     out.print(f"Wrote {path}" + ". It holds code: use it with --trust-code." * decoder.holds_code)

@@ -73,6 +73,7 @@ class Examples:
     labels: NDArray[np.intp]  # (n_trials,), true classes
     recording: NDArray[np.intp]  # (n_trials,), index into the recordings
     cue: NDArray[np.intp]  # (n_trials,), position in that recording
+    has_gradient: bool = True  # if not, ``logits`` gives the model's scores with no autograd graph
 
     def of_trials(self, trials: NDArray[np.intp]) -> "Examples":
         """Only these trials, given in rising order, and their windows."""
@@ -88,6 +89,7 @@ class Examples:
             labels=self.labels[trials],
             recording=self.recording[trials],
             cue=self.cue[trials],
+            has_gradient=self.has_gradient,
         )
 
 

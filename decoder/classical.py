@@ -1,23 +1,29 @@
 """Classical decoders: spatial filters, a fixed feature and logistic regression.
 
 MNE, pyRiemann and scikit-learn fit them. What they learn is kept as plain arrays, so a decoder's
-file holds no code and deciding needs none of those libraries.
+file holds no code and deciding needs none of those libraries. Decisions come from NumPy, and
+attacks get their gradient from the same steps in torch.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from ..core import InputError
-from .classifiers import Classifier
+from ..core.victim import Logits
+from . import spd
+from .classifiers import Classifier, with_cached_front
 
 CLASSICAL = "classical"  # its name among the models
 
 _CSP_FILTERS = 6
 _XDAWN_FILTERS = 5  # for each class
 _SHRINKAGE = 0.01  # of a covariance towards the identity
+_FLOOR = 1e-12  # squared spreads; added to a power before its logarithm
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,26 @@ class Classical(Classifier):
         """Logits (n_windows, n_classes) of windows (n_windows, n_channels, n_times)."""
         features = _features(self.filters, self.prototypes, windows)
         return (features @ self.weight.T + self.bias).astype(np.float32)
+
+    def logits(self, windows: Tensor) -> Tensor:
+        return self._tail(self._sources(windows))
+
+    def perturbed(self, windows: Tensor) -> Logits:
+        return with_cached_front(self._sources, self._tail, windows)
+
+    def _sources(self, windows: Tensor) -> Tensor:
+        """The spatially filtered windows, shape (n_windows, n_filters, n_times)."""
+        return torch.tensor(self.filters) @ windows.double()
+
+    def _tail(self, sources: Tensor) -> Tensor:
+        if len(self.prototypes):
+            rows = torch.cat([torch.tensor(self.prototypes).expand_as(sources), sources], 1)
+            covariances = spd.scatter(rows - rows.mean(-1, keepdim=True)) / rows.shape[-1]
+            floor = _FLOOR * torch.eye(rows.shape[1])
+            features = spd.upper(spd.logm(spd.shrink(covariances, _SHRINKAGE) + floor))
+        else:
+            features = (sources.square().mean(-1) + _FLOOR).log()
+        return (features @ torch.tensor(self.weight).T + torch.tensor(self.bias)).float()
 
     @classmethod
     def fit(
@@ -83,12 +109,12 @@ def _features(
 ) -> NDArray[np.float64]:
     sources = filters @ windows
     if not len(prototypes):
-        return np.log(np.square(sources).mean(-1) + 1e-12)
+        return np.log(np.square(sources).mean(-1) + _FLOOR)
     rows = np.concatenate([np.broadcast_to(prototypes, sources.shape), sources], axis=1)
     finite = np.isfinite(rows).all((1, 2))
     rows = np.where(finite[:, None, None], rows - rows.mean(-1, keepdims=True), 0)
     values, vectors = np.linalg.eigh(rows @ rows.mT / rows.shape[-1])
-    values = (1 - _SHRINKAGE) * values + _SHRINKAGE * values.mean(-1, keepdims=True) + 1e-12
+    values = (1 - _SHRINKAGE) * values + _SHRINKAGE * values.mean(-1, keepdims=True) + _FLOOR
     logarithm = (vectors * np.log(values)[:, None]) @ vectors.mT
     row, column = np.triu_indices(rows.shape[1])
     tangent = logarithm[:, row, column] * np.where(row == column, 1, np.sqrt(2))

@@ -1,7 +1,7 @@
 """What a decoder asks of whatever classifies its windows, and how our networks provide it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -12,7 +12,12 @@ from ..core import InputError
 from ..core.errors import unknown
 from ..core.victim import Logits
 from .models import MODELS, Fronts, Network
+from .models.base import batches
 from .spec import DecoderSpec
+
+Stage = Callable[[Tensor], Tensor]  # The first axis of both tensors is the window.
+
+_CACHE_BYTES = 512 * 2**20
 
 
 class Classifier(ABC):
@@ -32,11 +37,26 @@ class Classifier(ABC):
         """All that the decoder's file must hold besides its description."""
 
     def logits(self, windows: Tensor) -> Tensor:
-        """The same as ``predict``, with a gradient."""
-        raise InputError(
-            "This decoder has no gradient to craft with. Craft on a network trained on the same "
-            "recordings, then evaluate that template on this decoder."
-        )
+        """What an attack works on: logits that decide as ``predict`` does.
+
+        A subclass overrides this to give them a gradient.
+        """
+        return windows.new_tensor(self.predict(windows.numpy(force=True)))
+
+    @property
+    def has_gradient(self) -> bool:
+        return type(self).logits is not Classifier.logits
+
+    @property
+    def gradient_note(self) -> str:
+        """A sentence that says where the gradient comes from, or why there is none."""
+        if self.has_gradient:
+            return "The gradient is exact."
+        return "There is no gradient: the model gives only its answers."
+
+    def checked_on(self, windows: Tensor) -> "Classifier":
+        """This classifier, or a view with no gradient if its own fails on these windows."""
+        return self
 
     def perturbed(self, windows: Tensor) -> Logits:
         """The logits of these windows under perturbations, by plain autograd."""
@@ -46,6 +66,25 @@ class Classifier(ABC):
             return self.logits(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
 
         return logits
+
+
+def with_cached_front(front: Stage, tail: Stage, windows: Tensor) -> Logits:
+    """The logits ``tail(front(x))`` of perturbed windows, for an affine ``front``.
+
+    The windows pass the front once, and a perturbation passes it once for all that share it.
+    """
+    offset = front(torch.zeros_like(windows[:1]))
+    cache = None
+    if len(windows) * offset.nbytes <= _CACHE_BYTES:
+        cache = torch.cat([front(part) for part in batches(windows)])
+
+    def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
+        clean = front(windows[index]) if cache is None else cache.index_select(0, index)
+        added = (front(delta.flatten(0, 1)) - offset).unflatten(0, delta.shape[:2])
+        fronts = clean + (added if which is None else added.index_select(1, which))
+        return tail(fronts.flatten(0, 1)).unflatten(0, fronts.shape[:2])
+
+    return logits
 
 
 class NetworkClassifier(Classifier):

@@ -42,6 +42,16 @@ class Decoder:
         """Whether loading its file runs code, and so needs ``trust_code``."""
         return self.spec.model in _WITH_CODE
 
+    @property
+    def has_gradient(self) -> bool:
+        """Whether ``logits`` works. For an imported model, the first call checks its gradient."""
+        return self.classifier.has_gradient
+
+    @property
+    def gradient_note(self) -> str:
+        """A sentence that says where the gradient comes from, or why there is none."""
+        return self.classifier.gradient_note
+
     def windower(
         self,
         ch_names: tuple[str, ...],
@@ -66,6 +76,11 @@ class Decoder:
 
     def logits(self, inputs: Tensor) -> Tensor:
         """Logits (n_windows, n_classes) of preprocessed inputs, with their gradient."""
+        if not self.has_gradient:
+            raise InputError(
+                f"{self.gradient_note} Craft with `--method auto`, which needs none, or on a "
+                "stand-in from `neurojam substitute`."
+            )
         return self.classifier.logits(inputs)
 
     def accept(self, recording: Recording) -> tuple[Recording, NDArray[np.float32]]:
@@ -87,11 +102,13 @@ class Decoder:
         accepted, filtered = zip(*map(self.accept, recordings), strict=True)
         trials = cut_trials(self.spec, accepted, filtered)
         windows = torch.from_numpy(trials.windows).to(self.device)
+        classifier = self.classifier.checked_on(windows)
         logits: Logits
         if inject == "epoch" or trials.unit is None:
-            logits = self.classifier.perturbed(windows)
+            logits = classifier.perturbed(windows)
         else:
-            logits = self._through_scaling(windows, torch.from_numpy(trials.unit).to(self.device))
+            unit = torch.from_numpy(trials.unit).to(self.device)
+            logits = self._through_scaling(classifier, windows, unit)
         return Examples(
             logits=logits,
             clean_logits=lambda: windows.new_tensor(self.classifier.predict(trials.windows)),
@@ -100,15 +117,16 @@ class Decoder:
             labels=trials.labels,
             recording=trials.recording,
             cue=trials.cue,
+            has_gradient=classifier.has_gradient,
         )
 
-    def _through_scaling(self, windows: Tensor, unit: Tensor) -> Logits:
+    def _through_scaling(self, classifier: Classifier, windows: Tensor, unit: Tensor) -> Logits:
         """A scaling that is not linear comes before the front, so nothing can be cached."""
 
         def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
             added = (delta if which is None else delta[:, which]) / unit[index]
             inputs = rescaled(self.spec.scaling, windows[index], added)
-            return self.logits(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
+            return classifier.logits(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
 
         return logits
 

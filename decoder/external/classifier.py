@@ -110,13 +110,12 @@ class External(Classifier):
             raise InputError("The model's output is not a number. Check `unit` in its description.")
         return logits
 
+    @property
+    def has_gradient(self) -> bool:
+        return self.model.has_gradient
+
     def logits(self, windows: Tensor) -> Tensor:
-        if not self.model.has_gradient:
-            raise InputError(
-                f"An imported {self.model.kind} decoder has no gradient to craft with. Make a "
-                "substitute with `neurojam substitute`, craft on that, and evaluate on this one."
-            )
-        return self._logits(windows)
+        return self._logits(windows if self.has_gradient else windows.detach())
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: np.frombuffer(part, np.uint8) for name, part in self.model.parts().items()}

@@ -144,12 +144,13 @@ def write_onnx(path, batch):
 
 
 @pytest.mark.parametrize("batch", ["any", 1, 5])
-def test_an_onnx_graph_needs_no_trust_and_has_no_gradient(tmp_path, toy_recording, batch):
+def test_an_onnx_graph_needs_no_trust(tmp_path, toy_recording, batch):
     made = from_onnx(write_onnx(tmp_path / "m.onnx", batch), DESCRIPTION, [toy_recording(0)])
     decoder = Decoder.from_bytes(made.to_bytes())
     assert evaluate(decoder, [toy_recording(1)]).to_json()["clean"]["rca"] == 1
-    with pytest.raises(InputError, match="neurojam substitute"):
-        craft(decoder, [toy_recording(0)])
+    examples = decoder.examples([toy_recording(0)], "stream")
+    logits = examples.logits(torch.arange(7), torch.zeros(1, 1, 2, 448, requires_grad=True))
+    torch.testing.assert_close(logits[0], examples.clean_logits()[:7])
 
 
 def test_a_graph_in_a_decoders_file_cannot_read_other_files(tmp_path, toy_recording, monkeypatch):
