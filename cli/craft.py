@@ -8,6 +8,7 @@ import typer
 from .. import audit, jammer
 from ..core import Inject, InputError, Timing
 from . import options
+from .destination import claim
 from .output import describe_template, out, print_json, progress_bar, warn
 
 
@@ -66,13 +67,14 @@ def craft(
     trust_code: options.TrustCode = False,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Craft a universal template against a decoder, on recordings that you will not test on.
 
     A file made by `substitute` needs no recording.
     """
-    options.check_output(path, "template")
+    destination = claim(path, "template", overwrite, inputs=[decoder_path, *(sources or [])])
     settings = _penalised(method, penalty, weight)
     recordings = options.read_recordings(sources or [])
 
@@ -95,7 +97,8 @@ def craft(
             seed=seed,
             progress=progress,
         )
-    template.save(path)
+    with destination.replacing():
+        template.save(path)
 
     for message in decoder.spec.warnings():
         warn(message)

@@ -1,15 +1,17 @@
 """``neurojam export``."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .. import jammer, streamer
-from ..core import InputError, Template
-from ..streamer.export import rounding_uv
-from ..streamer.readers import split_source
+from ..core import InputError, Recording, Template
+from ..jammer.export import is_exported_template
+from ..streamer.export import companion_files, is_exported_recording, rounding_uv
 from . import options
+from .destination import claim
 from .output import out, print_json, warn
 from .reading import reads
 
@@ -29,29 +31,36 @@ def export(
     template_path: Annotated[
         Path | None, typer.Option("--template", help="A file made by `craft`.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a recording with a template added, or a template, for other programs."""
     template = Template.load(template_path) if template_path else None
     result: dict[str, object] = {}
     if recording:
-        if path.exists() and path.resolve() == Path(split_source(recording)[0]).resolve():
-            raise InputError(f"--out {path} is the recording itself. Choose another name.")
-        (found,) = options.read_recordings([recording])
-        written = jammer.add_template(found, template) if template else found
-        if written.sfreq != found.sfreq:
-            warn(f"{found.name} was resampled to the template's {written.sfreq:g} Hz.")
+        destination = claim(
+            path,
+            "recording",
+            overwrite,
+            inputs=[recording, template_path],
+            companions=companion_files(path),
+            is_ours=is_exported_recording,
+        )
+        written = _with_template(recording, template)
         rounding = rounding_uv(written, path)
         if template and rounding > 0.1 * template.budget_uv.min():
             raise InputError(
                 f"EDF would round samples by up to {rounding:.2g} uV, too much for a template of "
                 f"{template.budget_uv.min():.2g} uV. Export it as .fif or .vhdr."
             )
-        files = streamer.write_recording(written, path, overwrite=overwrite)
+        with destination.replacing():
+            files = streamer.write_recording(written, path, overwrite=True)
         result = {"perturbed": written.perturbed, "sfreq": written.sfreq, "rounding_uv": rounding}
     elif template:
-        jammer.write_template(template, path, overwrite=overwrite)
+        is_ours = partial(is_exported_template, template=template)
+        destination = claim(path, "template", overwrite, inputs=[template_path], is_ours=is_ours)
+        with destination.replacing():
+            jammer.write_template(template, path, overwrite=True)
         files = [path]
     else:
         raise InputError("Name a recording, a template with --template, or both.")
@@ -60,3 +69,11 @@ def export(
     else:
         marked = ", marked as perturbed" if result.get("perturbed") else ""
         out.print(f"Wrote {', '.join(map(str, files))}{marked}")
+
+
+def _with_template(source: str, template: Template | None) -> Recording:
+    (found,) = options.read_recordings([source])
+    written = jammer.add_template(found, template) if template else found
+    if written.sfreq != found.sfreq:
+        warn(f"{found.name} was resampled to the template's {written.sfreq:g} Hz.")
+    return written

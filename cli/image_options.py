@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core import InputError
+from .destination import Destination, claim
 
 if TYPE_CHECKING:
     from ..core.images import ImageData, Pixels
@@ -27,19 +28,18 @@ def read_data(
     return read_bundled(default, fit) if source is None else read_images(source, fit)
 
 
-def check_picture_output(
-    path: Path | None, suffix: str, *, keep: Sequence[str | Path | None] = ()
-) -> None:
-    """Refuse, before any work, a path where a new PNG or PDF would destroy other data."""
+def claim_picture(
+    path: Path, overwrite: bool, *, suffix: str = ".png", inputs: Sequence[str | Path | None] = ()
+) -> Destination:
+    """``claim`` for a PNG or a PDF."""
     from ..core.pictures import MAKER
 
-    if path is None:
-        return
+    kind = suffix[1:].upper()
     if path.suffix.lower() != suffix:
-        raise InputError(f"{path} will be a {suffix[1:].upper()} file. End its name in {suffix}.")
-    if path.resolve() in (Path(other).resolve() for other in keep if other):
-        raise InputError(f"{path} is named twice, and would be lost. Choose another name.")
-    if path.exists():
-        mark = f"Software\0{MAKER}" if suffix == ".png" else f"/Creator ({MAKER})"
-        if not path.is_file() or (path.stat().st_size and mark.encode() not in path.read_bytes()):
-            raise InputError(f"{path} exists and neurojam did not make it. Choose another name.")
+        raise InputError(f"{path} will be a {kind} file. End its name in {suffix}.")
+    mark = f"Software\0{MAKER}" if suffix == ".png" else f"/Creator ({MAKER})"
+
+    def is_ours(file: Path) -> bool:
+        return mark.encode() in file.read_bytes()
+
+    return claim(path, kind, overwrite, inputs=inputs, is_ours=is_ours)

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core import InputError
-from ..core.files import read_file, write_atomically
+from ..core.files import read_file
 from . import options
+from .destination import claim
 from .image_options import (
     DATA_HELP,
     DEFAULT_MODEL,
     MODEL_HELP,
     PatchFile,
-    check_picture_output,
+    claim_picture,
     read_data,
 )
 from .output import out, print_json, progress_bar, warn
@@ -71,16 +72,18 @@ def patch(
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Train an adversarial patch against a model or an ensemble, and try it on held-out images."""
     from ..core.pictures import decode_mask, read_picture
 
-    options.check_output(path, "patch")
+    named = mask.lower() in ("disc", "square")
+    inputs = [source, disguise, *(models or []), None if named else mask]
+    destination = claim(path, "patch", overwrite, inputs=inputs)
     if disguise is None and (weight, limit) != (None, None):
         raise InputError("--weight and --limit hold a disguise. Add --disguise PICTURE.")
     picture = read_picture(disguise) if disguise else None
-    named = mask.lower() in ("disc", "square")
     shape = mask.lower() if named else decode_mask(read_file(mask, "mask"), mask)
 
     from ..audit.images import control_photo, measure_patch
@@ -108,7 +111,8 @@ def patch(
             seed=seed,
             progress=progress,
         )
-    made.save(path)
+    with destination.replacing():
+        made.save(path)
 
     _, control = control_photo(data, made.target)
     area = min(max(default_area(victims[0].spec), made.origin["min_area"]), made.origin["max_area"])
@@ -148,13 +152,14 @@ def measure(
     figure: Annotated[Path | None, typer.Option(help="Draw the curves to this PNG.")] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure a patch's success against its area, on held-out images. Any model tests transfer."""
     from ..core.patch import Patch
     from ..core.pictures import read_picture
 
-    check_picture_output(figure, ".png", keep=[control])
+    plot = claim_picture(figure, overwrite, inputs=[control]) if figure else None
     stored, given = Patch.load(patch_path), control and (control.name, read_picture(control))
 
     from ..audit.images import AREAS, control_photo, measure_patch
@@ -177,8 +182,8 @@ def measure(
                 progress=progress,
             )
         curves.append(curve)
-    if figure:
-        write_atomically(figure, draw_curves(curves, stored.target, control_name))
+    if plot:
+        plot.write(draw_curves(curves, stored.target, control_name))
     if as_json:
         measured = [asdict(curve) for curve in curves]
         print_json({"target": stored.target, "control": control_name, "curves": measured})
@@ -204,13 +209,14 @@ def apply(
         float | None, typer.Option(help="The share covered. [default: 0.1, more on a thumbnail]")
     ] = None,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Stick a patch on a picture, and show what the model says before and after."""
     from ..core.patch import Patch, Placement
     from ..core.pictures import read_picture
 
-    check_picture_output(path, ".png", keep=[picture])
+    destination = claim_picture(path, overwrite, inputs=[picture])
     stored, pixels = Patch.load(patch_path), read_picture(picture)
 
     from ..audit.images import open_model, try_patch
@@ -219,7 +225,7 @@ def apply(
     victim = open_model(model, device)
     place = Placement(x, y, angle, default_area(victim.spec) if area is None else area)
     outcome = try_patch(victim, pixels, stored, place)
-    write_atomically(path, outcome.after.png)
+    destination.write(outcome.after.png)
     if as_json:
         print_json({"out": str(path), **outcome.to_json()})
     else:
@@ -232,6 +238,7 @@ def export(
         Path, typer.Option("--out", help="A .png with transparency, or a .pdf to print.")
     ],
     size_cm: Annotated[float, typer.Option(help="The printed width.")] = 10.0,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a patch as a PNG with transparency, or as a PDF to print."""
@@ -239,9 +246,9 @@ def export(
 
     if (suffix := path.suffix.lower()) not in (".png", ".pdf"):
         raise InputError(f"Cannot tell the format of {path}. End its name in .png or .pdf.")
-    check_picture_output(path, suffix)
+    destination = claim_picture(path, overwrite, suffix=suffix, inputs=[patch_path])
     stored = Patch.load(patch_path)
-    write_atomically(path, stored.to_png() if suffix == ".png" else stored.to_pdf(size_cm))
+    destination.write(stored.to_png() if suffix == ".png" else stored.to_pdf(size_cm))
     if as_json:
         print_json({"out": str(path), "size_cm": size_cm if suffix == ".pdf" else None})
     else:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from ..core import InputError
-from ..core.files import write_atomically
 from . import options
-from .image_options import DATA_HELP, DEFAULT_MODEL, MODEL_HELP, check_picture_output, read_data
+from .image_options import DATA_HELP, DEFAULT_MODEL, MODEL_HELP, claim_picture, read_data
 from .output import out, print_json, progress_bar
 
 if TYPE_CHECKING:
@@ -63,6 +62,7 @@ def one_pixel(
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Change a few pixels, found by differential evolution, in one picture or over a test set."""
@@ -78,9 +78,9 @@ def one_pixel(
         raise InputError("--out and --before are for one picture. Name one, or use --figure.")
     if all_targets and target is not None:
         raise InputError("Give --target or --all-targets, not both.")
-    check_picture_output(path, ".png", keep=[source, before])
-    check_picture_output(before, ".png", keep=[source])
-    check_picture_output(figure, ".png")
+    after_file = claim_picture(path, overwrite, inputs=[source, before]) if path else None
+    before_file = claim_picture(before, overwrite, inputs=[source]) if before else None
+    plot = claim_picture(figure, overwrite) if figure else None
     picture = read_picture(given) if single else None
 
     from ..audit.images import correctly_classified, open_model, study_pixels, try_pixels
@@ -95,9 +95,9 @@ def one_pixel(
             outcome = try_pixels(
                 victim, picture, target, search, control=control, seed=seed, progress=progress
             )
-        for file, verdict in ((path, outcome.after), (before, outcome.before)):
+        for file, verdict in ((after_file, outcome.after), (before_file, outcome.before)):
             if file:
-                write_atomically(file, verdict.png)
+                file.write(verdict.png)
         if as_json:
             print_json({"out": path and str(path), **outcome.to_json()})
         else:
@@ -114,8 +114,8 @@ def one_pixel(
             studies.append(
                 study_pixels(victim, chosen, each, targets, seed=seed, progress=progress)
             )
-    if figure:
-        write_atomically(figure, draw_pairs(studies[0]))
+    if plot:
+        plot.write(draw_pairs(studies[0]))
     _report(victim, search, studies, as_json)
 
 

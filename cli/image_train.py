@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from . import options
+from .destination import claim
 from .image_options import DATA_HELP, read_data
 from .output import out, print_json, progress_bar
 
@@ -30,12 +31,13 @@ def train(
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Train a small image classifier to attack."""
     from ..core.pictures import fit_picture
 
-    options.check_output(path, "classifier")
+    destination = claim(path, "classifier", overwrite, inputs=[source])
     data = read_data(
         source, "digits", partial(fit_picture, shape=(size, size, 3)) if size else None
     )
@@ -46,7 +48,8 @@ def train(
         classifier = images.train(
             data, model=model, epochs=epochs, flip=flip, seed=seed, device=device, progress=progress
         )
-    classifier.save(path)
+    with destination.replacing():
+        classifier.save(path)
 
     spec, origin = classifier.spec, classifier.origin
     if as_json:

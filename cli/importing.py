@@ -7,6 +7,7 @@ import typer
 
 from ..core import InputError
 from . import options
+from .destination import claim
 from .output import out, print_json, warn
 from .reading import reads
 
@@ -32,10 +33,12 @@ def import_model(
         Path | None, typer.Option(help="A fitted pipeline as a pickle, whose code is run.")
     ] = None,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Make a decoder from your own model, given recordings that it was trained on."""
-    options.check_output(path, "decoder")
+    inputs = [description, *sources, factory and factory.rpartition(":")[0], weights, onnx, sklearn]
+    destination = claim(path, "decoder", overwrite, inputs=inputs)
     if sum(map(bool, (factory, onnx, sklearn))) != 1 or bool(factory) != bool(weights):
         raise InputError("Name one model: --torch with --weights, or --onnx, or --sklearn.")
     recordings = options.read_recordings(sources)
@@ -50,7 +53,8 @@ def import_model(
         decoder = external.from_onnx(onnx, description, recordings)
     else:
         decoder = external.from_sklearn(sklearn, description, recordings)
-    decoder.save(path)
+    with destination.replacing():
+        decoder.save(path)
 
     spec = decoder.spec
     check, delay_s = spec.origin["check"], len(spec.preprocessing.taps) // 2 / spec.sfreq

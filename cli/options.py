@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 import typer
 
 from ..core import InputError, Recording
-from ..core.files import stored_kind
 from ..streamer import read_recording
 from .output import warn
 
@@ -33,6 +32,9 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 TrustCode = Annotated[
     bool,
     typer.Option("--trust-code", help="Run the Python code or the pickle in an imported decoder."),
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace any file in the way, and keep no copy of it.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -65,13 +67,3 @@ def read_recordings(sources: Sequence[str]) -> list[Recording]:
         for note in recording.notes:
             warn(f"{recording.name}: {note}")
     return recordings
-
-
-def check_output(path: Path, kind: str) -> None:
-    """Refuse, before any work, a path where a new ``kind`` of file would destroy other data."""
-    if path.is_dir():
-        raise InputError(f"--out {path} is a folder. Name a file in it.")
-    if path.exists() and path.stat().st_size and stored_kind(path) != kind:
-        raise InputError(
-            f"--out {path} exists and is not a {kind}, so it is kept. Choose another name."
-        )

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from ..core import InputError
-from ..core.files import write_atomically
 from . import options
-from .image_options import check_picture_output
+from .destination import claim
+from .image_options import claim_picture
 from .output import err, print_json, progress_bar
 from .substitute_scores import Scores, print_summary, score_decoders, score_images
 
@@ -61,6 +61,7 @@ def substitute(
     trust_code: options.TrustCode = False,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Copy a model from its answers to made-up queries, with no data and no gradient.
@@ -69,12 +70,10 @@ def substitute(
     """
     if path.is_dir() or path.suffix.lower() == ".png":
         raise InputError(f"--out {path} cannot hold a model. End its name in .safetensors.")
-    if path.exists() and Path(source).exists() and path.samefile(source):
-        raise InputError(f"--out {path} is the victim, which would be lost. Choose another name.")
     if limit is not None and not tests:
         raise InputError("--limit and --xi size the attacks of --test. Add --test DATA.")
     figure = figure or path.with_suffix(".png")
-    check_picture_output(figure, ".png")
+    plot = claim_picture(figure, overwrite)
 
     from ..audit import substitutes
     from ..audit.substitutes.figure import draw_curve
@@ -93,7 +92,8 @@ def substitute(
     )
     with opened as (victim, identity):
         of_images = isinstance(victim.spec, ImageSpec)
-        options.check_output(path, "classifier" if of_images else "decoder")
+        kind = "classifier" if of_images else "decoder"
+        destination = claim(path, kind, overwrite, inputs=[source, *(tests or [])])
         score = None
         if tests and of_images:  # Set up first, so that bad data is found before queries are paid.
             score = score_images(victim, tests, images, limit, seed)
@@ -107,7 +107,8 @@ def substitute(
             found = make(
                 victim, curve_counts(queries), how, keep=keep, device=device, progress=progress
             )
-        found[queries].save(path)
+        with destination.replacing():
+            found[queries].save(path)
         with progress_bar("Scoring") as progress:
             scores = score(found, progress) if score else Scores()
 
@@ -125,7 +126,7 @@ def substitute(
     ]
     simulated = not of_images and (victim.spec.simulated or scores.simulated)
     result = {"out": str(path), "figure": str(figure), "kept_in": str(keep.folder)}
-    result |= {"kind": "classifier" if of_images else "decoder", **origins[queries]}
+    result |= {"kind": kind, **origins[queries]}
     facts = result | {
         "resumed": resumed,
         "simulated": simulated,
@@ -136,7 +137,7 @@ def substitute(
     title = (
         f"{result['model']} by {result['method']}, from {answers}{' (simulated EEG)' * simulated}"
     )
-    write_atomically(figure, draw_curve(curve, f"Substitute: {title}", scores.transfer))
+    plot.write(draw_curve(curve, f"Substitute: {title}", scores.transfer))
     if as_json:
         print_json(facts)
     else:

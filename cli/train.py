@@ -8,6 +8,7 @@ import typer
 
 from ..core import InputError
 from . import options
+from .destination import claim
 from .output import out, print_json, progress_bar, warn
 
 
@@ -39,10 +40,11 @@ def train(
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Train a decoder on the cues of one or more recordings."""
-    options.check_output(path, "decoder")
+    destination = claim(path, "decoder", overwrite, inputs=sources)
     if defence_xi is not None and defence != "adversarial":
         raise InputError("--defence-xi is for adversarial training. Add --defence adversarial.")
     event_map = options.parse_events(events)
@@ -65,7 +67,8 @@ def train(
             max_steps=max_steps,
             progress=progress,
         )
-    decoder.save(path)
+    with destination.replacing():
+        decoder.save(path)
 
     spec, check = decoder.spec, decoder.spec.validation
     assert check is not None

@@ -2,12 +2,17 @@
 
 import csv
 import io
+import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
 
 from ..core import InputError, Template
 from ..core.files import write_atomically
+
+_NPZ_FIELDS = ("sfreq", "ch_names", "spread_uv", "xi", "timing", "inject")
+_CSV_HEADER = re.compile(rb'time \(s\),.* \((uV|spreads)\)"?\n')
 
 
 def write_template(template: Template, path: str | Path, *, overwrite: bool = False) -> None:
@@ -28,8 +33,8 @@ def write_template(template: Template, path: str | Path, *, overwrite: bool = Fa
     if path.suffix == ".npy":
         np.save(content, values)
     elif path.suffix == ".npz":
-        fields = ("sfreq", "ch_names", "spread_uv", "xi", "timing", "inject")
-        np.savez(content, data=values, unit=unit, **{key: getattr(template, key) for key in fields})
+        fields = {key: getattr(template, key) for key in _NPZ_FIELDS}
+        np.savez(content, data=values, unit=unit, **fields)
     else:
         text = io.StringIO()
         # A spreadsheet would run a name that starts like a formula.
@@ -41,3 +46,17 @@ def write_template(template: Template, path: str | Path, *, overwrite: bool = Fa
         np.savetxt(text, np.column_stack([times, values.T]), "%.9g", ",")
         content.write(text.getvalue().encode())
     write_atomically(path, content.getvalue())
+
+
+def is_exported_template(path: Path, template: Template) -> bool:
+    """Whether ``write_template`` made the file. A bare array counts only if it is ``template``."""
+    try:
+        if path.suffix == ".npy":
+            return np.array_equal(np.load(path, mmap_mode="r"), template.values()[0])
+        if path.suffix == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return {f"{key}.npy" for key in _NPZ_FIELDS} <= set(archive.namelist())
+        with path.open("rb") as file:
+            return bool(_CSV_HEADER.fullmatch(file.readline(2**20)))
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        return False

@@ -1,5 +1,7 @@
 """Writing a recording for other programs: FIF, BrainVision or EDF."""
 
+import errno
+import itertools
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 _PARTS = {".fif": (".fif",), ".vhdr": (".vhdr", ".vmrk", ".eeg"), ".edf": (".edf",)}
 _EDF_STEPS = 2**16 - 2
+_MAKER = "neurojam-export"  # in the header of each format
+_FIF_SPLIT_BYTES = 1.9e9  # MNE goes on in NAME-1.fif, NAME-2.fif and so on, near 2 GB
 
 
 def to_raw(recording: Recording) -> "BaseRaw":
@@ -49,6 +53,23 @@ def rounding_uv(recording: Recording, path: str | Path) -> float:
     return float(ranges.max()) / _EDF_STEPS / 2
 
 
+def companion_files(path: Path) -> list[Path]:
+    """The other files of the recording at ``path``, which writing there replaces too."""
+    if path.suffix == ".fif" and path.is_file() and path.stat().st_size > _FIF_SPLIT_BYTES:
+        splits = (path.with_stem(f"{path.stem}-{n}") for n in itertools.count(1))
+        return list(itertools.takewhile(Path.exists, splits))
+    return [path.with_suffix(suffix) for suffix in _PARTS.get(path.suffix, ())[1:]]
+
+
+def is_exported_recording(path: Path) -> bool:
+    """Whether ``write_recording`` made the file."""
+    try:
+        with path.open("rb") as file:
+            return _MAKER.encode() in file.read(2**20)
+    except OSError:
+        return False
+
+
 def write_recording(
     recording: Recording, path: str | Path, *, overwrite: bool = False
 ) -> list[Path]:
@@ -56,7 +77,8 @@ def write_recording(
     path = Path(path)
     if path.suffix not in _PARTS:
         raise InputError(f"Cannot tell a format from {path}. End it in {listing(_PARTS)}.")
-    taken = [part for part in map(path.with_suffix, _PARTS[path.suffix]) if part.exists()]
+    parts = [path, *companion_files(path)]
+    taken = [part for part in parts if part.exists()]
     if taken and not overwrite:
         raise InputError(f"{taken[0]} exists, so it is kept. Choose another name, or --overwrite.")
     raw = to_raw(recording)
@@ -64,9 +86,11 @@ def write_recording(
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
             _write(raw, Path(folder) / path.name)
-            return [
-                each.replace(path.parent / each.name) for each in sorted(Path(folder).iterdir())
-            ]
+            places = {each: path.parent / each.name for each in sorted(Path(folder).iterdir())}
+            for place in places.values():
+                if place not in parts and place.exists():  # A long FIF takes further names.
+                    raise FileExistsError(errno.EEXIST, f"{place} is in the way")
+            return [each.replace(place) for each, place in places.items()]
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
     except (ValueError, RuntimeError) as error:
@@ -75,8 +99,10 @@ def write_recording(
 
 def _write(raw: "BaseRaw", path: Path) -> None:
     if path.suffix == ".fif":
+        raw.info["description"] = "; ".join(filter(None, [raw.info["description"], _MAKER]))
         raw.save(path, fmt="double", verbose="error")
     elif path.suffix == ".edf":
+        raw.info["device_info"] = {"type": _MAKER}
         raw.export(path, physical_range="channelwise", verbose="error")
     else:
         quarter = 0.25 / raw.info["sfreq"]  # MNE rounds these times down to a sample.
@@ -85,3 +111,5 @@ def _write(raw: "BaseRaw", path: Path) -> None:
         # A bare comma would end the label, and what follows it would pass for the event's time.
         raw.annotations.rename({text: text.replace(",", r"\1") for text in raw.annotations.count()})
         raw.export(path, verbose="error")
+        with path.open("a") as header:
+            header.write(f"; {_MAKER}\n")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,20 @@ def chromium():
 @pytest.fixture(scope="session")
 def mosquitto():
     return _program("mosquitto")
+
+
+@pytest.fixture
+def neurojam(monkeypatch, capsys):
+    """Runs the command in this process, and gives its exit code, output and messages."""
+    from neurojam.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["neurojam", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -76,7 +76,7 @@ def test_one_pixel_over_a_set_gives_the_four_measures():
         (["patch", "--limit=0.1", "--out=new"], "--disguise"),
         (["patch", MODEL, "--target=1", "--min-area=0.5", "--max-area=0.1", "--out=new"], "area"),
         (["apply", "patch.safetensors", "digit.png", MODEL, "--x=2", "--out=new.png"], "0 to 1"),
-        (["export", "patch.safetensors", "--out=digit.png"], "did not make it"),
+        (["export", "patch.safetensors", "--out=digit.png"], "so it is kept"),
         (["export", "patch.safetensors", "--out=new.pdf", "--size-cm=0"], "Cannot print"),
         (["one-pixel", "digit.png", MODEL, "--out=digit.png"], "named twice"),
         (["one-pixel", "digit.png", MODEL, "--out=new.jpg"], r"\.png"),

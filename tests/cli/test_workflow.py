@@ -1,26 +1,10 @@
 """`train`, `craft` and `evaluate` in turn, and what each says of bad input."""
 
 import json
-import sys
 
 import pytest
 
-from neurojam.cli import main
-
 EVENTS = "--events=T1=fists,T2=feet"
-
-
-@pytest.fixture
-def neurojam(monkeypatch, capsys):
-    """Runs the command in this process, and gives its exit code, output and messages."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["neurojam", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_subject_42_is_decoded_and_then_forced(neurojam, real_eeg, tmp_path):
@@ -58,7 +42,7 @@ def test_subject_42_is_decoded_and_then_forced(neurojam, real_eeg, tmp_path):
         ("train simulated:mi --events left,rigth --out new", "Did you mean 'right'"),
         ("train simulated:mi --out notes.txt", "so it is kept"),
         ("train simulated:mi --device cuda:99 --out new", "not available"),
-        ("craft decoder simulated:mi --out decoder", "so it is kept"),
+        ("craft decoder simulated:mi --out decoder", "named twice"),
         ("craft decoder --out new", "No recording"),
         ("craft decoder simulated:mi --target tongue --out new", "Choose from: a, b"),
         ("craft decoder simulated:mi --weight 3 --out new", "--penalty"),
