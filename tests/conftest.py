@@ -37,6 +37,15 @@ def real_eeg():
 
 
 @pytest.fixture(scope="session")
+def released():
+    """The folder of what earlier releases stored, as docs/development.md describes."""
+    root = os.environ.get("NEUROJAM_TEST_RELEASED")
+    if not root or not (Path(root) / "0.1.0").is_dir():
+        _missing("NEUROJAM_TEST_RELEASED does not name a folder with the files of release 0.1.0")
+    return Path(root).resolve()
+
+
+@pytest.fixture(scope="session")
 def chromium():
     return _program("chromium")
 
