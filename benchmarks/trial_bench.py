@@ -81,7 +81,11 @@ def trial_bench(source: str, speed: float) -> Iterator[Trial]:
     recording = read_recording(source)
     with tempfile.TemporaryDirectory() as name:
         home, template = Path(name), free_template(recording)
-        train([recording], max_steps=1, device="cpu").save(decoder := home / "eegnet.safetensors")
+        decoder, events = (
+            home / "eegnet.safetensors",
+            {label: label for _, label in recording.events},
+        )
+        train([recording], paradigm="mi", events=events, max_steps=1, device="cpu").save(decoder)
         for shift, each in enumerate(TEMPLATES):
             shifted = replace(template, pattern=np.roll(template.pattern, shift, 1))
             shifted.save(home / f"{each}.safetensors")

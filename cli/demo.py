@@ -13,7 +13,7 @@ import typer
 
 from ..core.bench import LOOPBACK, free_port
 from .network import UseNetwork, choose_network
-from .options import Device, Events, Seed, parse_events, read_recordings
+from .options import Device, Events, Paradigm, Seed, parse_events, read_recordings
 from .output import err, out, warn
 from .serve import DEFAULT_HOME, DEFAULT_PORT, Home, ImageData, ImageModels, Port, Reports
 
@@ -30,10 +30,7 @@ def demo(
         ),
     ] = None,
     events: Events = None,
-    paradigm: Annotated[
-        Literal["mi", "p300", "ern"] | None,
-        typer.Option(case_sensitive=False, help="By default mi, or a simulated source's own."),
-    ] = None,
+    paradigm: Paradigm = None,
     model: Annotated[str, typer.Option(help="The network, as for `train`.")] = "eegnet",
     defence: Annotated[
         Literal["adversarial", "peers", "none"],
@@ -75,13 +72,10 @@ def demo(
     training, held_out = hold_out(read_recordings(sources))
     if only == "streamer":
         become(["stream", *opened, *replay_arguments(sources[-1:], held_out.start, speed, True)])
-    own_paradigm = (
-        held_out.name.split(":")[1].lower() if held_out.name.startswith("simulated:") else "mi"
-    )
 
     if held_out.simulated:
         err.print("The EEG is simulated. Name recordings to use real EEG.")
-    settings = Settings(paradigm or own_paradigm, classes, model, seed, device)
+    settings = Settings(paradigm, classes, model, seed, device)
     kit = prepare(training, held_out, settings, home)
     err.print(
         f"{'Reusing' if kit.reused else 'Kept'} the decoder and templates in {kit.decoder.parent}"
@@ -92,7 +86,6 @@ def demo(
     options = opened + [f"--template={path}" for path in kit.templates]
     options += [f"--note={message}" for message in kit.warnings]
     options += [f"--craft-on={source}" for source in sources[:-1] or sources]
-    options += [f"--recording={source}" for source in sources[:-1] or sources]
     options += [f"--harden={defence}"] * (defence != "none" and model.lower() != "classical")
     options += [f"--reports={folder}" for folder in reports or ()]
     options += [f"--image-model={name}" for name in offered] + [f"--device={device}"]

@@ -23,7 +23,7 @@ _MANIFEST = "manifest.json"
 
 @dataclass(frozen=True)
 class Settings:
-    paradigm: str
+    paradigm: str | None
     events: Mapping[str, str] | None
     model: str
     seed: int

@@ -21,11 +21,18 @@ Recordings = Annotated[list[str], _RECORDINGS]
 OptionalRecordings = Annotated[list[str] | None, _RECORDINGS]
 Events = Annotated[
     str | None,
-    typer.Option(help="The cues to decode, as LABEL=class or LABEL, with commas between."),
+    typer.Option(
+        help="The cues to decode, as LABEL=class or LABEL, with commas between. "
+        "[default: the source's own, or every label if all look like classes]"
+    ),
 ]
 Paradigm = Annotated[
-    Literal["mi", "p300", "ern"],
-    typer.Option(case_sensitive=False, help="Motor imagery, P300 or error-related negativity."),
+    Literal["mi", "p300", "ern"] | None,
+    typer.Option(
+        case_sensitive=False,
+        help="Motor imagery, P300 or error-related negativity. "
+        "[default: the source's own, or mi if the cues fit it]",
+    ),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Makes the result repeatable.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]

@@ -15,7 +15,7 @@ from .output import out, print_json, progress_bar, warn
 def train(
     sources: options.Recordings,
     path: Annotated[Path, typer.Option("--out", help="Where to write the decoder.")],
-    paradigm: options.Paradigm = "mi",
+    paradigm: options.Paradigm = None,
     events: options.Events = None,
     model: Annotated[str, typer.Option(help="eegnet, shallow, deep or classical.")] = "eegnet",
     scaling: Annotated[
@@ -100,7 +100,7 @@ def train(
     out.print(
         f"Trained {spec.model}{hardened}{data} to tell apart {', '.join(spec.classes)} "
         f"({len(spec.ch_names)} channels, {spec.sfreq:g} Hz).\n"
-        f"Balanced accuracy {check.bca:.2f} on {check.n_trials} held-out trials; "
-        f"chance is {1 / len(spec.classes):.2f}.\n"
+        f"Balanced validation accuracy {check.bca:.2f} on {check.n_trials} trials; "
+        f"chance is {1 / len(spec.classes):.2f}. `evaluate` measures it on new ones.\n"
         f"Wrote {path}"
     )

@@ -1,4 +1,4 @@
-"""Fitting networks to windows, with early stopping on held-out trials."""
+"""Fitting networks to windows, with early stopping on validation trials."""
 
 import copy
 import math
@@ -90,7 +90,7 @@ class Fit:
             self.network.constrain()
 
     def logits(self, windows: Tensor) -> Tensor:
-        """What the present weights make of held-out windows."""
+        """What the present weights make of validation windows."""
         return self.network.fold()(windows)
 
     def classifier(self) -> Classifier:

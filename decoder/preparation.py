@@ -12,10 +12,11 @@ from ..core.recording import check_distinct
 from .preprocessing import PRESETS, Preprocessing, band_pass, robust_spread
 from .scaling import Scaling
 from .spec import DecoderSpec
-from .trials import TrialSet, conform, cut_trials, resolve_events
+from .task import choose_task
+from .trials import TrialSet, check_unperturbed, conform, cut_trials
 
 N_FOLDS = 3
-_PLENTY = 60  # held-out trials of the rarest class that make further folds needless
+_PLENTY = 60  # validation trials of the rarest class that make further folds needless
 _FLAT = 1e-3  # of the usual size
 _SELDOM = 0.1  # of a recording's seconds; more flat ones would shrink the spread, and the budget
 
@@ -25,7 +26,7 @@ Split = tuple[NDArray[np.bool_], NDArray[np.bool_]]  # masks of the trials to fi
 def prepare(
     recordings: Sequence[Recording],
     validation: Sequence[Recording],
-    paradigm: str,
+    paradigm: str | None,
     events: Mapping[str, str] | None,
     model: str,
     scaling: Scaling,
@@ -33,8 +34,9 @@ def prepare(
     """Describe the decoder from the training recordings alone, and cut the trials of all."""
     everything = [*recordings, *validation]
     check_distinct(everything if recordings else [])
+    check_unperturbed(everything)
     first = recordings[0]
-    event_map = resolve_events(recordings, events)
+    paradigm, event_map = choose_task(recordings, paradigm, events)
     preprocessing = Preprocessing.from_preset(PRESETS[paradigm], first.sfreq)
     conformed = [conform(recording, first.ch_names, first.sfreq) for recording in everything]
     filtered = [band_pass(recording.data, preprocessing) for recording in conformed]

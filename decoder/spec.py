@@ -24,7 +24,7 @@ MAX_WINDOW_VALUES = 2**25  # channels x raw samples: 256 channels at 2 kHz for a
 
 @dataclass(frozen=True)
 class Validation:
-    """How training went, on trials that the networks being scored were not fitted to."""
+    """How training went, on the validation trials. They chose the stopping step, so are no test."""
 
     n_trials: int
     rca: float
@@ -131,10 +131,11 @@ class DecoderSpec:
         found = list(self.notes)
         if (check := self.validation) and not check.above_chance:
             found.append(
-                f"The decoder is no better than chance: balanced accuracy {check.bca:.2f} on "
-                f"{check.n_trials} held-out trials, where chance is {1 / len(self.classes):.2f} "
-                f"(p = {check.p_value:.2f}). An attack on it says nothing about robustness. "
-                "Check the events and the paradigm, or train on more recordings."
+                f"The decoder is no better than chance: balanced validation accuracy "
+                f"{check.bca:.2f} on {check.n_trials} trials, where chance is "
+                f"{1 / len(self.classes):.2f} (p = {check.p_value:.2f}). An attack on it says "
+                "nothing about robustness. Check the events and the paradigm, or train on more "
+                "recordings."
             )
         return found
 

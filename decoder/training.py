@@ -22,7 +22,6 @@ from .defences.peers import PeerFit
 from .fitting import Fit, Schedule, stop_early
 from .models import MODELS
 from .preparation import Split, check_classes, folds, prepare
-from .preprocessing import PRESETS
 from .scaling import Scaling
 from .spec import DecoderSpec, Validation
 from .trials import TrialSet, conform
@@ -36,7 +35,7 @@ SCHEDULES = {"mi": dict.fromkeys(MODELS, Schedule()), "p300": _EVOKED, "ern": _E
 def train(
     recordings: Sequence[Recording],
     *,
-    paradigm: str = "mi",
+    paradigm: str | None = None,
     events: Mapping[str, str] | None = None,
     model: str = "eegnet",
     scaling: Scaling = "fixed",
@@ -48,7 +47,10 @@ def train(
     max_steps: int | None = None,
     progress: Progress = silent,
 ) -> Decoder:
-    """Train a decoder. ``events`` gives the class of each label; None takes every label.
+    """Train a decoder. ``events`` gives the class of each label.
+
+    With no ``events`` every label is a class, and with no ``paradigm`` it is a simulated source's
+    own, or else `mi`. Either is refused where the recordings make it doubtful.
 
     Cross-validation finds the number of steps and tests the decoder against chance, and a last
     network then learns from every trial. Given ``validation`` recordings, one network is fitted
@@ -57,7 +59,6 @@ def train(
     ``defence`` is `peers`, or `adversarial`, which needs an ``opponent`` to train against.
     ``audit.defences.train`` supplies one.
     """
-    paradigm = find_name("paradigm", paradigm, PRESETS)
     model = find_name("model", model, [*MODELS, CLASSICAL])
     defence = None if defence is None else find_name("defence", defence, DEFENCES)
     if defence and model == CLASSICAL:
@@ -92,10 +93,10 @@ def train(
                 course.fit, trials, splits, course.steps, refit, progress
             )
         else:
-            schedule = SCHEDULES[paradigm][model].for_size(len(trials.windows))
+            schedule = SCHEDULES[spec.paradigm][model].for_size(len(trials.windows))
             schedule = replace(schedule, max_steps=max_steps or schedule.max_steps)
             classifier, check = _fit(spec, trials, splits, schedule, where, refit, progress)
-    progress(1.0, f"held-out balanced accuracy {check.bca:.2f}")
+    progress(1.0, f"balanced validation accuracy {check.bca:.2f}")
     return Decoder(replace(spec, validation=check), classifier)
 
 

@@ -1,14 +1,13 @@
 """Labelled windows from whole recordings, for training and crafting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core import Event, InputError, Recording
-from ..core.errors import find_name, listing
-from ..core.labels import BREAKS, match_label, plain_label
+from ..core.errors import listing
 from ..core.quality import check_amplitude
 from .preprocessing import PRESETS
 from .scaling import MovingStandardiser, deviation, zscore
@@ -16,7 +15,6 @@ from .spec import DecoderSpec
 
 ARTEFACT_SPREADS = 10.0  # a window whose root mean square exceeds this is not EEG
 _ENOUGH_WINDOWS = 2400  # with many trials, fewer windows are cut from each
-_NOT_CUES = ("bad", *BREAKS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,33 +42,13 @@ class TrialSet:
         return before == np.searchsorted(held, place + self.reach, side="left")
 
 
-def resolve_events(
-    recordings: Sequence[Recording], events: Mapping[str, str] | None
-) -> dict[str, str]:
-    """The class of each event label, as the recordings spell it. None takes every label."""
-    labels = sorted({event.label for recording in recordings for event in recording.events})
-    if not labels:
-        names = listing(recording.name for recording in recordings)
-        raise InputError(f"There are no events in {names}. Use recordings with cues.")
-    if events is None:
-        spellings = {plain_label(name): name for name in reversed(labels)}
-        cues = (name for plain, name in spellings.items() if not plain.startswith(_NOT_CUES))
-        event_map = {name: name for name in sorted(cues)}
-    else:
-        event_map = {_spelled(label, labels): name for label, name in events.items()}
-        if len(event_map) < len(events):
-            raise InputError("--events names one label twice. Keep one.")
-    if len(set(event_map.values())) < 2:
+def check_unperturbed(recordings: Sequence[Recording]) -> None:
+    """Refuse to make a decoder from EEG that holds a template, which would pass for normal."""
+    if names := [recording.name for recording in recordings if recording.perturbed]:
         raise InputError(
-            f"A decoder needs at least two classes, but got {listing(set(event_map.values()))}. "
-            f"Name them with --events; the labels are {listing(labels)}."
+            f"A template was added to {listing(names)}, and the decoder's spreads and detector "
+            "would take it for normal EEG. Use the original, which is not perturbed."
         )
-    return event_map
-
-
-def _spelled(typed: str, labels: Sequence[str]) -> str:
-    alike = [label for label in labels if match_label(label, (typed,))]
-    return alike[0] if alike and typed not in alike else find_name("event", typed, labels)
 
 
 def conform(recording: Recording, ch_names: Sequence[str], sfreq: float) -> Recording:

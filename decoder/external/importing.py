@@ -18,7 +18,7 @@ from ...core.recording import check_distinct
 from ..decoder import Decoder
 from ..preprocessing import band_pass, robust_spread
 from ..spec import DecoderSpec
-from ..trials import conform, cut_trials
+from ..trials import check_unperturbed, conform, cut_trials
 from .classifier import External, Model, output_kind
 from .description import Description
 from .filters import preprocessing_for
@@ -81,6 +81,7 @@ def _described(description: Described) -> Description:
 
 def _decoder(model: Model, description: Description, recordings: Sequence[Recording]) -> Decoder:
     check_distinct(recordings)
+    check_unperturbed(recordings)
     preprocessing, names = preprocessing_for(description), tuple(description.channels)
     conformed = [conform(recording, names, description.sfreq) for recording in recordings]
     filtered = [band_pass(recording.data, preprocessing) for recording in conformed]

@@ -99,6 +99,7 @@ def test_a_swap_in_the_page_raises_the_share_and_off_lowers_it(real_eeg, chromiu
         expect(page.locator("#status")).to_be_hidden()
         expect(page.locator("#simulated")).to_be_hidden()
         expect(page.locator("#recording")).to_contain_text("S042R14.edf")
+        assert [each["id"] for each in client.get("/api/recordings").json()] == ["own"]
         expect(page.locator("#templates strong")).to_have_text(
             ["Off", "fists", "feet", "mini", "noise"]
         )
@@ -301,6 +302,7 @@ class TestBesideTheStream:
         (["absent.edf"], "no recording at"),
         (["simulated:mi", "simulated:mi:1:1"], "same signal"),
         (["--events=left,rihgt"], "Did you mean 'right'"),
+        (["simulated:p300", "simulated:ern", "simulated:ern:1:2"], "mix the paradigms"),
         (["--speed=0"], "speed"),
         (["--image-model=absent.safetensors"], "not an image classifier"),
         (["--port={taken}"], "--port"),

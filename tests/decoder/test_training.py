@@ -103,11 +103,16 @@ def test_bad_recordings(toy_recording):
         ([], "No recording"),
         ([recording, recording], "same data"),
         ([replace(recording, events=())], "no events"),
-        ([rare], "Class 'c' has 1 usable"),
+        ([rare], "such as --events a,b$"),
+        ([replace(recording, perturbed=True)], "template was added to toy0"),
         ([holed], "most samples of C2 are missing"),
     ]:
         with pytest.raises(InputError, match=message):
             train(recordings)
+    with pytest.raises(InputError, match="Class 'c' has 1 usable"):
+        train([rare], events={label: label for label in "abc"})
+    with pytest.raises(InputError, match="template was added to toy1"):
+        train([recording], validation=[replace(toy_recording(1), perturbed=True)])
 
 
 @pytest.mark.parametrize("model", ["eegnet", "classical"])

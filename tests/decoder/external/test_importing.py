@@ -66,6 +66,11 @@ def recording(toy_recording):
     return toy_recording(n_trials=4)
 
 
+def test_a_perturbed_recording_is_refused(recording):
+    with pytest.raises(InputError, match="template was added to toy0"):
+        from_torch(Spy(), DESCRIPTION, [replace(recording, perturbed=True)], device="cpu")
+
+
 def test_the_model_gets_what_mne_would_give_it(recording):
     raw = to_raw(replace(recording, simulated=False, data=recording.data + np.float32(500)))
     with mne.use_log_level("error"):
