@@ -18,6 +18,7 @@ from .spec import DecoderSpec
 Stage = Callable[[Tensor], Tensor]  # The first axis of both tensors is the window.
 
 _CACHE_BYTES = 512 * 2**20
+_TAIL_BYTES = 2 * 2**20  # of fronts at once: about what stays in a CPU's cache
 
 
 class Classifier(ABC):
@@ -60,12 +61,17 @@ class Classifier(ABC):
 
     def perturbed(self, windows: Tensor) -> Logits:
         """The logits of these windows under perturbations, by plain autograd."""
+        return without_cache(self.logits, windows)
 
-        def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
-            inputs = windows[index] + (delta if which is None else delta[:, which])
-            return self.logits(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
 
-        return logits
+def without_cache(model: Stage, windows: Tensor) -> Logits:
+    """The logits of perturbed windows, each of which passes the whole ``model``."""
+
+    def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
+        inputs = windows[index] + (delta if which is None else delta[:, which])
+        return model(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
+
+    return logits
 
 
 def with_cached_front(front: Stage, tail: Stage, windows: Tensor) -> Logits:
@@ -78,11 +84,21 @@ def with_cached_front(front: Stage, tail: Stage, windows: Tensor) -> Logits:
     if len(windows) * offset.nbytes <= _CACHE_BYTES:
         cache = torch.cat([front(part) for part in batches(windows)])
 
-    def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
+    n_at_once = max(1, _TAIL_BYTES // offset.nbytes)
+
+    def tails(index: Tensor, added: Tensor, which: Tensor | None) -> Tensor:
         clean = front(windows[index]) if cache is None else cache.index_select(0, index)
+        parts = []
+        for group in added.split(max(1, n_at_once // max(1, len(index)))):
+            fronts = clean + (group if which is None else group.index_select(1, which))
+            parts.append(tail(fronts.flatten(0, 1)).unflatten(0, fronts.shape[:2]))
+        return torch.cat(parts)
+
+    def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
         added = (front(delta.flatten(0, 1)) - offset).unflatten(0, delta.shape[:2])
-        fronts = clean + (added if which is None else added.index_select(1, which))
-        return tail(fronts.flatten(0, 1)).unflatten(0, fronts.shape[:2])
+        rows = index.split(n_at_once)
+        places = [None] * len(rows) if which is None else which.split(n_at_once)
+        return torch.cat([tails(i, added, at) for i, at in zip(rows, places, strict=True)], 1)
 
     return logits
 

@@ -16,6 +16,11 @@ def scatter(signals: Tensor) -> Tensor:
     return _Scatter.apply(signals)
 
 
+def congruence(matrices: Tensor, filters: Tensor) -> Tensor:
+    """``filters @ matrices @ filters.T`` for filters (m, n), as two large products."""
+    return (matrices @ filters.T).mT @ filters.T
+
+
 def shrink(matrices: Tensor, share: Tensor | float) -> Tensor:
     """Move ``share`` of the way to the multiple of the identity that has the same trace."""
     identity = torch.eye(matrices.shape[-1]).to(matrices)
@@ -28,6 +33,19 @@ def logm(matrices: Tensor) -> Tensor:
     return _Logarithm.apply(matrices)
 
 
+def expm(matrices: Tensor) -> Tensor:
+    """The exponential of symmetric matrices."""
+    return _Exponential.apply(matrices)
+
+
+def log_slopes(values: Tensor) -> Tensor:
+    """(log a - log b) / (a - b) for each pair of ``values`` (..., n). It is 1 / a where b is a."""
+    rows, columns = values[..., None], values[..., None, :]
+    lower = torch.minimum(rows, columns)
+    gap = ((rows - columns).abs_() / lower).clamp_(min=torch.finfo(values.dtype).eps)
+    return gap.log1p().div_(gap).div_(lower)
+
+
 def log_eigenvalues(matrices: Tensor) -> Tensor:
     """The eigenvalues (..., n) of ``logm(matrices)``, which are quicker to find."""
     return _floored(torch.linalg.eigvalsh(matrices)).log()
@@ -36,9 +54,21 @@ def log_eigenvalues(matrices: Tensor) -> Tensor:
 def upper(matrices: Tensor) -> Tensor:
     """The upper triangle as a vector (..., n (n + 1) / 2) with the matrix's Frobenius norm."""
     size = matrices.shape[-1]
-    row, column = torch.triu_indices(size, size, device=matrices.device)
-    weights = matrices.new_ones(len(row)).masked_fill(row != column, math.sqrt(2))
+    row, column, weights = _triangle(size, matrices)
     return matrices.flatten(-2).index_select(-1, row * size + column) * weights
+
+
+def from_upper(vectors: Tensor, size: int) -> Tensor:
+    """The symmetric matrices (..., size, size) whose ``upper`` is ``vectors``."""
+    row, column, weights = _triangle(size, vectors)
+    place = row.new_empty(size, size)
+    place[row, column] = place[column, row] = torch.arange(len(row), device=row.device)
+    return (vectors / weights)[..., place]
+
+
+def _triangle(size: int, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    row, column = torch.triu_indices(size, size, device=like.device)
+    return row, column, like.new_ones(len(row)).masked_fill(row != column, math.sqrt(2))
 
 
 def _floored(values: Tensor) -> Tensor:
@@ -59,9 +89,13 @@ class _Scatter(torch.autograd.Function):
         return (grad + grad.mT) @ signals
 
 
-class _Logarithm(torch.autograd.Function):
-    """The gradient is Daleckii and Krein's: divided differences of log, in the eigenbasis."""
+def _pull_back(grad: Tensor, vectors: Tensor, slopes: Tensor) -> Tensor:
+    """Daleckii and Krein's gradient: the function's divided differences, in the eigenbasis."""
+    symmetric = (grad + grad.mT) / 2
+    return vectors @ (slopes * (vectors.mT @ symmetric @ vectors)) @ vectors.mT
 
+
+class _Logarithm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrices: Tensor) -> Tensor:
         values, vectors = torch.linalg.eigh(matrices)
@@ -72,10 +106,18 @@ class _Logarithm(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         values, vectors = ctx.saved_tensors
-        rows, columns = values[..., None], values[..., None, :]
-        lower = torch.minimum(rows, columns)
-        # (log a - log b) / (a - b), written so that it tends to 1 / a as b nears a.
-        gap = ((rows - columns).abs() / lower).clamp(min=torch.finfo(values.dtype).eps)
-        slopes = gap.log1p() / (gap * lower)
-        symmetric = (grad + grad.mT) / 2
-        return vectors @ (slopes * (vectors.mT @ symmetric @ vectors)) @ vectors.mT
+        return _pull_back(grad, vectors, log_slopes(values))
+
+
+class _Exponential(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrices: Tensor) -> Tensor:
+        exponents, vectors = torch.linalg.eigh(matrices)
+        values = exponents.exp()
+        ctx.save_for_backward(values, vectors)
+        return (vectors * values[..., None, :]) @ vectors.mT
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        values, vectors = ctx.saved_tensors
+        return _pull_back(grad, vectors, 1 / log_slopes(values))

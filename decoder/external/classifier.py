@@ -1,7 +1,12 @@
 """A user's model as a classifier: its input in the form that it wants, its output as logits."""
 
+import copy
+import logging
+import math
 import textwrap
 from abc import ABC, abstractmethod
+from contextlib import suppress
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -11,9 +16,14 @@ from torch import Tensor
 
 from ...core import InputError
 from ...core.units import parse_unit
+from ...core.victim import Logits
 from ..classifiers import Classifier
 from ..spec import DecoderSpec
+from .copies.steps import Copy, NoGradient
 from .description import Description
+from .gradient import N_PROBES, Probe, Route, check_copy, made_up_windows
+
+log = logging.getLogger(__name__)
 
 Output = Literal["logits", "probabilities"]
 _BATCH = 64
@@ -24,7 +34,6 @@ class Model(ABC):
     """One kind of model. It gives a score for each class, or one for the second of two."""
 
     kind: str
-    has_gradient = False
     device = torch.device("cpu")
 
     @abstractmethod
@@ -34,13 +43,29 @@ class Model(ABC):
     def parts(self) -> dict[str, bytes]:
         """What a decoder's file must hold to make it again."""
 
+    @abstractmethod
+    def unsaturated(self, inputs: Tensor) -> "Model | None":
+        """The model with logits in place of its probabilities, if it has any within reach.
+
+        ``inputs`` are a batch such as it takes.
+        """
+
+    def copies(self, inputs: Tensor) -> list[Copy]:
+        """Torch forms of the model, from the quickest to the surest. None if it is in torch itself.
+
+        Raises ``NoGradient`` if some part of it cannot be copied.
+        """
+        return []
+
 
 class External(Classifier):
+    """Decisions come from the model itself. What attacks need is made when one first asks."""
+
     def __init__(
         self, model: Model, description: Description, spec: DecoderSpec, output: Output
     ) -> None:
         self.model, self.device, self._output = model, model.device, output
-        self._description, self._n_classes = description, len(spec.classes)
+        self._description, self._spec, self._n_classes = description, spec, len(spec.classes)
 
         def column(values: object) -> Tensor:
             return torch.tensor(values, dtype=torch.float32, device=self.device).reshape(-1, 1)
@@ -84,38 +109,102 @@ class External(Classifier):
                 f"{textwrap.shorten(str(error), 400)} Check `channels`, `window`, `n_times` and "
                 "`axes` in its description."
             ) from error
+        return self._by_class(scores, len(inputs))
+
+    def _by_class(self, scores: Tensor, n_windows: int) -> Tensor:
         shape = tuple(scores.shape)
-        if scores.ndim != 2 and shape[:1] == (len(inputs),):  # A score at each time is averaged.
-            scores = scores.reshape(len(inputs), (*shape, 1)[1], -1).mean(2)
+        if scores.ndim != 2 and shape[:1] == (n_windows,):  # A score at each time is averaged.
+            scores = scores.reshape(n_windows, (*shape, 1)[1], -1).mean(2)
         widths = (self._n_classes, 1) if self._n_classes == 2 else (self._n_classes,)
-        if tuple(scores.shape) not in [(len(inputs), width) for width in widths]:
+        if tuple(scores.shape) not in [(n_windows, width) for width in widths]:
             raise InputError(
-                f"The model's output for {len(inputs)} windows has the shape {shape}, and its "
+                f"The model's output for {n_windows} windows has the shape {shape}, and its "
                 f"description has {self._n_classes} classes. Correct `classes`."
             )
         return scores.float()
 
-    def _logits(self, windows: Tensor) -> Tensor:
-        scores = self.scores(windows)
+    def _as_logits(self, scores: Tensor) -> Tensor:
         if self._output == "logits":
             return scores if scores.shape[1] > 1 else torch.cat([-scores, scores], 1) / 2
         shares = scores if scores.shape[1] > 1 else torch.cat([1 - scores, scores], 1)
         return shares.clamp(min=_LEAST).log()
 
+    def own_logits(self, windows: Tensor) -> Tensor:
+        """The model's own output as logits (B, n_classes)."""
+        return torch.cat([self._as_logits(self.scores(part)) for part in windows.split(_BATCH)])
+
     def predict(self, windows: NDArray[np.float32]) -> NDArray[np.float32]:
         with torch.no_grad():
-            batches = torch.tensor(windows, device=self.device).split(_BATCH)
-            logits = torch.cat([self._logits(batch) for batch in batches]).numpy(force=True)
+            logits = self.own_logits(torch.tensor(windows, device=self.device)).numpy(force=True)
         if not np.isfinite(logits.max(axis=1)).all():
             raise InputError("The model's output is not a number. Check `unit` in its description.")
         return logits
 
+    def logits(self, windows: Tensor) -> Tensor:
+        return self._route.logits(windows)
+
     @property
     def has_gradient(self) -> bool:
-        return self.model.has_gradient
+        return self._route.has_gradient
 
-    def logits(self, windows: Tensor) -> Tensor:
-        return self._logits(windows if self.has_gradient else windows.detach())
+    @property
+    def gradient_note(self) -> str:
+        return self._route.note
+
+    def perturbed(self, windows: Tensor) -> Logits:
+        return self._route.perturbed(windows)
+
+    def checked_on(self, windows: Tensor) -> "External":
+        if not self.has_gradient or not len(windows):
+            return self
+        some = windows[:: math.ceil(len(windows) / N_PROBES)]
+        view = copy.copy(self)
+        view._route = self._find_route(some, quickest=True)
+        if not view.has_gradient:
+            log.warning("%s This shows only on these recordings.", view.gradient_note)
+        return view
+
+    @cached_property
+    def _route(self) -> Route:
+        return self._find_route(made_up_windows(self._spec).to(self.device), quickest=False)
+
+    @cached_property
+    def _unsaturated(self) -> "External":
+        inputs = self._inputs(made_up_windows(self._spec).to(self.device))
+        with torch.no_grad():
+            model = self.model.unsaturated(inputs)
+        return External(model, self._description, self._spec, "logits") if model else self
+
+    def _find_route(self, windows: Tensor, *, quickest: bool) -> Route:
+        """The surest form of the model that passes the checks on ``windows``, or the quickest."""
+        source, probe = self._unsaturated, Probe(windows)
+        try:
+            copies = source.model.copies(self._inputs(windows))
+            if not copies:
+                probe.follow(exact := Route(source.own_logits, "The gradient is exact."))
+                return exact
+            scores, decided = probe.answers(source.own_logits), probe.answers(self.own_logits)
+            *quick, surest = (source._through(each) for each in copies)
+            for route in quick if quickest else []:
+                with suppress(NoGradient):
+                    check_copy(*probe.follow(route), scores, decided)
+                    return route
+            check_copy(*probe.follow(surest), scores, decided)
+            return surest
+        except NoGradient as reason:
+            return Route(source.own_logits, f"There is no gradient: {reason}.", has_gradient=False)
+
+    def _through(self, twin: Copy) -> Route:
+        def front(windows: Tensor) -> Tensor:
+            return twin.front(self._inputs(windows))
+
+        def tail(fronts: Tensor) -> Tensor:
+            return self._as_logits(self._by_class(twin.tail(fronts), len(fronts)))
+
+        note = "The gradient comes from a torch copy that gives the model's own answers."
+        if self._description.scaling == "zscore":  # That is not affine, so nothing can be cached.
+            return Route(lambda windows: tail(front(windows)), note)
+        return Route(tail, note, front)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: np.frombuffer(part, np.uint8) for name, part in self.model.parts().items()}

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from ...core import InputError
 from .classifier import Model
+from .copies.steps import Copy, NoGradient
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
 _NEEDS = "An ONNX decoder needs two more packages: pip install 'neurojam[onnx]'."
@@ -38,29 +40,42 @@ class OnnxModel(Model):
             except Exception as error:  # Its errors share no base class.
                 raise InputError(f"ONNX Runtime cannot run the graph: {error}") from error
         inputs = session.get_inputs()
-        outputs = [output.name for output in session.get_outputs() if output.type in _TYPES]
+        outputs = [output for output in session.get_outputs() if output.type in _TYPES]
         if len(inputs) != 1 or inputs[0].type not in _TYPES or not outputs:
             raise InputError(
                 "The graph must take one tensor of floats and give one of scores. From skl2onnx, "
                 "export it with zipmap=False."
             )
-        self._graph, self._session, self._input, self._output = (
-            graph,
-            session,
-            inputs[0],
-            outputs[0],
-        )
+        self._graph, self._session = graph, session
+        self._input, self._output = inputs[0], outputs[0].name
+        self._n_output_axes = len(outputs[0].shape)
+        first_axis = self._input.shape[0] if self._input.shape else None
+        self._batch_size = first_axis if isinstance(first_axis, int) else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
         values = inputs.numpy().astype(_TYPES[self._input.type], copy=False)
-        fixed = self._input.shape[0] if self._input.shape else None
-        size = fixed if isinstance(fixed, int) else len(values)
+        size = self._batch_size or len(values)
         scores = []
         for start in range(0, len(values), size):
             batch = values[start : start + size]
             feed = {self._input.name: np.resize(batch, (size, *batch.shape[1:]))}
             scores.append(self._session.run([self._output], feed)[0][: len(batch)])
         return torch.from_numpy(np.concatenate(scores))
+
+    def unsaturated(self, inputs: Tensor) -> Model | None:
+        if self._n_output_axes > 2 or not find_spec("onnx"):  # Such scores are averaged in time.
+            return None
+        from .copies.onnx_graph import without_softmax
+
+        graph = without_softmax(self._graph, self._output)
+        return OnnxModel(graph) if graph else None
+
+    def copies(self, inputs: Tensor) -> list[Copy]:
+        if not find_spec("onnx"):
+            raise NoGradient("a torch copy of the graph needs pip install 'neurojam[onnx]'")
+        from .copies.onnx_graph import Graph
+
+        return Graph(self._graph, self._input.name, self._output).copies(inputs, self._batch_size)
 
     def parts(self) -> dict[str, bytes]:
         return {"graph": self._graph}

@@ -13,6 +13,7 @@ from typing import Any, Self
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ...core import InputError
 from ...core.errors import listing
@@ -24,7 +25,6 @@ _CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
 
 class TorchModel(Model):
     kind = "torch"
-    has_gradient = True
 
     def __init__(
         self, module: nn.Module, device: torch.device, code: Mapping[str, bytes] | None = None
@@ -38,6 +38,18 @@ class TorchModel(Model):
     def __call__(self, inputs: Tensor) -> Tensor:
         scores = self._module(inputs.to(self._dtype))
         return scores[0] if isinstance(scores, tuple | list) else scores
+
+    def unsaturated(self, inputs: Tensor) -> Model | None:
+        try:
+            with _Squashes() as squashes:
+                scores = self(inputs)
+        except Exception:  # Whoever runs the module itself reports that.
+            return None
+        if squashes.before(scores) is None:
+            return None
+        model = copy.copy(self)
+        model._module = _Unsaturated(self)
+        return model
 
     def parts(self) -> dict[str, bytes]:
         if not self._code:
@@ -68,6 +80,43 @@ class TorchModel(Model):
     ) -> Self:
         code = {name: part for name, part in parts.items() if name != "weights"}
         return cls(_build(code, arguments, safetensors.torch.load(parts["weights"])), device, code)
+
+
+class _Squashes(TorchFunctionMode):
+    """Notes the input of the last softmax or sigmoid that torch computes within it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._logits: Tensor | None = None
+        self._output: Tensor | None = None
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        result, name = func(*args, **(kwargs or {})), getattr(func, "__name__", "")
+        if name in ("softmax", "sigmoid") and args and result.ndim <= 2:
+            self._logits, self._output = args[0], result
+        elif args and args[0] is self._output:
+            if name in ("squeeze", "flatten", "view", "reshape", "float", "contiguous"):
+                self._output = result
+            elif result is self._output:  # It was changed in place.
+                self._output = None
+        return result
+
+    def before(self, scores: Tensor) -> Tensor | None:
+        """The logits that ``scores`` were made from, if that was the last thing done to them."""
+        return self._logits if scores is self._output else None
+
+
+class _Unsaturated(nn.Module):
+    def __init__(self, model: TorchModel) -> None:
+        super().__init__()
+        self._model = model
+
+    def forward(self, inputs: Tensor) -> Tensor | None:
+        with _Squashes() as squashes:
+            scores = self._model(inputs)
+        return squashes.before(scores)
 
 
 def _read_weights(path: Path) -> Mapping[str, Tensor]:
