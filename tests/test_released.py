@@ -24,13 +24,15 @@ from neurojam.streamer import read_recording
 
 PATCH_JOB = "3415a84981bd2e6a"
 STUDY = """
-paradigm = "mi"
-events = ["left", "right"]
-channels = ["C3", "Cz", "C4"]
-decoders = ["classical"]
+paradigm = "p300"
+events = ["target", "nontarget"]
+channels = ["Cz", "Pz", "PO7", "PO8"]
+decoders = [{ model = "eegnet", max_steps = 40 }]
 folds = 3
 [subjects]
-simulated = "simulated:mi"
+simulated = "simulated:p300"
+[[attacks]]
+method = "noise"
 """
 
 
@@ -143,4 +145,4 @@ def test_the_audit_is_accepted_as_out_again(neurojam, stored):
     code, _, messages = neurojam("audit", study, "--out", folder, "--jobs", 1)
     assert code == 0, messages
     assert (folder / "results.json").read_bytes() != before
-    assert not (folder / "figures/hidden-layers.svg").exists()
+    assert not (folder / "figures/confusion-within-shallow.svg").exists()  # It was the old study's.
