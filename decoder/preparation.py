@@ -89,7 +89,7 @@ def _without_dropouts(
 
 
 def folds(trials: TrialSet) -> list[Split]:
-    """Each class's trials in contiguous blocks. No fitted trial overlaps a held-out one."""
+    """Each class's trials in contiguous blocks. No fitted trial overlaps a validation one."""
     fold = np.empty(len(trials.labels), np.intp)
     for label in np.unique(trials.labels):
         members = np.flatnonzero(trials.labels == label)

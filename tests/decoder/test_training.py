@@ -50,6 +50,18 @@ def test_says_when_it_is_at_chance(toy_recording, toy_decoder):
     assert "no better than chance" in decoder.spec.warnings()[0]
 
 
+def test_choosing_the_stopping_step_seldom_passes_random_labels(toy_recording):
+    def passes(seed):
+        fitted, checked = (
+            toy_recording(2 * seed + part, n_trials=n_trials, n_channels=2, strength=0)
+            for part, n_trials in enumerate((6, 40))
+        )
+        decoder = train([fitted], validation=[checked], max_steps=60, seed=seed, device="cpu")
+        return decoder.spec.validation.above_chance
+
+    assert sum(map(passes, range(12))) <= 2
+
+
 def test_no_fitted_trial_overlaps_a_held_out_one(toy_recording):
     recording = toy_recording(n_trials=300, every=0.2)
     spec, trials = preparation.prepare([recording], [], "p300", None, "eegnet", "fixed")
