@@ -21,7 +21,7 @@ from ..classifiers import Classifier
 from ..spec import DecoderSpec
 from .copies.steps import Copy, NoGradient
 from .description import Description
-from .gradient import N_PROBES, Probe, Route, check_copy, made_up_windows
+from .gradient import N_PROBES, Probe, Route, check_copy, decide_alike, failing, made_up_windows
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Model(ABC):
         """
 
     def copies(self, inputs: Tensor) -> list[Copy]:
-        """Torch forms of the model, from the quickest to the surest. None if it is in torch itself.
+        """Torch forms of the model, from the quickest to the surest. A torch module needs none.
 
         Raises ``NoGradient`` if some part of it cannot be copied.
         """
@@ -170,19 +170,27 @@ class External(Classifier):
 
     @cached_property
     def _unsaturated(self) -> "External":
-        inputs = self._inputs(made_up_windows(self._spec).to(self.device))
-        with torch.no_grad():
-            model = self.model.unsaturated(inputs)
-        return External(model, self._description, self._spec, "logits") if model else self
+        """The same with logits in place of probabilities, if they can be had and decide alike."""
+        windows = made_up_windows(self._spec).to(self.device)
+        with suppress(NoGradient), failing("its logits are out of reach"), torch.no_grad():
+            if model := self.model.unsaturated(self._inputs(windows)):
+                other = External(model, self._description, self._spec, "logits")
+                if decide_alike(other.own_logits(windows), self.own_logits(windows)):
+                    return other
+        return self
 
+    @torch.inference_mode(False)  # The answer must not depend on who asks first.
     def _find_route(self, windows: Tensor, *, quickest: bool) -> Route:
         """The surest form of the model that passes the checks on ``windows``, or the quickest."""
-        source, probe = self._unsaturated, Probe(windows)
+        source, probe = self._unsaturated, Probe(windows.clone())
         try:
-            copies = source.model.copies(self._inputs(windows))
+            with failing("the model cannot be copied to torch"):
+                copies = source.model.copies(self._inputs(windows))
             if not copies:
-                probe.follow(exact := Route(source.own_logits, "The gradient is exact."))
-                return exact
+                exact = Route(source.own_logits, "The gradient is exact.")
+                if probe.follow(exact)[1].any():
+                    return exact
+                return Route(source.own_logits, "The gradient is exact, but zero: it is masked.")
             scores, decided = probe.answers(source.own_logits), probe.answers(self.own_logits)
             *quick, surest = (source._through(each) for each in copies)
             for route in quick if quickest else []:

@@ -16,7 +16,6 @@ from ..spec import DecoderSpec
 from .copies.steps import NoGradient
 
 N_PROBES = 8  # windows
-_SIZES = (0.0, 0.2, 1.0)  # spreads, of the perturbations that each window is tried under
 _TOLERANCE = 0.005  # of a logit's size
 _CLEAR = 0.05  # a lead in logits that is no matter of rounding
 
@@ -62,17 +61,20 @@ class Probe:
 
     def __init__(self, windows: Tensor) -> None:
         self._windows = windows
-        signs = np.random.default_rng(1).choice([-1, 1], (len(_SIZES), 1, *windows.shape[1:]))
-        self._delta = windows.new_tensor(signs * np.reshape(_SIZES, (-1, 1, 1, 1)))
+        rng, (n_channels, n_times) = np.random.default_rng(1), windows.shape[1:]
+        noise = rng.choice([-1, 1], (n_channels, n_times))
+        # One loud waveform on all channels is the hardest case for a covariance's precision.
+        wave = np.outer(rng.choice([-1, 1], n_channels), noise[0])
+        self._delta = windows.new_tensor(np.stack([0 * noise, 0.2 * noise, 2 * wave]))[:, None]
 
     def answers(self, model: Stage) -> Tensor:
         """The model's logits for each perturbation and window, shape (G * N, n_classes)."""
-        with torch.no_grad(), _failing("the model fails on test windows"):
+        with torch.no_grad(), failing("the model fails on test windows"):
             return model((self._windows + self._delta).flatten(0, 1))
 
     def follow(self, route: Route) -> tuple[Tensor, Tensor]:
         """The same along ``route``, as an attack would ask, and a gradient that is finite."""
-        with torch.enable_grad(), _failing("a pass with autograd fails"):
+        with torch.enable_grad(), failing("a pass with autograd fails"):
             delta = self._delta.clone().requires_grad_()
             index = torch.arange(len(self._windows), device=delta.device)
             found = route.perturbed(self._windows)(index, delta).flatten(0, 1)
@@ -85,6 +87,12 @@ class Probe:
         return found.detach(), grad
 
 
+def decide_alike(found: Tensor, decided: Tensor) -> bool:
+    """Whether two sets of logits (N, n_classes) choose the same classes, apart from near ties."""
+    behind = decided.amax(1) - decided.gather(1, found.argmax(1, keepdim=True))[:, 0]
+    return bool((behind <= _CLEAR).all())
+
+
 def check_copy(found: Tensor, grad: Tensor, scores: Tensor, decided: Tensor) -> None:
     """Refuse a copy whose logits ``found`` are not the model's, each of shape (N, n_classes).
 
@@ -95,15 +103,15 @@ def check_copy(found: Tensor, grad: Tensor, scores: Tensor, decided: Tensor) -> 
     errors = (ours - theirs).abs().amax(1) / (sizes + sizes.median().clamp(1e-30, 1))
     if not (errors <= _TOLERANCE).all():
         raise NoGradient(f"the torch copy's scores differ from the model's by {errors.max():.1%}")
-    behind = decided.amax(1) - decided.gather(1, found.argmax(1, keepdim=True))[:, 0]
-    if (behind > _CLEAR).any():
+    if not decide_alike(found, decided):
         raise NoGradient("the torch copy decides differently from the model")
     if not grad.any():
         raise NoGradient("the torch copy's gradient is zero")
 
 
 @contextmanager
-def _failing(what: str) -> Iterator[None]:
+def failing(what: str) -> Iterator[None]:
+    """Turn any error into a reason for having no gradient."""
     try:
         yield
     except (NoGradient, torch.OutOfMemoryError, MemoryError):

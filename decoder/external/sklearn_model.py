@@ -18,6 +18,8 @@ from .copies.sklearn_steps import LINEAR_CLASSIFIERS, SUPPORT_VECTOR_MACHINES, p
 from .copies.steps import Copy, chain, kind_of
 from .description import Description
 
+_PRECISE = 1e-9  # A smaller probability may have been rounded as one minus another.
+
 
 class SklearnModel(Model):
     kind = "sklearn"
@@ -105,6 +107,8 @@ def _logits(estimator: Any, values: np.ndarray) -> np.ndarray:
     if kind in SUPPORT_VECTOR_MACHINES and (platt := platt_scaling(last)):
         return _for_each_class(platt[0] * last.decision_function(values) + platt[1])
     shares = np.asarray(last.predict_proba(values), np.float64)
+    if shares.min() > _PRECISE:
+        return np.log(shares)
     # Other estimators' scores count only where their probabilities are made from them.
     for method in ("decision_function", "predict_log_proba"):
         if hasattr(last, method):

@@ -40,11 +40,8 @@ class TorchModel(Model):
         return scores[0] if isinstance(scores, tuple | list) else scores
 
     def unsaturated(self, inputs: Tensor) -> Model | None:
-        try:
-            with _Squashes() as squashes:
-                scores = self(inputs)
-        except Exception:  # Whoever runs the module itself reports that.
-            return None
+        with _Squashes() as squashes:
+            scores = self(inputs)
         if squashes.before(scores) is None:
             return None
         model = copy.copy(self)

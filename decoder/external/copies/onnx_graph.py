@@ -74,6 +74,7 @@ class Graph:
             return _run(first, block.weights | {self._input: inputs.to(self._dtype)})
 
         @lru_cache(8)
+        @torch.inference_mode(False)
         def settings(n_windows: int) -> Values:
             """What else the tail takes from the front: weights, and the sizes of this batch."""
             values = front_values(torch.zeros(n_windows, *shape))

@@ -152,6 +152,13 @@ def test_a_module_with_no_gradient_still_gives_scores(function, cause, recording
     torch.testing.assert_close(margins, logits_and_gradient(plain, recording)[0], atol=0.01, rtol=0)
 
 
+def test_a_masked_gradient_is_named_even_to_a_caller_in_inference_mode(recording):
+    decoder = from_torch(Net(lambda x: x.round().std(2)[:, :2]), DESCRIPTION, [recording])
+    with torch.inference_mode():
+        assert decoder.has_gradient
+    assert "masked" in decoder.gradient_note
+
+
 def test_copying_a_graph_reads_no_other_file(tmp_path, monkeypatch):
     graph = helper.make_graph(
         [helper.make_node("Mul", ["x", "weight"], ["y"])],
