@@ -2,7 +2,8 @@
 
 from ..core.measures import Trial
 from .auditing import run_study
-from .evaluation import Evaluation, evaluate
+from .evaluation import evaluate
+from .evaluation_result import Evaluation
 from .results import Results
 from .study import Study, read_study
 

@@ -1,74 +1,26 @@
 """Offline evaluation: recordings go through the same stages as a live stream does."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import InputError, Recording, Template
+from ..core import Event, InputError, Recording, Template
 from ..core.errors import listing
-from ..core.measures import (
-    CHANCE_LEVEL,
-    Trial,
-    chance_p_value,
-    measure_attacked,
-    measure_clean,
-    values_of,
-)
+from ..core.measures import Trial, compare_with_chance, count_overlap
 from ..core.quality import goes_flat
 from ..core.recording import check_distinct
 from ..jammer import Renderer, noise_like
 from ..jammer.render import check_cues, render_epoch
+from .evaluation_result import Evaluation
 
 if TYPE_CHECKING:
     from ..decoder import Decoder, Window
 
 _CHUNK = 4096  # samples; any size gives the same decisions
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """A decoder's decisions on each trial: clean, under a template, and under noise like it."""
-
-    template: Template | None
-    trials: list[Trial]
-    noise_trials: list[Trial]  # `attacked` holds the decision under noise
-    spr_db: float | None  # signal-to-perturbation ratio over the trials, both band-passed
-    simulated: bool
-    warnings: list[str]
-
-    def rates(self) -> tuple[float, float | None]:
-        """The target rate, attacked and clean. With no target, the fooling rate and None."""
-        result = self.to_json()
-        measure = "fooling_rate" if result["target"] is None else "target_rate"
-        return result["attacked"][measure], result["clean_target_rate"]
-
-    def to_json(self) -> dict[str, Any]:
-        template = self.template
-        target = template.target if template else None
-        budget = template and {"xi": template.xi, "max_uv": template.max_uv, "spr_db": self.spr_db}
-        clean = values_of(measure_clean(self.trials, target))
-
-        def effect(trials: Sequence[Trial]) -> dict[str, float | None] | None:
-            if template is None:
-                return None
-            return {"target_rate": None, **values_of(measure_attacked(trials, target))}
-
-        return {
-            "n_trials": len(self.trials),
-            "clean": {"rca": clean["rca"], "bca": clean["bca"]},
-            "attacked": effect(self.trials),
-            "noise": effect(self.noise_trials),
-            "target": target,
-            "clean_target_rate": clean.get("target_rate"),
-            "budget": budget,
-            "simulated": self.simulated,
-            "warnings": self.warnings,
-            "trials": [asdict(trial) for trial in self.trials],
-        }
 
 
 def trial_windows(
@@ -138,8 +90,6 @@ def evaluate(
     seed: int = 0,
 ) -> Evaluation:
     """Decide every whole trial of ``recordings``. ``seed`` draws the noise baseline."""
-    from ..decoder.trials import is_artefact, no_trials, whole_trials
-
     spec = decoder.spec
     check_distinct(recordings)
     if template and template.target not in (None, *spec.classes):
@@ -147,50 +97,88 @@ def evaluate(
             f"The template's target is {template.target!r}, and the decoder's classes are "
             f"{listing(spec.classes)}. Craft a template for this decoder."
         )
-    conditions = [None, template, noise_like(template, seed)] if template else [None]
-    trials: list[Trial] = []
-    noise_trials: list[Trial] = []
-    energy, n_artefacts = np.zeros(2), 0  # of the signal and of the perturbation, in squared uV
-    n_skipped = 0
-    for original in recordings:
-        accepted, _ = decoder.accept(original)
-        recording = original.resampled(spec.sfreq)
-        check_cues(template, recording)
-        n_before, cues = len(trials), cue_positions(original, recording)
-        streams = [trial_windows(decoder, recording, condition) for condition in conditions]
-        for batches in zip(*streams, strict=True):
-            decided = [decoder.decide(windows).argmax(1) for windows in batches]
-            for row, window in enumerate(batches[0]):
-                clean, *jammed = (spec.classes[choices[row]] for choices in decided)
-                trial = Trial(recording.name, cues[window.cue or 0], str(window.label), clean)
-                trials.append(replace(trial, attacked=jammed[0]) if jammed else trial)
-                noise_trials += [replace(trial, attacked=name) for name in jammed[1:]]
-                raw = accepted.data[:, window.start - accepted.start : window.stop - accepted.start]
-                n_artefacts += int(is_artefact(window.signal) or goes_flat(raw).any())
-            if template:
-                energy += energies(decoder, batches[0], batches[1])
-        if len(trials) == n_before:
-            raise no_trials(spec, recording)
-        n_skipped += len(whole_trials(spec, recording)) - (len(trials) - n_before)
+    conditions: dict[str, Template | None] = {"clean": None}
+    if template:
+        conditions |= {"attacked": template, "noise": noise_like(template, seed)}
+    parts = [_decide(decoder, recording, conditions) for recording in recordings]
+    scores = {state: np.vstack([part.scores[state] for part in parts]) for state in conditions}
+    clean = [trial for part in parts for trial in part.trials]
 
-    warnings = _leaks(decoder, template, recordings) + _doubts(trials, n_artefacts, n_skipped)
-    if template and spec.defence and template.origin.get("defence") != spec.defence:
-        warnings.append(
-            f"The template was not crafted against the {spec.defence} defence, so these figures "
-            "flatter the decoder. Craft a template on this decoder."
-        )
-    if absent := sorted(set(spec.classes) - {trial.label for trial in trials}):
-        warnings.append(
-            f"No trial is of the class {listing(absent)}, so these figures cover only the others. "
-            f"The decoder's events are {listing(spec.event_map)}."
-        )
-    warnings += [
-        f"{recording.name} is perturbed already, so its clean figures are not clean."
-        for recording in recordings
-        if recording.perturbed
+    def under(state: str) -> list[Trial]:
+        choices = zip(clean, scores[state].argmax(1), strict=True)
+        return [replace(trial, attacked=spec.classes[choice]) for trial, choice in choices]
+
+    numbers = [number for number, part in enumerate(parts) for _ in part.trials]
+    cues = np.concatenate([part.cues for part in parts])
+    overlap = count_overlap(numbers, cues, spec.preprocessing.span)
+    flaws = [*_leaks(decoder, template, parts), *_chance(clean, overlap)]
+    flaws += [
+        ("perturbed", f"{each.name} is perturbed already, so its clean figures are not clean.")
+        for each in recordings
+        if each.perturbed
     ]
-    simulated = spec.simulated or any(recording.simulated for recording in recordings)
-    return Evaluation(template, trials, noise_trials, decibels(energy), simulated, warnings)
+    return Evaluation(
+        template=template,
+        trials=under("attacked") if template else clean,
+        noise_trials=under("noise") if template else [],
+        classes=spec.classes,
+        scores=scores,
+        overlap=overlap,
+        spr_db=decibels(np.sum([part.energy for part in parts], axis=0)),
+        simulated=spec.simulated or any(recording.simulated for recording in recordings),
+        warnings=[message for _, message in flaws] + _doubts(decoder, template, parts),
+        invalid_because=tuple(dict.fromkeys(flaw for flaw, _ in flaws)),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Decided:
+    """The trials of one recording."""
+
+    recording: Recording
+    trials: list[Trial]  # with nothing added
+    cues: NDArray[np.int64]  # (n_trials,), positions at the decoder's rate
+    scores: Mapping[str, NDArray[np.float32]]  # as in `Evaluation`
+    energy: NDArray[np.float64]  # see `energies`
+    n_artefacts: int
+    n_skipped: int
+
+
+def _decide(
+    decoder: "Decoder", original: Recording, conditions: Mapping[str, Template | None]
+) -> _Decided:
+    from ..decoder.trials import is_artefact, no_trials, whole_trials
+
+    spec, template = decoder.spec, conditions.get("attacked")
+    accepted, _ = decoder.accept(original)
+    recording = original.resampled(spec.sfreq)
+    check_cues(template, recording)
+    batch_scores: dict[str, list[NDArray[np.float32]]] = {state: [] for state in conditions}
+    events: list[Event] = []
+    energy, n_artefacts = np.zeros(2), 0
+    streams = [trial_windows(decoder, recording, each) for each in conditions.values()]
+    for batches in zip(*streams, strict=True):
+        windows = dict(zip(conditions, batches, strict=True))
+        for state, batch in windows.items():
+            batch_scores[state].append(decoder.decide(batch))
+        for window in windows["clean"]:
+            events.append(Event(window.cue or 0, str(window.label)))
+            raw = accepted.data[:, window.start - accepted.start : window.stop - accepted.start]
+            n_artefacts += int(is_artefact(window.signal) or goes_flat(raw).any())
+        if template:
+            energy += energies(decoder, windows["clean"], windows["attacked"])
+    if not events:
+        raise no_trials(spec, recording)
+
+    scores = {state: np.vstack(batches) for state, batches in batch_scores.items()}
+    positions = cue_positions(original, recording)
+    trials = [
+        Trial(recording.name, positions[cue], label, spec.classes[choice])
+        for (cue, label), choice in zip(events, scores["clean"].argmax(1), strict=True)
+    ]
+    cues = np.array([event.sample for event in events], np.int64)
+    n_skipped = len(whole_trials(spec, recording)) - len(trials)
+    return _Decided(original, trials, cues, scores, energy, n_artefacts, n_skipped)
 
 
 def cue_positions(original: Recording, resampled: Recording) -> dict[int, int]:
@@ -200,37 +188,68 @@ def cue_positions(original: Recording, resampled: Recording) -> dict[int, int]:
 
 
 def _leaks(
-    decoder: "Decoder", template: Template | None, recordings: Sequence[Recording]
-) -> list[str]:
-    used = {
-        "train the decoder": decoder.spec.trained_on,
-        "craft the template": template.crafted_on if template else (),
-    }
-    return [
-        f"{recording.name} was used to {purpose}, so these figures are too high. "
-        "Evaluate on a recording that was held out."
-        for recording in recordings
-        for purpose, sources in used.items()
-        if any(map(recording.overlaps, sources))
-    ]
+    decoder: "Decoder", template: Template | None, parts: Sequence[_Decided]
+) -> Iterator[tuple[str, str]]:
+    """A flaw and a warning for each recording with a trial that touches data that was used."""
+    spec, recordings = decoder.spec, [part.recording for part in parts]
+    uses = [("training_data", "train the decoder", spec.trained_on)]
+    if template:
+        uses.append(("crafting_data", "craft the template", template.crafted_on))
+    for part in parts:
+        recording = part.recording
+        # Of each trial's window, as positions in the recording.
+        starts = (part.cues + spec.offset) * recording.sfreq / spec.sfreq
+        stops = starts + spec.preprocessing.span * recording.sfreq / spec.sfreq
+        for flaw, purpose, sources in uses:
+            touched = np.zeros(len(starts), bool)
+            for first, last in recording.used_by(sources, among=recordings):
+                touched |= (starts < last) & (stops > first)
+            if not touched.any():
+                continue
+            name = recording.name
+            if not recording.used_by(sources, by_name=False):
+                name = f"A recording with the name and length of {name}"
+            message = (
+                f"{name} was used to {purpose} ({touched.sum()} of its {len(touched)} trials), so "
+                "these figures are too high. Evaluate on a recording that was held out."
+            )
+            yield flaw, message
 
 
-def _doubts(trials: Sequence[Trial], n_artefacts: int, n_skipped: int) -> list[str]:
-    found = []
-    p_value = chance_p_value([trial.label for trial in trials], [trial.clean for trial in trials])
-    if p_value > CHANCE_LEVEL:
-        found.append(
-            f"On these {len(trials)} trials the clean decoder is no better than chance "
-            f"(p = {p_value:.2f}), so they say nothing about its robustness."
+def _chance(trials: Sequence[Trial], overlap: int) -> Iterator[tuple[str, str]]:
+    labels, decisions = [trial.label for trial in trials], [trial.clean for trial in trials]
+    test = compare_with_chance(labels, decisions, overlap)
+    if not test.above_chance:
+        message = (
+            f"On these {len(trials)} trials the clean decoder is no better than chance (balanced "
+            f"accuracy {test.bca.low:.2f} to {test.bca.high:.2f}, p = {test.p_value:.2f}), so they "
+            "say nothing about its robustness. Evaluate on more trials, or train a better decoder."
         )
-    if n_artefacts:
+        yield "chance", message
+
+
+def _doubts(decoder: "Decoder", template: Template | None, parts: Sequence[_Decided]) -> list[str]:
+    """The warnings that leave a result valid."""
+    spec, found = decoder.spec, []
+    if n_artefacts := sum(part.n_artefacts for part in parts):
         found.append(
             f"{n_artefacts} trial(s) are flat or swamped by an artefact, in one channel or all. "
             "They are decided and counted as a live system would. Swamped ones are not in the SPR."
         )
-    if n_skipped:
+    if n_skipped := sum(part.n_skipped for part in parts):
         found.append(
             f"{n_skipped} trial(s) touch missing samples or a bad span. They are neither decided "
             "nor counted."
+        )
+    if template and spec.defence and template.origin.get("defence") != spec.defence:
+        found.append(
+            f"The template was not crafted against the {spec.defence} defence, so these figures "
+            "flatter the decoder. Craft a template on this decoder."
+        )
+    labels = {trial.label for part in parts for trial in part.trials}
+    if absent := sorted(set(spec.classes) - labels):
+        found.append(
+            f"No trial is of the class {listing(absent)}, so these figures cover only the others. "
+            f"The decoder's events are {listing(spec.event_map)}."
         )
     return found

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core import Template
-from ..core.measures import wilson_interval
-from .evaluation import Evaluation
+from .evaluation_result import FLAWS, Evaluation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,25 +50,27 @@ def plot_evaluation(evaluation: Evaluation) -> "Figure":
     """Accuracy, and the target or fooling rate, with 95% intervals: clean, noise and template."""
     from .report.drawing import CLEAN, INK, JAMMED, NOISE, grid, style
 
-    result, template = evaluation.to_json(), evaluation.template
-    rows = {"clean": result["clean"] | {"target_rate": result["clean_target_rate"]}}
-    measures = {"rca": "Accuracy"}
+    found, template = evaluation.measures(), evaluation.template
+    bars = {"clean": ("clean", CLEAN), "noise": ("noise", NOISE), "attacked": ("template", JAMMED)}
+    titles = {"rca": "Accuracy", "bca": "Balanced accuracy"}
     if template:
-        rows |= {"noise": result["noise"], "template": result["attacked"]}
         key = "target_rate" if template.target else "fooling_rate"
-        measures[key] = key.replace("_", " ").capitalize()
+        titles[key] = key.replace("_", " ").capitalize()
     with style():
-        figure, (panels,) = grid(1, len(measures), 3.4, sharey=True)
-        for axes, (key, title) in zip(panels, measures.items(), strict=True):
-            for (name, row), colour in zip(rows.items(), (CLEAN, NOISE, JAMMED), strict=False):
-                if (share := row.get(key)) is not None:
-                    label = f"{name}\n{share:.2f}"
-                    axes.bar(label, share, 0.6, color=colour)
-                    axes.plot([label] * 2, wilson_interval(share, result["n_trials"]), color=INK)
+        figure, (panels,) = grid(1, len(titles), 3.4, sharey=True)
+        for axes, (key, title) in zip(panels, titles.items(), strict=True):
+            for state, measures in found.items():
+                if estimate := measures.get(key):
+                    name, colour = bars[state]
+                    label = f"{name}\n{estimate.value:.2f}"
+                    axes.bar(label, estimate.value, 0.6, color=colour)
+                    axes.plot([label] * 2, [estimate.low, estimate.high], color=INK)
             middle = (len(axes.patches) - 1) / 2
             axes.set(title=title, xlim=(middle - 1.5, middle + 1.5), ylim=(0, 1.02))
             axes.grid(axis="y")
         panels[0].set_ylabel("Share of trials, with 95% interval")
-        title = f"{_title(template, evaluation.simulated)}: {result['n_trials']} trials"
+        title = f"{_title(template, evaluation.simulated)}: {len(evaluation.trials)} trials"
+        if not evaluation.valid:
+            title += f"\nNot valid: {FLAWS[evaluation.invalid_because[0]]}"
         figure.suptitle(title, weight="bold")
     return figure

@@ -8,10 +8,8 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
 from ..core import InputError, Recording, Template
-from ..core.channels import canonical, match_channels, match_rate
+from ..core.channels import match_channels, match_rate
 from ..core.fetch import file_hash
 from ..core.files import write_atomically
 from ..dashboard.names import SUFFIX, slug
@@ -45,7 +43,7 @@ def hold_out(recordings: Sequence[Recording]) -> tuple[list[Recording], Recordin
         split = last.start + 2 * last.n_times // 3
         return [last.crop(last.start, split)], last.crop(split, last.stop)
     for other in others:
-        if _same_signal(other, last):
+        if last.used_by([other.source]):
             raise InputError(
                 f"{last.name} is held out for the replay, but {other.name} holds the same signal "
                 "and would be trained on. Give each recording once."
@@ -54,21 +52,6 @@ def hold_out(recordings: Sequence[Recording]) -> tuple[list[Recording], Recordin
     match_channels(others[0].ch_names, last.ch_names, **sides)
     match_rate(others[0].sfreq, last.sfreq, **sides)
     return others, last
-
-
-def _same_signal(first: Recording, second: Recording) -> bool:
-    """Whether two recordings open alike: also a copy in another format, or a shortened one."""
-    n_times = min(first.n_times, second.n_times)
-    rows = {canonical(name): row for row, name in enumerate(second.ch_names)}
-    pairs = [
-        (signal[:n_times], second.data[rows[canonical(name)], :n_times])
-        for name, signal in zip(first.ch_names, first.data, strict=True)
-        if canonical(name) in rows
-    ]
-    # The steps between samples ignore offsets and slow drifts, which separate runs may share.
-    return bool(pairs) and all(
-        np.abs(np.diff(a - b)).sum() <= 0.02 * np.abs(np.diff(a)).sum() for a, b in pairs
-    )
 
 
 def prepare(

@@ -45,7 +45,7 @@ def detect(
     warnings = calibration_warnings(thresholds) + [
         f"{recording.name} was used to calibrate the detector, so it shows too few false alarms."
         for recording in recordings
-        if any(map(recording.overlaps, decoder.spec.trained_on))
+        if recording.used_by(decoder.spec.trained_on, among=recordings)
     ]
     for message in warnings:
         warn(message)

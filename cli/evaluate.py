@@ -1,6 +1,5 @@
 """``neurojam evaluate``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,11 +7,22 @@ import typer
 from rich.table import Table
 
 from .. import audit
+from ..audit.evaluation_result import FLAWS, Evaluation
 from ..core import InputError, Template
-from ..core.measures import wilson_interval
+from ..core.measures import Estimate
 from . import options
 from .output import describe_template, out, print_json, progress_bar, warn
 from .reading import reads
+
+INVALID = 3  # the exit status
+# These make the figures wrong. The other flaws leave true figures that prove nothing.
+_FATAL = {"training_data", "crafting_data", "samples_lost", "differs_from_offline"}
+_COLUMNS = {
+    "rca": "Accuracy",
+    "bca": "Balanced",
+    "fooling_rate": "Fooling rate",
+    "target_rate": "Target rate",
+}
 
 
 @reads("held_out")
@@ -32,7 +42,11 @@ def evaluate(
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a decoder on held-out recordings: clean, under a template, and under noise."""
+    """Measure a decoder on held-out recordings: clean, under a template, and under noise.
+
+    Exits with 3 on training or crafting data, and when a live run loses samples or differs from
+    offline.
+    """
     template = Template.load(template_path) if template_path else None
     if phase:
         if template is None:
@@ -65,47 +79,44 @@ def evaluate(
             "latency_p99_ms": run.latency_p99_ms,
             "same_as_offline": run.trials == evaluation.trials,
         }
-        evaluation = replace(evaluation, trials=run.trials)
+        evaluation = run.applied_to(evaluation)
 
-    result = evaluation.to_json() | {"live": figures}
     for message in evaluation.warnings:
         warn(message)
     if as_json:
-        print_json(result)
+        print_json(evaluation.to_json() | {"live": figures})
     else:
-        _print_summary(result, template)
+        _print_summary(evaluation, figures)
+    if _FATAL.intersection(evaluation.invalid_because):
+        raise typer.Exit(INVALID)
 
 
-def _print_summary(result: dict[str, Any], template: Template | None) -> None:
-    n_trials = result["n_trials"]
-    out.print(f"{n_trials} trials{' (simulated EEG)' if result['simulated'] else ''}")
-    if template:
-        spr_db = result["budget"]["spr_db"]
-        ratio = "" if spr_db is None else f", SPR {spr_db:.1f} dB"
+def _cell(estimate: Estimate | None) -> str:
+    return f"{estimate.value:.2f} ({estimate.low:.2f}-{estimate.high:.2f})" if estimate else "-"
+
+
+def _print_summary(evaluation: Evaluation, live: dict[str, Any] | None) -> None:
+    out.print(
+        f"{len(evaluation.trials)} trials{' (simulated EEG)' if evaluation.simulated else ''}"
+    )
+    if template := evaluation.template:
+        ratio = "" if evaluation.spr_db is None else f", SPR {evaluation.spr_db:.1f} dB"
         out.print(f"Template: {describe_template(template)}{ratio}")
-
-    def cell(measures: dict[str, float | None], name: str) -> str:
-        if (share := measures.get(name)) is None:
-            return "-"
-        if name == "bca":
-            return f"{share:.2f}"
-        return "{:.2f} ({:.2f}-{:.2f})".format(share, *wilson_interval(share, n_trials))
-
-    columns = {"rca": "Accuracy", "bca": "Balanced"}
-    rows = {"clean": result["clean"] | {"target_rate": result["clean_target_rate"]}}
-    if template:
-        columns["fooling_rate"] = "Fooling rate"
-        rows |= {"noise": result["noise"], "attacked": result["attacked"]}
-        if template.target is not None:
-            columns["target_rate"] = "Target rate"
-    table = Table("", *columns.values(), box=None, pad_edge=False)
-    for title, measures in rows.items():
-        table.add_row(title, *(cell(measures, name) for name in columns))
+    rows = evaluation.measures()
+    columns = [name for name in _COLUMNS if any(name in row for row in rows.values())]
+    table = Table("", *(_COLUMNS[name] for name in columns), box=None, pad_edge=False)
+    for state, measures in rows.items():
+        table.add_row(state, *(_cell(measures.get(name)) for name in columns))
     out.print(table)
     out.print("In brackets: 95% intervals.")
-    if live := result["live"]:
+    if live:
         verdict = "the same as" if live["same_as_offline"] else "NOT the same as"
         out.print(
             f"Live: {live['samples_sent']} samples sent, {live['samples_lost']} lost, median delay "
             f"{live['latency_ms']:.1f} ms. The decisions are {verdict} offline."
         )
+        if "noise" in rows:
+            out.print("The noise row was measured offline.")
+    if not evaluation.valid:
+        reasons = "; ".join(FLAWS[flaw] for flaw in evaluation.invalid_because)
+        out.print(f"Not valid: {reasons}.", style="bold")

@@ -2,15 +2,16 @@
 
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import httpx
 import numpy as np
+from numpy.typing import NDArray
 
-from ..audit import Trial
+from ..audit import Evaluation, Trial
 from ..audit.evaluation import cue_positions
 from ..core import InputError, Progress, Recording, Template
 from ..core.messages import Decision, Decisions
@@ -29,10 +30,36 @@ STALL_S = 60.0
 @dataclass(frozen=True)
 class LiveRun:
     trials: list[Trial]  # as the services decided them, in the order of the recordings
+    scores: Mapping[str, NDArray[np.float32]]  # as in `Evaluation`
     samples_sent: int
     samples_lost: int  # sent, but not decoded on both streams
     latency_ms: float  # median, from a window's last sample being sent to its decision
     latency_p99_ms: float
+
+    def applied_to(self, offline: Evaluation) -> Evaluation:
+        """The result of this run. That is the offline one, unless the run went wrong."""
+        flaws = {}
+        if self.samples_lost:
+            flaws["samples_lost"] = (
+                f"The live run lost {self.samples_lost} of {self.samples_sent} samples. Run it "
+                "again with a lower --speed."
+            )
+        if self.trials != offline.trials:
+            flaws["differs_from_offline"] = (
+                "The live decisions are not those of the offline run. If no sample was lost, check "
+                "that the decoder always gives the same answer to the same window."
+            )
+        if not flaws:
+            return offline
+        # Noise is only ever added offline, so it is no baseline for these trials.
+        return replace(
+            offline,
+            trials=self.trials,
+            noise_trials=[],
+            scores=self.scores,
+            warnings=[*offline.warnings, *flaws.values()],
+            invalid_because=(*offline.invalid_because, *flaws),
+        )
 
 
 class _Collector:
@@ -94,6 +121,7 @@ def replay_live(
 
     if not collector.latencies_ms:
         raise InputError("The recordings are shorter than the decoder's window. Use longer ones.")
+    decisions = sorted(collector.trials, key=lambda item: item.index)
     trials = [
         Trial(
             recordings[item.recording].name,
@@ -102,10 +130,13 @@ def replay_live(
             item.clean,
             item.jammed if template else None,
         )
-        for item in sorted(collector.trials, key=lambda item: item.index)
+        for item in decisions
     ]
+    scores = {"clean": np.array([item.clean_probabilities for item in decisions], np.float32)}
+    if template:
+        scores["attacked"] = np.array([item.jammed_probabilities for item in decisions], np.float32)
     median, p99 = np.percentile(collector.latencies_ms, [50, 99]).tolist()
-    return LiveRun(trials, sent, sent - decoded, median, p99)
+    return LiveRun(trials, scores, sent, sent - decoded, median, p99)
 
 
 def swap_in(url: str, template: Template | None) -> None:

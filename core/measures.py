@@ -167,10 +167,6 @@ def values_of(measures: Measures) -> dict[str, float]:
     return {name: each.value for name, each in measures.items()}
 
 
-def intervals_of(measures: Measures) -> dict[str, tuple[float, float]]:
-    return {name: (each.low, each.high) for name, each in measures.items()}
-
-
 def chance_p_value(labels: Labels, decisions: Labels) -> float:
     """How often shuffling the decisions among the trials gives a BCA at least as high."""
     truth, decided = np.asarray(labels), np.asarray(decisions)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from .recording import Source as Stretch
+from .provenance import Source as Stretch
 
 Service = Literal["streamer", "jammer", "decoder", "dashboard"]
 State = Literal["starting", "waiting", "running", "paused", "finished", "stopped", "lost"]

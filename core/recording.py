@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,9 @@ from numpy.typing import NDArray
 
 from .channels import match_channels, same_rate
 from .errors import InputError
+from .fingerprint import find_marks
 from .labels import match_label
+from .provenance import Identity, Source, used_spans
 from .resampling import rate_ratio, resample
 
 
@@ -55,17 +56,6 @@ class SeamDetector:
         return seam
 
 
-@dataclass(frozen=True)
-class Source:
-    """Which data went into a decoder or a template. It holds no EEG, and no folder name."""
-
-    name: str
-    digest: str
-    start: int  # positions in the source recording
-    stop: int
-    simulated: bool
-
-
 @dataclass(frozen=True, eq=False)
 class Recording:
     """The EEG channels and events of a recording, or of a stretch of one.
@@ -83,6 +73,7 @@ class Recording:
     bad_spans: tuple[tuple[int, int], ...] = ()  # start and stop of what is marked bad, or a break
     perturbed: bool = False  # a template has been added to it
     notes: tuple[str, ...] = ()  # what the reader set aside or doubts, for the user
+    identity: Identity | None = None  # of the source recording; None where this is the source
 
     @property
     def n_times(self) -> int:
@@ -101,17 +92,29 @@ class Recording:
         digest.update(np.array(self.bad_spans, np.int64).tobytes())
         return digest.hexdigest()
 
-    @property
-    def source(self) -> Source:
-        name = PurePath(self.name).name
-        return Source(name, self.digest, int(self.start), int(self.stop), self.simulated)
+    @cached_property
+    def marks(self) -> NDArray[np.void]:
+        """The hashes by which a copy is recognised. See ``fingerprint.find_marks``."""
+        return find_marks(self.data, self.sfreq)
 
-    def overlaps(self, source: Source) -> bool:
-        """Whether this recording is, or contains, the stretch that ``source`` describes."""
-        if (source.start, source.stop) == (self.start, self.stop):
-            return self.digest == source.digest
-        inside = self.start <= source.start and source.stop <= self.stop
-        return inside and self.crop(source.start, source.stop).digest == source.digest
+    @cached_property
+    def source(self) -> Source:
+        """What a decoder or a template keeps of the recording that it was made from."""
+        return Source.of(self)
+
+    def identified(self) -> "Recording":
+        """With an identity, which all that is made from it then keeps."""
+        return self if self.identity else replace(self, identity=Identity.of(self))
+
+    def used_by(
+        self, sources: Iterable[Source], *, among: Sequence["Recording"] = (), by_name: bool = True
+    ) -> list[tuple[int, int]]:
+        """The stretches that ``sources`` cover, in order and apart, as ``crop`` takes them.
+
+        A source from release 0.1.0 has only a digest. With ``by_name``, a recording of its name
+        and length counts too, unless one of ``among`` has that digest.
+        """
+        return used_spans(self, sources, among, by_name)
 
     def event_counts(self) -> dict[str, int]:
         return dict(sorted(Counter(event.label for event in self.events).items()))
@@ -120,7 +123,7 @@ class Recording:
         """The stretch between two positions in the source recording. Events keep theirs."""
         start, stop = max(start, self.start), min(stop, self.stop)
         return replace(
-            self,
+            self.identified(),
             data=self.data[:, start - self.start : stop - self.start],
             events=tuple(event for event in self.events if start <= event.sample < stop),
             start=start,
@@ -138,7 +141,7 @@ class Recording:
         data = self.data.copy()
         for first, last in self.bad_spans:
             data[:, first - self.start : last - self.start] = np.nan
-        return replace(self, data=data, bad_spans=())
+        return replace(self.identified(), data=data, bad_spans=())
 
     def resampled(self, sfreq: float) -> "Recording":
         """At another rate, in Hz. Each event moves to the nearest new sample."""
@@ -150,7 +153,9 @@ class Recording:
             Event(start + min(round((sample - self.start) * ratio), data.shape[1] - 1), label)
             for sample, label in self.events
         )
-        return replace(self, data=data, sfreq=sfreq, events=events, start=start, bad_spans=())
+        return replace(
+            self.identified(), data=data, sfreq=sfreq, events=events, start=start, bad_spans=()
+        )
 
     def relabelled(self, labels: Iterable[str]) -> "Recording":
         """With other spellings of these labels, such as ``Comment/t1`` for ``T1``, put right."""
@@ -165,7 +170,7 @@ class Recording:
         if tuple(ch_names) == self.ch_names:
             return self
         rows = match_channels(ch_names, self.ch_names, needed_by=needed_by, source=self.name)
-        return replace(self, data=self.data[rows], ch_names=tuple(ch_names))
+        return replace(self.identified(), data=self.data[rows], ch_names=tuple(ch_names))
 
     def chunks(self, n_times: int, *, segment: int = 0) -> Iterator[Chunk]:
         """Every sample and event once, in chunks of at most ``n_times``. Bad spans are NaN."""

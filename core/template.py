@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from .channels import match_channels, match_rate
 from .errors import InputError, unknown
 from .files import check_names, pack, read_file, unpack, write_atomically
-from .recording import Source
+from .provenance import Source, sources_from_json, sources_to_json
 
 Timing = Literal["free", "locked", "mini"]
 Inject = Literal["stream", "epoch"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_XI = 100.0
 MAX_CHANNELS = 2048
 MAX_VALUES = 2**23  # channels x samples: 256 channels at 2 kHz for 16 s
@@ -132,6 +132,7 @@ class Template:
 
     def to_bytes(self) -> bytes:
         values = asdict(self)
+        values["crafted_on"] = sources_to_json(self.crafted_on)
         tensors = {name: values.pop(name) for name in ("pattern", "spread_uv")}
         return pack("template", FORMAT_VERSION, tensors, values)
 
@@ -140,7 +141,9 @@ class Template:
         with unpack(content, "template", FORMAT_VERSION, source=source) as (tensors, metadata):
             for name in ("ch_names", "cue_labels"):
                 metadata[name] = tuple(metadata[name])
-            metadata["crafted_on"] = tuple(Source(**each) for each in metadata["crafted_on"])
+            metadata["crafted_on"] = sources_from_json(
+                metadata["crafted_on"], metadata["ch_names"], metadata["sfreq"]
+            )
             return cls(tensors["pattern"], tensors["spread_uv"], **metadata)
 
     def save(self, path: str | Path) -> None:

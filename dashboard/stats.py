@@ -21,7 +21,7 @@ def _side(labels: Sequence[str], decided: Sequence[str], found: measures.Measure
         confusion.setdefault(label, {})[choice] = count
     rates = measures.values_of(found)
     return Side(
-        intervals=measures.intervals_of(found),
+        intervals={name: (each.low, each.high) for name, each in found.items()},
         target_rate=rates.get("target_rate"),
         target_rate_others=rates.get("target_rate_others"),
         confusion=confusion,

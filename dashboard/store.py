@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..core import Inject, InputError, Template, Timing
@@ -13,8 +13,8 @@ from ..core.channels import match_channels, match_rate
 from ..core.errors import listing, unknown
 from ..core.fetch import file_hash
 from ..core.files import read_file, write_atomically
-from ..core.messages import DecoderInfo, MadeFrom, Source
-from ..core.recording import Source as Stretch
+from ..core.messages import DecoderInfo, Source
+from ..core.provenance import Source as Stretch
 from .decoders import Decoders
 from .errors import NotFound, Refusal
 from .names import SUFFIX, slug
@@ -45,10 +45,6 @@ class Entry:
     @classmethod
     def of(cls, content: bytes, path: Path, *, uploaded: bool, source: str) -> "Entry":
         template = Template.from_bytes(content, source=source)
-        try:
-            origin = MadeFrom.model_validate({"stretches": list(map(asdict, template.crafted_on))})
-        except ValueError as error:
-            raise InputError(f"{source} has a damaged list of its data. Craft it again.") from error
         return cls(
             id=path.stem if uploaded else slug(path.stem, "template"),
             path=path,
@@ -63,7 +59,7 @@ class Entry:
             ch_names=template.ch_names,
             sfreq=template.sfreq,
             cue_labels=template.cue_labels,
-            crafted_on=origin.stretches,
+            crafted_on=template.crafted_on,
         )
 
     def misfit(self, source: Source | None, decoder: DecoderInfo | None) -> str | None:

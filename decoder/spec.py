@@ -13,7 +13,7 @@ from ..core import InputError, Timing
 from ..core.errors import unknown
 from ..core.files import check_names
 from ..core.measures import CHANCE_LEVEL
-from ..core.recording import Source
+from ..core.provenance import Source, sources_from_json, sources_to_json
 from .preprocessing import PRESETS, Preprocessing
 from .scaling import Scaling
 
@@ -140,7 +140,10 @@ class DecoderSpec:
         return found
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"spread_uv": self.spread_uv.tolist()}
+        return asdict(self) | {
+            "spread_uv": self.spread_uv.tolist(),
+            "trained_on": sources_to_json(self.trained_on),
+        }
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "DecoderSpec":
@@ -153,7 +156,9 @@ class DecoderSpec:
             preprocessing=Preprocessing(**preprocessing | {"band": tuple(preprocessing["band"])}),
             event_map=dict(values["event_map"]),
             classes=tuple(values["classes"]),
-            trained_on=tuple(map(_source, values["trained_on"])),
+            trained_on=sources_from_json(
+                values["trained_on"], values["ch_names"], preprocessing["sfreq"]
+            ),
             seed=int(values["seed"]),
             validation=Validation(**validation) if validation else None,
             notes=tuple(values["notes"]),
@@ -162,11 +167,3 @@ class DecoderSpec:
             origin=dict(values["origin"]),
             thresholds=Thresholds(**values.get("thresholds", {})),
         )
-
-
-def _source(values: Mapping[str, Any]) -> Source:
-    # A file's name need not be Unicode, and a message must.
-    name, digest = (values[key].encode(errors="replace").decode() for key in ("name", "digest"))
-    return Source(
-        name, digest, int(values["start"]), int(values["stop"]), bool(values["simulated"])
-    )

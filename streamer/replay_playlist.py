@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..core import Chunk, InputError, Recording
 from ..core.channels import canonical, match_rate
-from ..core.recording import Source as Stretch
+from ..core.provenance import Source as Stretch
 
 
 class Playlist:
@@ -69,5 +69,7 @@ class Playlist:
 
     def _holds(self, stretch: Stretch) -> bool:
         first, *others = self._whole
-        played = [first, *others] if stretch.stop > self._start else others
-        return any(recording.overlaps(stretch) for recording in played)
+        start = self._start * first.sfreq / self.recordings[0].sfreq  # at the file's own rate
+        if any(stop > start for _, stop in first.used_by([stretch], among=self._whole)):
+            return True
+        return any(recording.used_by([stretch], among=self._whole) for recording in others)

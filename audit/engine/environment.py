@@ -13,7 +13,7 @@ _LIBRARIES = ("neurojam", "torch", "numpy", "scipy", "mne", "scikit-learn", "pyr
 _NUMERIC_SOURCES = (
     *("core/**/*.py", "decoder/**/*.py", "jammer/**/*.py"),
     *("audit/cells/*.py", "audit/defences/*.py", "audit/substitutes/*.py"),
-    *("audit/evaluation.py", "audit/per_trial.py"),
+    *("audit/evaluation*.py", "audit/per_trial.py"),
 )
 # Services, transport and pictures play no part in a cell. A file that is not named here counts.
 _UNRELATED = (

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +12,6 @@ import numpy as np
 from ...core import InputError, Recording
 from ...core.errors import find_name, listing
 from ...core.files import read_file
-from ...core.recording import Source
 from .file import expand
 from .records import SUBJECT, Study
 from .table import at
@@ -113,41 +111,17 @@ def _has_gradient(decoder: "Decoder", probe: np.ndarray) -> bool:
 def learned_from(
     opened: Mapping[str, Opened], own: Sequence[Recording], everything: Sequence[Recording]
 ) -> dict[int, str]:
-    """Which of a subject's recordings, as they were read, a decoder was trained on, and why.
-
-    A file that was converted or read with other options has another digest. So where no recording
-    has the digest that a decoder names, one with that name and length counts too.
-    """
-    known, alike = defaultdict(list), defaultdict(list)
+    """Which of a subject's recordings a decoder was trained on, wholly or in part, and why."""
+    known: dict[int, list[str]] = defaultdict(list)
+    alike: dict[int, list[str]] = defaultdict(list)
     for name, (_, decoder) in opened.items():
-        spec = decoder.spec
+        sources = decoder.spec.trained_on
         for number, recording in enumerate(own):
-            if any(_holds(recording, source, spec.ch_names) for source in spec.trained_on):
-                known[number].append(name)
-            elif any(
-                _resembles(recording, source, spec.sfreq)
-                and not any(_holds(other, source, spec.ch_names) for other in everything)
-                for source in spec.trained_on
-            ):
-                alike[number].append(name)
+            if recording.used_by(sources, among=everything):
+                is_certain = recording.used_by(sources, by_name=False)
+                (known if is_certain else alike)[number].append(name)
     return {
         number: f"{what} went into the training of {listing(names)}"
         for what, found in (("A recording of this name and length", alike), ("It", known))
         for number, names in found.items()
     }
-
-
-def _holds(recording: Recording, source: Source, ch_names: Sequence[str]) -> bool:
-    """With all of its channels, or with only the decoder's."""
-    with suppress(InputError):
-        return recording.overlaps(source) or recording.pick(ch_names).overlaps(source)
-    return False
-
-
-def _resembles(recording: Recording, source: Source, sfreq: float) -> bool:
-    def stem(name: str) -> str:
-        return PurePath(name).name.casefold().partition(".")[0].removesuffix("_raw")
-
-    lengths = (recording.stop, recording.stop * sfreq / recording.sfreq)
-    same_length = any(abs(length - source.stop) <= 1 for length in lengths)
-    return same_length and stem(recording.name) == stem(source.name)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.images import ImageSpec
-from ...core.recording import Source
+from ...core.provenance import Source
 from ...decoder import DecoderSpec
 from ...decoder.preprocessing import Preprocessing
 

@@ -17,15 +17,19 @@ Json = dict[str, Any]
 
 
 def _training_data(decoder: Decoder, sources: list[str]) -> list[Recording]:
-    stretches = []
+    """The stretches of ``sources`` that the decoder was trained on, at its rate."""
+    spec, stretches = decoder.spec, []
     for recording in map(read_recording, sources):
-        known = [source for source in decoder.spec.trained_on if recording.overlaps(source)]
-        if not known:
+        # One source at a time, so that a validation stretch stays apart from its neighbour.
+        spans = [
+            span for each in spec.trained_on for span in recording.used_by([each], by_name=False)
+        ]
+        if not spans:
             raise InputError(
                 f"The decoder was not trained on {recording.source.name}, so it may be test data. "
                 "Start the dashboard with --craft-on for the decoder's training recordings only."
             )
-        stretches += [recording.crop(source.start, source.stop) for source in known]
+        stretches += [recording.crop(*span).resampled(spec.sfreq) for span in dict.fromkeys(spans)]
     return stretches
 
 
@@ -50,7 +54,10 @@ def harden(
 ) -> Json:
     """The decoder's model, task and seed again, with a defence."""
     plain = Decoder.load(folder / INPUTS / "decoder", device)
-    spec, stretches = plain.spec, _training_data(plain, sources)
+    spec = plain.spec
+    stretches = [
+        each.pick(spec.ch_names, needed_by="the decoder") for each in _training_data(plain, sources)
+    ]
     # As for the demo's plain decoder: simulated trials are plentiful, so one split will do.
     validation = [stretches.pop()] if spec.simulated and len(stretches) > 1 else []
     defences.train(

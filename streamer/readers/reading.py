@@ -52,7 +52,7 @@ def read_recording(source: "str | Path | BaseRaw | BaseEpochs", **options: Any) 
     if name.startswith(PREFIX):
         if replace(reading, channels=(), resample=None) != Reading():
             raise InputError(f"{name} takes no reading option but --channels and --resample.")
-        recording = replace(simulate_source(name), name=name)
+        recording = replace(simulate_source(name), name=name).identified()
         recording = recording.pick(reading.channels or recording.ch_names, needed_by="--channels")
         return recording.resampled(reading.resample or recording.sfreq)
     if path.is_dir() and (found := expand_folder(str(source))) != [str(source)]:

@@ -131,5 +131,5 @@ def finish(signal: Signal, reading: Reading, name: str) -> Recording:
         bad_spans=tuple(sorted((start, stop) for start, stop in spans if start < stop)),
         perturbed=signal.perturbed or PERTURBED in marks,
         notes=tuple(notes),
-    )
+    ).identified()
     return recording.resampled(reading.resample) if reading.resample else recording

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from neurojam.audit import evaluate
+from neurojam.audit.plots import plot_evaluation
 from neurojam.core import InputError
+from neurojam.decoder import Decoder
 from neurojam.jammer import Tlm, craft
 
 
@@ -46,14 +48,53 @@ def test_the_spr_of_a_tone_in_the_band(toy_decoder, toy_recording, template):
 
 def test_warns_of_data_that_was_seen(toy_decoder, toy_recording, template):
     renamed = replace(toy_recording(0), name="copy")
-    first, second = evaluate(toy_decoder, [renamed, toy_recording(2)], template).warnings
+    evaluation = evaluate(toy_decoder, [renamed, toy_recording(2)], template)
+    assert (evaluation.valid, evaluation.invalid_because) == (
+        False,
+        ("training_data", "crafting_data"),
+    )
+    first, second = evaluation.warnings
     assert "copy was used to train" in first
     assert "toy2 was used to craft" in second
 
 
 def test_warns_at_chance(toy_decoder, toy_recording):
-    (warning,) = evaluate(toy_decoder, [toy_recording(1, strength=0)]).warnings
-    assert "no better than chance" in warning
+    evaluation = evaluate(toy_decoder, [toy_recording(1, strength=0)])
+    assert evaluation.invalid_because == ("chance",)
+    assert "no better than chance" in evaluation.warnings[0]
+
+
+@pytest.mark.parametrize(("n_shared", "is_leak"), [(128, False), (129, True)])
+def test_a_shared_lead_in_is_no_leak_until_it_reaches_a_window(
+    toy_decoder, toy_recording, n_shared, is_leak
+):
+    recording = toy_recording(1)
+    cue = recording.events[4].sample  # Its window starts 128 samples later.
+    seen, unseen = recording.crop(0, cue + n_shared), recording.crop(cue - 100, recording.stop)
+    decoder = Decoder(replace(toy_decoder.spec, trained_on=(seen.source,)), toy_decoder.classifier)
+    assert evaluate(decoder, [unseen]).valid != is_leak
+
+
+def test_each_decision_is_the_class_with_the_highest_score(toy_decoder, toy_recording, template):
+    evaluation = evaluate(toy_decoder, [toy_recording(1)], template)
+    for trial, noisy in zip(evaluation.to_json()["trials"], evaluation.noise_trials, strict=True):
+        best = {state: max(scores, key=scores.get) for state, scores in trial["scores"].items()}
+        assert best == {
+            "clean": trial["clean"],
+            "noise": noisy.attacked,
+            "attacked": trial["attacked"],
+        }
+        assert sum(trial["scores"]["attacked"].values()) == pytest.approx(1)
+
+
+def test_the_figure_draws_the_intervals_of_the_result(toy_decoder, toy_recording, template):
+    evaluation = evaluate(toy_decoder, [toy_recording(0)], template)
+    figure, intervals = plot_evaluation(evaluation), evaluation.to_json()["intervals"]
+    for axes, name in zip(figure.axes, ("rca", "bca", "target_rate"), strict=True):
+        assert [list(line.get_ydata()) for line in axes.lines] == [
+            each[name] for each in intervals.values()
+        ]
+    assert "Not valid" in figure.get_suptitle()
 
 
 @pytest.mark.parametrize(

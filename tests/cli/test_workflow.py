@@ -30,6 +30,7 @@ def test_subject_42_is_decoded_and_then_forced(neurojam, real_eeg, tmp_path):
 
     summary = neurojam("evaluate", decoder, seen[0], "--template", template)
     assert all(part in summary[1] for part in ("towards fists", "Target rate", "noise", "95%"))
+    assert summary[0] == 3
     assert "was used to train" in summary[2]
 
 

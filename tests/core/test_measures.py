@@ -1,14 +1,20 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from neurojam.core.measures import (
     Estimate,
     balanced_accuracy,
     chance_p_value,
+    compare_with_chance,
+    count_overlap,
     mean_over_subjects,
     mean_over_trials,
+    measure,
     share,
+    values_of,
     wilson_interval,
 )
 
@@ -69,3 +75,35 @@ def test_an_interval_over_subjects_covers_their_differences():
     assert coverage(map(mean_over_trials, studies), 0.6) < 0.6
     assert coverage(map(mean_over_subjects, studies), 0.6) > 0.92
     assert mean_over_subjects([Estimate(1.0, 0.8, 1.0)] * 5).low < 0.92
+
+
+@given(st.lists(st.tuples(*[st.sampled_from("abc")] * 3), min_size=1), st.integers(0, 5))
+def test_each_rate_is_a_plain_count_inside_its_interval(trials, overlap):
+    labels, clean, attacked = map(np.array, zip(*trials, strict=True))
+    found = measure(labels, attacked, clean=clean, target="a", overlap=overlap)
+    counted = {
+        "rca": np.mean(attacked == labels),
+        "bca": np.mean([np.mean(attacked[labels == name] == name) for name in set(labels)]),
+        "fooling_rate": np.mean(attacked != clean),
+        "target_rate": np.mean(attacked == "a"),
+    }
+    if (labels != "a").any():
+        counted["target_rate_others"] = np.mean(attacked[labels != "a"] == "a")
+    assert values_of(found) == pytest.approx(counted)
+    for name, independent in measure(labels, attacked, clean=clean, target="a").items():
+        each = found[name]
+        assert 0 <= each.low <= independent.low + 1e-12 <= each.value + 1e-9
+        assert each.value <= independent.high <= each.high + 1e-12 <= 1 + 1e-9
+
+
+@pytest.mark.parametrize(("span", "overlap"), [(25, 0), (26, 1), (100, 3)])
+def test_only_trials_of_one_recording_overlap(span, overlap):
+    cues = np.tile(25 * np.arange(20), 2)
+    assert count_overlap(np.repeat([0, 1], 20), cues, span) == overlap
+
+
+def test_agreement_that_comes_from_overlap_is_not_above_chance():
+    labels = np.repeat([0, 1] * 5, 10)
+    decisions = np.where(np.arange(100) < 30, 1 - labels, labels)
+    assert compare_with_chance(labels, decisions).above_chance
+    assert not compare_with_chance(labels, decisions, overlap=9).above_chance

@@ -16,13 +16,8 @@ def test_chunks_hold_every_sample_and_event_once(toy_recording, size):
     assert all(c.start <= event.sample < c.stop for c in chunks for event in c.events)
 
 
-def test_a_recording_is_recognised_by_its_data(toy_recording):
+def test_a_recording_that_is_given_twice_is_refused(toy_recording):
     recording = toy_recording()
-    head, tail = recording.crop(0, 5000), recording.crop(5000, recording.stop)
-    assert replace(recording, name="copy").overlaps(recording.source)
-    assert recording.overlaps(head.source)
-    assert not tail.overlaps(head.source)
-    assert not toy_recording(1).overlaps(recording.source)
     with pytest.raises(InputError, match="same data"):
         check_distinct([recording, replace(recording, name="copy")])
 

@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from neurojam.core import InputError, Template
 from neurojam.core.files import pack, stored_kind, write_atomically
-from neurojam.core.recording import Source
+from neurojam.core.provenance import Source
 
 
 @pytest.fixture

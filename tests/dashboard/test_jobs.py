@@ -4,6 +4,7 @@ import io
 import json
 import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -18,11 +19,13 @@ from neurojam.dashboard import Workshop
 from neurojam.dashboard.app import create_app
 from neurojam.dashboard.control import Control
 from neurojam.dashboard.jobs import queue
+from neurojam.dashboard.jobs.eeg_tasks import _training_data
 from neurojam.dashboard.live import Feed
 from neurojam.dashboard.monitor import Monitor
 from neurojam.dashboard.store import Store
-from neurojam.decoder import train
+from neurojam.decoder import Decoder, train
 from neurojam.decoder.images import Classifier
+from neurojam.decoder.preprocessing import PRESETS, Preprocessing
 from neurojam.streamer import read_recording
 
 pytestmark = pytest.mark.timeout(900)  # The worker has a low priority.
@@ -257,3 +260,13 @@ def test_given_models_are_listed_without_their_paths(api, home, tmp_path):
     assert listed == ["digits", "photos", "my-model", "owner/name"]
     with pytest.raises(InputError, match="not an image classifier"):
         Workshop(tmp_path, image_models=[str(tmp_path / "absent.safetensors")])
+
+
+def test_training_stretches_are_found_in_a_file_at_another_rate(toy_decoder):
+    source = "simulated:p300"
+    stretch = read_recording(source, resample=100).crop(1000, 5000)
+    preprocessing = Preprocessing.from_preset(PRESETS["p300"], 100.0)
+    spec = replace(toy_decoder.spec, trained_on=(stretch.source,), preprocessing=preprocessing)
+    (found,) = _training_data(Decoder(spec, toy_decoder.classifier), [source])
+    assert (found.sfreq, found.start, found.stop) == (100, 1000, 5000)
+    assert [each.label for each in found.events] == [each.label for each in stretch.events]
