@@ -32,6 +32,7 @@ MARKS_PER_S = 8
 MAX_MARKS = 2048  # of one source
 MAX_HASH_BYTES = 3 * 2**18  # of one file's sources: 1 MiB as text, and a message carries two files'
 _UNNAMED = ("the Raw", "the Epochs")  # what MNE's objects are called when they have no file
+_MIN_HZ, _MAX_HZ = 1e-30, 1e30  # whatever a file says, ratios of rates stay finite
 
 
 def _encode(records: NDArray[np.generic]) -> str:
@@ -51,7 +52,7 @@ class Identity:
 
     def __post_init__(self) -> None:
         _decode(self.keys, KEY)
-        if not 1e-6 < self.sfreq < 1e9:
+        if not _MIN_HZ < self.sfreq < _MAX_HZ:
             raise ValueError("a recording's rate is out of range")
 
     @classmethod
@@ -80,7 +81,7 @@ class Source:
 
     def __post_init__(self) -> None:
         _decode(self.marks, MARK)
-        if not (0 <= self.start <= self.stop < 2**48 and 1e-6 < self.sfreq < 1e9):
+        if not (0 <= self.start <= self.stop < 2**48 and _MIN_HZ < self.sfreq < _MAX_HZ):
             raise ValueError("the positions or the rate of its data are out of range")
 
     @classmethod

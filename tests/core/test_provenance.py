@@ -153,3 +153,13 @@ def test_a_damaged_source_is_refused(damage):
     assert load(stored).crafted_on == (RUN.source,)
     with pytest.raises(InputError, match="damaged template"):
         load(stored | damage)
+
+
+@pytest.mark.filterwarnings("error")
+@given(st.integers(1, 600), st.sampled_from([1e-9, 30.0, 38.5, 100.0, 1e6]), st.floats(0, 1))
+def test_a_short_or_patchy_recording_at_any_rate_is_its_own_source(n_times, sfreq, missing):
+    rng = np.random.default_rng(n_times)
+    data = np.where(rng.random((2, n_times)) < missing, np.nan, rng.normal(size=(2, n_times)))
+    recording = recording_of(data, sfreq)
+    assert recording.used_by([recording.source]) == [(0, n_times)]
+    assert RUN.used_by([recording.source]) == recording.used_by([RUN.source]) == []
