@@ -5,6 +5,15 @@ from .auditing import run_study
 from .evaluation import evaluate
 from .evaluation_result import Evaluation
 from .results import Results
-from .study import Study, read_study
+from .study import Study, decoder_study, read_study
 
-__all__ = ["Evaluation", "Results", "Study", "Trial", "evaluate", "read_study", "run_study"]
+__all__ = [
+    "Evaluation",
+    "Results",
+    "Study",
+    "Trial",
+    "decoder_study",
+    "evaluate",
+    "read_study",
+    "run_study",
+]

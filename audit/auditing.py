@@ -9,7 +9,6 @@ from .engine import LocalWorkers, Status, Store, Workers, run_cells
 from .engine.cluster import DaskWorkers
 from .report import OutputFolder, write_outputs
 from .results import Results, gather
-from .results.gates import check_reach
 from .study import Data, Study, load_data
 from .study.table import at
 
@@ -19,7 +18,6 @@ def prepare(study: Study) -> tuple[Data, Plan]:
     with at(str(study.path)):
         data = load_data(study)
         plan = make_plan(study, data)
-        check_reach(study.gates, list({each.condition for each in plan.measurements}))
     return data, plan
 
 

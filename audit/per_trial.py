@@ -11,16 +11,15 @@ import torch
 
 from ..core import Recording
 from ..core.device import gpu_memory
-from ..core.errors import find_name
 from ..core.measures import Trial
 from ..core.recording import check_distinct
-from ..core.template import check_xi
 from ..decoder import Decoder
 from ..decoder.trials import no_trials
-from ..jammer.pgd import pgd
+from ..jammer import Goal
+from ..jammer.attacks import Pgd, TrialAttack
+from ..jammer.blanks import blank_template
 from .evaluation import decibels, energies, trial_windows
 
-METHODS = {"fgsm": (1, 1.0), "pgd": (20, 0.125)}  # steps, and their size as a share of xi
 _BATCH = 64
 
 
@@ -33,24 +32,23 @@ class PerTrialEvaluation:
 def evaluate_per_trial(
     decoder: Decoder,
     recordings: Sequence[Recording],
+    goal: Goal,
     *,
-    method: str = "pgd",
-    xi: float = 0.2,
-    target: str | None = None,
+    attack: TrialAttack | None = None,
     guide: Decoder | None = None,
     seed: int = 0,
 ) -> PerTrialEvaluation:
-    """Push each trial towards ``target``, or with none away from its true class.
+    """Push each trial towards the goal's target, or with none away from its true class.
 
-    The gradient is that of ``guide``, a substitute with the same input, or else the decoder's own.
+    The attack is PGD by default. The gradient is that of ``guide``, a substitute with the same
+    input, or else the decoder's own.
     """
-    guide = guide or decoder
-    spec, method = decoder.spec, find_name("method", method, METHODS)
-    target = target and find_name("class", target, spec.classes)
-    check_xi(xi)
+    spec, guide, attack = decoder.spec, guide or decoder, attack or Pgd()
     check_distinct(recordings)
-    n_steps, step_size = METHODS[method]
-    start = torch.Generator().manual_seed(seed) if method == "pgd" else None
+    blank = goal.apply(blank_template(spec, "locked", "epoch"), spec)
+    target = blank.target
+    # In this unit, shape (n_channels, 1), the budget is xi on every channel.
+    unit = torch.from_numpy(blank.spread_uv / spec.spread_uv)[:, None].to(guide.device)
     trials, energy = [], np.zeros(2)  # of the signal and of the perturbation
     for recording in recordings:
         decoder.accept(recording)
@@ -62,16 +60,15 @@ def evaluate_per_trial(
             clean = np.stack([window.data for window in batch])
             aims = [spec.classes.index(target or str(window.label)) for window in batch]
             with gpu_memory():
-                attacked = pgd(
-                    guide.logits,
-                    torch.from_numpy(clean).to(guide.device),
+                moved = attack.run(
+                    lambda inputs: guide.logits(inputs * unit),
+                    torch.from_numpy(clean).to(guide.device) / unit,
                     torch.tensor(aims, device=guide.device),
-                    xi,
-                    n_steps=n_steps,
-                    step_size=step_size * xi,
+                    blank.xi,
                     targeted=target is not None,
-                    random_start=start,
-                ).numpy(force=True)
+                    seed=seed + first,
+                )
+            attacked = (moved * unit).numpy(force=True)
             decided = (decoder.predict(data).argmax(1) for data in (clean, attacked))
             for window, *choices in zip(batch, *decided, strict=True):
                 names = (spec.classes[choice] for choice in choices)

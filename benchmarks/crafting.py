@@ -14,9 +14,9 @@ from neurojam.decoder import DecoderSpec
 from neurojam.decoder.models import Fronts, Network
 from neurojam.decoder.preprocessing import PRESETS, Preprocessing
 from neurojam.jammer import Tlm
-from neurojam.jammer.crafting import blank_template
+from neurojam.jammer.blanks import blank_template
+from neurojam.jammer.descent import Descent, Run
 from neurojam.jammer.placement import placement_for
-from neurojam.jammer.tlm import Descent, Run
 
 from . import Row
 from .cases import LAYOUTS, N_CLASSES, Case, cases

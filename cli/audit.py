@@ -11,6 +11,7 @@ import typer
 from rich.text import Text
 
 from ..core import InputError
+from ..core.files import stored_kind
 from . import options
 from .output import err, out, print_json, warn
 
@@ -19,19 +20,35 @@ if TYPE_CHECKING:
     from ..audit.results import Results
     from ..audit.study import Study
 
-EXIT_CODES = {"passed": 0, "measured": 0, "vulnerable": 1, "invalid": 3}
+EXIT_CODES = {"passed": 0, "measured": 0, "vulnerable": 1, "inconclusive": 1, "invalid": 3}
 OUR_FAULT = 4
 _LOG_SECONDS = 10.0  # between lines of progress, where there is no terminal to redraw
 
 
 def audit(
-    path: Annotated[Path, typer.Argument(metavar="STUDY", help="A study file in TOML.")],
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="STUDY|DECODER",
+            help="A study file in TOML. Or a decoder's file, followed by the recordings that it "
+            "was made from and others to test on.",
+        ),
+    ],
+    sources: options.OptionalRecordings = None,
     folder: Annotated[
         Path | None,
         typer.Option("--out", help="The folder for the report. A study resumes from it."),
     ] = None,
     data: Annotated[
         Path | None, typer.Option(help="The folder that the study's recordings are under.")
+    ] = None,
+    xi: Annotated[
+        list[float] | None,
+        typer.Option(help="For a decoder: a budget to report the accuracy at. [default: 0.2]"),
+    ] = None,
+    budget_uv: Annotated[
+        list[float] | None,
+        typer.Option(help="In place of --xi: the same number of microvolts on every channel."),
     ] = None,
     jobs: Annotated[
         int | None,
@@ -51,16 +68,24 @@ def audit(
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Train, attack and judge decoders as a study file says, and write a report.
+    """Find where decoders break, and write a report. A study file adds training and gates.
 
-    Exits with 1 if a gate fails, and with 3 if the evaluation is invalid.
+    Exits with 1 if a gate fails or is inconclusive, and with 3 if the evaluation is invalid.
     """
-    from ..audit import read_study, run_study
+    from ..audit import decoder_study, read_study, run_study
     from ..audit.report import summary
 
     if scheduler and jobs:
         raise InputError("--jobs is for local processes, and --scheduler for a cluster. Give one.")
-    study = read_study(path, data=data, trust_code=trust_code)
+    if sources or stored_kind(path):
+        if data or path.suffix.lower() == ".toml":
+            raise InputError("A study names its own recordings, and --data is for a study alone.")
+        budgets = {"xi": xi or (), "budget_uv": budget_uv or ()}
+        study = decoder_study(path, sources or [], **budgets, trust_code=trust_code)
+    elif xi or budget_uv:
+        raise InputError("A study sets its own budgets. Write xi or budget_uv under [[attacks]].")
+    else:
+        study = read_study(path, data=data, trust_code=trust_code)
     if seed is not None:
         study = replace(study, seeds=(seed,))
     if check:
@@ -142,5 +167,7 @@ def _print_verdict(results: "Results", folder: Path) -> None:
         out.print(f"- {baseline.decoder}, {baseline.protocol}-subject. {finding.text}")
     if verdict.remedy:
         out.print(verdict.remedy)
+    for title, text in verdict.next_steps[:1]:
+        out.print(f"Next: {title.lower()}. {text}")
     out.print(f"{run.n_computed} cells computed, {run.n_reused} reused.")
     out.print(f"Wrote {folder / 'report.html'}")

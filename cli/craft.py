@@ -1,41 +1,57 @@
 """``neurojam craft``."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from .. import audit, jammer
-from ..core import Inject, InputError, Timing
+from .. import jammer
+from ..audit.crafting import crafting_summary
+from ..core import Inject, InputError, Template, Timing
+from ..jammer.attacks import template_attack, template_attacks
 from . import options
 from .destination import claim
 from .output import describe_template, out, print_json, progress_bar, warn
 
+_METHODS = " ".join(f"{name}: {kind.summary}" for name, kind in template_attacks().items())
+_SETTINGS = " ".join(
+    f"{name}: {', '.join(kind.model_fields)}."
+    for name, kind in template_attacks().items()
+    if kind.model_fields
+)
 
-def _penalised(
-    method: str, penalty: Literal["l1", "l2"] | None, weight: float | None
-) -> jammer.Tlm | None:
-    if penalty is None:
-        if weight is not None:
-            raise InputError("--weight is a penalty's. Add --penalty l1 or --penalty l2.")
+
+def _settings(typed: list[str], **named: object) -> dict[str, object]:
+    """Each ``NAME=VALUE``, and those of the ``named`` options that were given."""
+    settings = {name: value for name, value in named.items() if value is not None}
+    for item in typed:
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not equals:
+            raise InputError(f"Cannot read {item!r} in --set. Write NAME=VALUE.")
+        if (name := name.lower().replace("-", "_")) in settings:
+            raise InputError(f"The setting {name} is given twice. Keep one.")
+        settings[name] = value.lower()
+    return settings
+
+
+def _electrodes(typed: str | None) -> list[str] | int | None:
+    if typed is None:
         return None
-    if method.lower() != "tlm":
-        raise InputError("Only the tlm method takes a penalty. Leave --penalty out.")
-    default = 10.0 if penalty == "l1" else 100.0
-    return jammer.Tlm(penalty=penalty, weight=default if weight is None else weight)
+    if typed.strip().isdecimal():
+        return int(typed)
+    return [name.strip() for name in typed.split(",") if name.strip()]
 
 
 def craft(
     decoder_path: options.DecoderFile,
     path: Annotated[Path, typer.Option("--out", help="Where to write the template.")],
     sources: options.OptionalRecordings = None,
-    method: Annotated[str, typer.Option(help="tlm, deepfool, or noise as a baseline.")] = "tlm",
+    method: Annotated[str | None, typer.Option(help=f"{_METHODS} [default: auto]")] = None,
     target: Annotated[
         str | None, typer.Option(help="The class to force. Without it, any wrong class will do.")
     ] = None,
-    xi: Annotated[
-        float, typer.Option(help="The largest value added, as a share of each channel's spread.")
-    ] = 0.2,
+    xi: options.Xi = None,
+    budget_uv: options.BudgetUv = None,
     timing: Annotated[
         Timing | None,
         typer.Option(
@@ -48,7 +64,16 @@ def craft(
         Inject,
         typer.Option(case_sensitive=False, help="Add it to the raw stream, or to each epoch."),
     ] = "stream",
-    mini_channels: Annotated[int | None, typer.Option(help="Channels of a mini template.")] = None,
+    electrodes: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B|N", help="Add to these channels alone, or find the N most harmful."
+        ),
+    ] = None,
+    mini_channels: Annotated[
+        int | None,
+        typer.Option(help="Land a mini template on this many channels, anywhere. [default: all]"),
+    ] = None,
     samples: Annotated[int | None, typer.Option(help="The template's length.")] = None,
     penalty: Annotated[
         Literal["l1", "l2"] | None,
@@ -56,6 +81,10 @@ def craft(
     ] = None,
     weight: Annotated[
         float | None, typer.Option(help="The penalty's weight. [default: 10 for l1, 100 for l2]")
+    ] = None,
+    typed_settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help=f"A setting of the method. {_SETTINGS}"),
     ] = None,
     cue_interval: Annotated[
         float | None,
@@ -75,25 +104,28 @@ def craft(
     A file made by `substitute` needs no recording.
     """
     destination = claim(path, "template", overwrite, inputs=[decoder_path, *(sources or [])])
-    settings = _penalised(method, penalty, weight)
+    attack = template_attack(
+        method, _settings(typed_settings or [], penalty=penalty, weight=weight)
+    )
+    attack.check_target(target)
+    goal = jammer.Goal(target, xi, budget_uv)
     recordings = options.read_recordings(sources or [])
 
     from ..decoder import Decoder
 
     decoder = Decoder.load(decoder_path, device, trust_code=trust_code)
     with progress_bar("Crafting") as progress:
-        template = jammer.craft(
+        (template,) = jammer.craft_many(
             decoder,
             recordings,
-            target=target,
-            xi=xi,
-            method=method,
+            [goal],
+            method=attack,
             timing=timing,
             inject=inject,
             n_channels=mini_channels,
             n_samples=samples,
             cue_interval=cue_interval,
-            settings=settings,
+            electrodes=_electrodes(electrodes),
             seed=seed,
             progress=progress,
         )
@@ -102,38 +134,43 @@ def craft(
 
     for message in decoder.spec.warnings():
         warn(message)
-    rate = clean_rate = None
-    if recordings and template.method != "noise":
-        rate, clean_rate = audit.evaluate(decoder, recordings, template).rates()
-    synthetic = template.origin.get("synthetic", False)
+    result = {
+        "out": str(path),
+        "method": template.method,
+        "target": template.target,
+        "timing": template.timing,
+        "inject": template.inject,
+        "xi": template.xi,
+        "max_uv": template.max_uv,
+        "shape": template.pattern.shape,
+        "electrodes": None if electrodes is None else template.ch_names,
+        **crafting_summary(decoder, [] if attack.is_control else recordings, template),
+        "synthetic": template.origin.get("synthetic", False),
+        "warnings": decoder.spec.warnings(),
+    }
     if as_json:
-        print_json(
-            {
-                "out": str(path),
-                "method": template.method,
-                "target": template.target,
-                "timing": template.timing,
-                "inject": template.inject,
-                "xi": template.xi,
-                "max_uv": template.max_uv,
-                "shape": template.pattern.shape,
-                "crafting_rate": rate,
-                "clean_target_rate": clean_rate,
-                "synthetic": synthetic,
-                "simulated": template.origin["simulated"],
-                "warnings": decoder.spec.warnings(),
-            }
-        )
-        return
-    data = " on simulated EEG" if template.origin["simulated"] else ""
+        print_json(result)
+    else:
+        _print_summary(result, template, ranked=isinstance(_electrodes(electrodes), int))
+
+
+def _print_summary(result: dict[str, Any], template: Template, *, ranked: bool) -> None:
+    data = " on simulated EEG" if result["simulated"] else ""
     out.print(f"Crafted{data}: {describe_template(template)}.")
-    if synthetic:
+    if result["chosen"]:
+        out.print(f"The best of the {len(result['tried'])} attack(s) tried was {result['chosen']}.")
+    if result["electrodes"]:
+        order = ", the most harmful first" if ranked else ""
+        out.print(f"Electrodes{order}: {', '.join(result['electrodes'])}")
+    if result["synthetic"]:
         out.print("It was crafted on noise. `evaluate` measures it on the victim and real data.")
-    elif rate is not None:
-        measure = "Fooling" if template.target is None else "Target"
-        before = "" if clean_rate is None else f" ({clean_rate:.2f} without it)"
+    elif (rate := result["crafting_rate"]) is not None:
+        if template.target is None:
+            accuracy = f"{result['crafting_bca']:.2f} ({result['clean_bca']:.2f} without it)"
+            effect = f"Fooling rate {rate:.2f} and balanced accuracy {accuracy}"
+        else:
+            effect = f"Target rate {rate:.2f} ({result['clean_target_rate']:.2f} without it)"
         out.print(
-            f"{measure} rate {rate:.2f}{before} on the trials that it was crafted on. "
-            "`evaluate` measures it on new ones."
+            f"{effect} on the trials that it was crafted on. `evaluate` measures it on new ones."
         )
-    out.print(f"Wrote {path}")
+    out.print(f"Wrote {result['out']}")

@@ -34,6 +34,16 @@ Paradigm = Annotated[
         "[default: the source's own, or mi if the cues fit it]",
     ),
 ]
+Xi = Annotated[
+    float | None,
+    typer.Option(
+        help="The largest value added, as a share of each channel's spread. [default: 0.2]"
+    ),
+]
+BudgetUv = Annotated[
+    float | None,
+    typer.Option(help="In place of --xi: the same number of microvolts on every channel."),
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Makes the result repeatable.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 TrustCode = Annotated[

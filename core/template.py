@@ -115,7 +115,9 @@ class Template:
     def values(self) -> tuple[NDArray[np.float32], list[str], str]:
         """The pattern, its rows' names and its unit: microvolts, or spreads if it is `mini`."""
         if self.timing == "mini":
-            return self.pattern, [f"row {n + 1}" for n in range(len(self.pattern))], "spreads"
+            wanders = len(self.pattern) < len(self.ch_names)
+            rows = [f"row {n + 1}" for n in range(len(self.pattern))]
+            return self.pattern, rows if wanders else list(self.ch_names), "spreads"
         return self.pattern * self.spread_uv[:, None], list(self.ch_names), "uV"
 
     def fit(self, ch_names: tuple[str, ...], sfreq: float, *, source: str) -> NDArray[np.intp]:

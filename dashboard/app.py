@@ -18,6 +18,7 @@ from .control import Control
 from .errors import Refusal
 from .guard import Guard
 from .history.routes import history_routes
+from .jobs.routes import attack_infos
 from .live import Feed
 from .monitor import Monitor
 from .recordings.routes import recording_routes
@@ -35,10 +36,12 @@ PAGES = [
     ("/docs", "docs", "API"),
 ]
 _TEMPLATES = Jinja2Templates(STATIC / "pages")
+_ATTACKS = attack_infos()
 
 
 async def _page(name: str, request: Request) -> Response:
-    return _TEMPLATES.TemplateResponse(request, f"{name}.html", {"page": name, "pages": PAGES})
+    context = {"page": name, "pages": PAGES, "attacks": _ATTACKS}
+    return _TEMPLATES.TemplateResponse(request, f"{name}.html", context)
 
 
 def create_app(

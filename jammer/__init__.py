@@ -1,15 +1,19 @@
 """All that perturbs: crafting templates, and adding them to a stream."""
 
-from .crafting import craft, craft_many, on_stream
+from .attacks import ATTACKS, Attack, Auto, DeepFool, Search, Tlm, noise_like
+from .blanks import Goal, on_stream
+from .crafting import craft, craft_many
 from .export import write_template
-from .noise import noise_like
 from .render import Renderer, add_template
-from .settings import DeepFool, Goal, Tlm
 
 __all__ = [
+    "ATTACKS",
+    "Attack",
+    "Auto",
     "DeepFool",
     "Goal",
     "Renderer",
+    "Search",
     "Tlm",
     "add_template",
     "craft",

@@ -1,88 +1,140 @@
-"""From a decoder and recordings to templates."""
+"""From a decoder and recordings to templates: the checks, the budget and the provenance."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from typing import Any, get_args
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..core import Inject, InputError, Progress, Recording, Template, Timing
-from ..core.errors import find_name, unknown
 from ..core.progress import part, silent
 from ..core.recording import check_distinct
-from ..core.template import check_xi
 from ..core.victim import Examples, Victim, VictimSpec
-from .noise import noise_like
-from .settings import THOROUGH, DeepFool, Goal, Tlm
+from .attacks import Aim, Found, Noise, TemplateAttack, noise_like, template_attack
+from .blanks import Goal, blank_template, check_electrodes, on_electrodes
 
-METHODS = ("tlm", "deepfool", "noise")
-FREE_SECONDS = 0.5  # the period of a `free` template
-DEFENDED_SECONDS = 2.0  # against a defence, which may listen between a short period's harmonics
-MINI_SECONDS = 0.4
+if TYPE_CHECKING:
+    from .problem import Problem
 
 
-def blank_template(
-    spec: VictimSpec,
-    timing: Timing | None,
-    inject: Inject,
+def craft_many(
+    victim: Victim,
+    recordings: Sequence[Recording],
+    goals: Sequence[Goal],
     *,
+    method: str | TemplateAttack | None = None,
+    timing: Timing | None = None,
+    inject: Inject = "stream",
     n_channels: int | None = None,
     n_samples: int | None = None,
+    electrodes: Sequence[str] | int | None = None,
+    n_trials: int | None = None,
+    cue_interval: float | None = None,
+    settings: TemplateAttack | None = None,
     seed: int = 0,
-) -> Template:
-    """A template of zeros that fits a decoder, with the default size for its timing."""
-    if inject not in get_args(Inject):
-        raise unknown("injection point", inject, get_args(Inject))
-    timing = timing or (spec.default_timing if inject == "stream" else "locked")
-    step = spec.decim if inject == "stream" else 1
-    sfreq, window = spec.sfreq / spec.decim * step, spec.n_times * step
-    n_rows = len(spec.ch_names)
+    progress: Progress = silent,
+) -> list[Template]:
+    """One template for each goal, crafted together under the conditions in which it is added.
 
-    if timing == "mini":
-        length = min(round(MINI_SECONDS * sfreq), window // 2) if n_samples is None else n_samples
-        rows = -(-n_rows // 2) if n_channels is None else n_channels
-        if not (0 < rows <= n_rows and 0 < length <= window):
-            raise InputError(
-                f"A mini template of {rows} channels by {length} samples does not fit the "
-                f"decoder's window of {n_rows} by {window}. Choose a size within it."
-            )
-    elif n_channels is not None:
-        raise InputError("Only a mini template has a number of channels. Add --timing mini.")
-    elif timing == "locked" and inject == "epoch":
-        rows, length = n_rows, window
-        if n_samples not in (None, window):
-            raise InputError(f"A locked template on epochs is one window long: {window} samples.")
-    else:
-        period = DEFENDED_SECONDS if spec.defence else FREE_SECONDS
-        default = round(period * sfreq) if timing == "free" else spec.offset + window
-        rows, length = n_rows, default if n_samples is None else n_samples
-        if not 1 < length <= 16 * sfreq:
-            raise InputError(f"A template is 2 to {16 * sfreq:.0f} samples long, not {length}.")
-    return Template(
-        pattern=np.zeros((rows, length), np.float32),
-        spread_uv=spec.spread_uv,
-        ch_names=spec.ch_names,
-        sfreq=sfreq,
-        xi=1.0,
-        timing=timing,
-        inject=inject,
-        method="blank",
-        target=None,
-        cue_labels=tuple(spec.event_map) if timing == "locked" else (),
-        block=window if timing == "mini" else 0,
-        seed=seed,
+    ``method`` is an attack's name, and ``settings`` that attack with settings of your own. Either
+    will do alone, and with neither the attack is `auto`.
+
+    With no ``timing``, a stream template takes the paradigm's default and an epoch template is
+    `locked`, as in the paper. ``n_channels`` and ``n_samples`` override the default size.
+    ``electrodes`` names the only channels to add to, or says how many of the most harmful to find.
+    ``n_trials`` crafts on a random choice of that many trials. Against a defended decoder the
+    defaults try harder: a longer period, and a later stop.
+
+    A substitute needs no ``recordings``: it is then crafted on noise, with cues that come
+    ``cue_interval`` seconds apart.
+    """
+    spec, attack = victim.spec, _attack(method, settings)
+    if spec.defence:
+        attack = attack.against_a_defence()
+    check_electrodes(electrodes, n_channels, spec)
+    blank = blank_template(
+        spec, timing, inject, n_channels=n_channels, n_samples=n_samples, seed=seed
     )
+    if electrodes is not None and not isinstance(electrodes, int):
+        blank = on_electrodes(blank, [electrodes] if isinstance(electrodes, str) else electrodes)
+    for goal in goals:
+        attack.check_target(goal.target)
+    blanks = [replace(goal.apply(blank, spec), method=attack.name) for goal in goals]
+    if isinstance(attack, Noise) and not isinstance(electrodes, int):
+        origin = {"simulated": _is_simulated(spec, recordings), "seed": seed}
+        return [replace(noise_like(each, seed), origin=origin) for each in blanks]
+
+    # Imported here so that the relay service, which only renders, never loads torch.
+    from ..core.device import gpu_memory
+
+    with gpu_memory():
+        problem = pose(victim, recordings, blank, n_trials=n_trials, cue_interval=cue_interval)
+        if attack.needs_gradient and not problem.examples.has_gradient:
+            raise InputError(
+                f"This decoder has no gradient, which the {attack.name} method needs. "
+                "Use the auto method, which attacks any decoder."
+            )
+        problem = replace(problem, any_length=problem.any_length and n_samples is None)
+        n_electrodes = electrodes if isinstance(electrodes, int) else None
+        templates = _fill(attack, problem, blanks, n_electrodes, progress)
+    return [signed(each, spec, recordings, attack) for each in templates]
 
 
-def _check_method(
-    method: str, settings: Tlm | DeepFool | None, goals: Sequence[Goal], spec: VictimSpec
-) -> Tlm | DeepFool:
-    kind = Tlm if method == "tlm" else DeepFool
-    if kind is DeepFool and any(goal.target is not None for goal in goals):
-        raise InputError("DeepFool-UAP has no target. Leave the target out, or use the tlm method.")
-    if not isinstance(settings, kind | None):
-        raise InputError(f"The {method} method takes {kind.__name__} settings.")
-    return settings or (THOROUGH if kind is Tlm and spec.defence else kind())
+def craft(
+    victim: Victim,
+    recordings: Sequence[Recording],
+    *,
+    target: str | None = None,
+    xi: float | None = None,
+    budget_uv: float | None = None,
+    **options: Any,
+) -> Template:
+    """One template. With no ``target`` the attack is non-target. ``craft_many`` has the options.
+
+    The budget is ``xi`` of each channel's spread, 0.2 by default, or ``budget_uv`` microvolts.
+    """
+    return craft_many(victim, recordings, [Goal(target, xi, budget_uv)], **options)[0]
+
+
+def _attack(method: str | TemplateAttack | None, settings: TemplateAttack | None) -> TemplateAttack:
+    if isinstance(method, TemplateAttack) and settings is None:
+        return method
+    named = method if isinstance(method, TemplateAttack) else template_attack(method)
+    if settings is None:
+        return named
+    if not isinstance(settings, TemplateAttack if method is None else type(named)):
+        raise InputError(f"The {named.name} method takes {type(named).__name__} settings.")
+    return settings
+
+
+def pose(
+    victim: Victim,
+    recordings: Sequence[Recording],
+    blank: Template,
+    *,
+    n_trials: int | None = None,
+    cue_interval: float | None = None,
+) -> "Problem":
+    """The problem of filling ``blank``, on the trials of ``recordings`` or else on noise."""
+    from .problem import Problem
+    from .substitute.synthetic import least_certain, noise_recording
+
+    spec, seed = victim.spec, blank.seed
+    substitute = _substitute(spec)
+    synthetic = bool(substitute) and not recordings
+    if synthetic:
+        interval = substitute.get("cue_interval") if cue_interval is None else cue_interval
+        recordings = [noise_recording(spec, interval, seed)]
+    elif cue_interval is not None:
+        raise InputError("--cue-interval is for a substitute with no recording. Leave it out.")
+    check_distinct(recordings)
+    examples = victim.examples(recordings, blank.inject)
+    if synthetic:
+        examples = least_certain(examples)
+    if n_trials is not None:
+        examples = _choose_trials(examples, n_trials, seed)
+    any_length = blank.timing == "free"
+    return Problem(spec, examples, recordings, blank, seed, any_length, is_tempered=synthetic)
 
 
 def _choose_trials(examples: Examples, n_trials: int, seed: int) -> Examples:
@@ -93,117 +145,66 @@ def _choose_trials(examples: Examples, n_trials: int, seed: int) -> Examples:
     return examples.of_trials(np.sort(chosen))
 
 
-def craft_many(
-    victim: Victim,
-    recordings: Sequence[Recording],
-    goals: Sequence[Goal],
-    *,
-    method: str = "tlm",
-    timing: Timing | None = None,
-    inject: Inject = "stream",
-    n_channels: int | None = None,
-    n_samples: int | None = None,
-    n_trials: int | None = None,
-    cue_interval: float | None = None,
-    settings: Tlm | DeepFool | None = None,
-    seed: int = 0,
-    progress: Progress = silent,
+def _fill(
+    attack: TemplateAttack,
+    problem: "Problem",
+    blanks: Sequence[Template],
+    n_electrodes: int | None,
+    progress: Progress,
 ) -> list[Template]:
-    """One template for each goal, crafted together under the conditions in which it is added.
+    """Blanks with the same channels and spreads are one problem, and are crafted together."""
+    from .electrodes import most_harmful, ranked
 
-    With no ``timing``, a stream template takes the paradigm's default and an epoch template is
-    `locked`, as in the paper. ``n_channels`` and ``n_samples`` override the default size.
-    ``n_trials`` crafts on a random choice of that many trials. Against a defended decoder the
-    defaults try harder: a longer period, and a later stop.
+    def aim(blank: Template) -> Aim:
+        target = None if blank.target is None else problem.spec.classes.index(blank.target)
+        return Aim(target, blank.xi)
 
-    A substitute needs no ``recordings``: it is then crafted on noise, with cues that come
-    ``cue_interval`` seconds apart.
-    """
-    spec, method = victim.spec, find_name("method", method, METHODS)
-    blank = blank_template(
-        spec, timing, inject, n_channels=n_channels, n_samples=n_samples, seed=seed
-    )
-    blanks = []
-    for goal in goals:
-        check_xi(goal.xi)
-        target = None if goal.target is None else find_name("class", goal.target, spec.classes)
-        blanks.append(replace(blank, xi=goal.xi, target=target, method=method))
-    simulated = spec.simulated or any(recording.simulated for recording in recordings)
-    origin: dict[str, Any] = {"simulated": simulated, "seed": seed}
-    if method == "noise":
-        return [replace(noise_like(each, seed), origin=origin) for each in blanks]
-
-    # Imported here so that the relay service, which only renders, never loads torch.
-    from ..core.device import gpu_memory
-    from .deepfool import universal_deepfool
-    from .placement import placement_for
-    from .substitute.synthetic import least_certain, noise_recording
-    from .tlm import minimise
-
-    sources = tuple(recording.source for recording in recordings)
-    substitute = getattr(spec, "origin", {}).get("substitute", {})
-    synthetic = bool(substitute) and not recordings
-    if substitute:
-        origin |= {"substitute": substitute, "synthetic": synthetic}
-    if synthetic:
-        interval = substitute.get("cue_interval") if cue_interval is None else cue_interval
-        recordings = [noise_recording(spec, interval, seed)]
-    elif cue_interval is not None:
-        raise InputError("--cue-interval is for a substitute with no recording. Leave it out.")
-    check_distinct(recordings)
-    settings = _check_method(method, settings, goals, spec)
-    aims = [(None if t.target is None else spec.classes.index(t.target), t.xi) for t in blanks]
-    with gpu_memory():
-        examples = victim.examples(recordings, inject)
-        if synthetic:
-            examples = least_certain(examples)
-        if n_trials is not None:
-            examples = _choose_trials(examples, n_trials, seed)
-        placement = placement_for(blank, spec, examples, recordings)
-        shape = (blank.pattern.shape[0], blank.pattern.shape[1])
-        if isinstance(settings, Tlm):
-            results = minimise(aims, shape, examples, placement, settings, seed, progress)
-        else:
-            results = []
-            for number, (_, xi) in enumerate(aims):
-                report = part(progress, number / len(aims), (number + 1) / len(aims))
-                result = universal_deepfool(xi, shape, examples, placement, settings, seed, report)
-                results.append(result)
-    origin["settings"] = asdict(settings)
-    if spec.defence:
-        origin["defence"] = spec.defence
+    if n_electrodes is not None:
+        progress(0.0, "choosing electrodes")
+        blanks = [most_harmful(replace(problem, blank=b), aim(b), n_electrodes) for b in blanks]
+    groups: dict[object, list[int]] = {}
+    for number, blank in enumerate(blanks):
+        groups.setdefault((blank.ch_names, blank.spread_uv.tobytes()), []).append(number)
+    found: dict[int, Found] = {}
+    for members in groups.values():
+        report = part(progress, len(found) / len(blanks), (len(found) + len(members)) / len(blanks))
+        own = replace(problem, blank=blanks[members[0]])
+        results = attack.run(own, [aim(blanks[number]) for number in members], report)
+        found |= zip(members, results, strict=True)
+    templates = [
+        replace(blank, pattern=found[number].pattern, origin=found[number].origin)
+        for number, blank in enumerate(blanks)
+    ]
+    if n_electrodes is None:
+        return templates
     return [
-        replace(
-            each,
-            pattern=result.pattern,
-            crafted_on=sources,
-            origin=origin | {"steps": result.steps},
-        )
-        for each, result in zip(blanks, results, strict=True)
+        on_electrodes(each, ranked(replace(problem, blank=each), aim(each), each.pattern))
+        for each in templates
     ]
 
 
-def craft(
-    victim: Victim,
-    recordings: Sequence[Recording],
-    *,
-    target: str | None = None,
-    xi: float = 0.2,
-    **options: Any,
+def signed(
+    template: Template, spec: VictimSpec, recordings: Sequence[Recording], attack: TemplateAttack
 ) -> Template:
-    """One template. With no ``target`` the attack is non-target. ``craft_many`` has the options."""
-    return craft_many(victim, recordings, [Goal(target, xi)], **options)[0]
+    """The template with the record of what made it, and from which data."""
+    origin = {"simulated": _is_simulated(spec, recordings), "seed": template.seed}
+    facts: dict[str, Any] = {"settings": attack.model_dump()}
+    if substitute := _substitute(spec):
+        facts |= {"substitute": substitute, "synthetic": not recordings}
+    if spec.defence:
+        facts["defence"] = spec.defence
+    return replace(
+        template,
+        method=attack.name,
+        crafted_on=tuple(recording.source for recording in recordings),
+        origin={**origin, **facts, **template.origin},
+    )
 
 
-def on_stream(template: Template, spec: VictimSpec) -> Template:
-    """An `epoch` template as it would be added to the raw stream, with no thought for the filter.
+def _substitute(spec: VictimSpec) -> dict[str, Any]:
+    """How the decoder was learned from another's answers, if it was."""
+    return getattr(spec, "origin", {}).get("substitute", {})
 
-    Each value is held until the next. A `locked` one starts where the decoder's window does.
-    """
-    if template.inject != "epoch":
-        raise InputError("This template is for the stream already.")
-    pattern = np.repeat(template.pattern, spec.decim, axis=1)
-    if template.timing == "locked":
-        pattern = np.pad(pattern, [(0, 0), (max(spec.offset, 0), 0)])[:, max(-spec.offset, 0) :]
-    sfreq, block = template.sfreq * spec.decim, template.block * spec.decim
-    return replace(template, pattern=pattern, sfreq=sfreq, block=block, inject="stream")
+
+def _is_simulated(spec: VictimSpec, recordings: Sequence[Recording]) -> bool:
+    return spec.simulated or any(recording.simulated for recording in recordings)

@@ -18,8 +18,8 @@ _CSV_HEADER = re.compile(rb'time \(s\),.* \((uV|spreads)\)"?\n')
 def write_template(template: Template, path: str | Path, *, overwrite: bool = False) -> None:
     """One period or copy of the template, in microvolts, as ``.csv``, ``.npy`` or ``.npz``.
 
-    A `mini` template has no fixed channels, so its values are in spreads: each is multiplied by
-    ``spread_uv`` of the channel that it lands on.
+    A `mini` template need have no fixed channels, so its values are in spreads: each is multiplied
+    by ``spread_uv`` of the channel that it lands on.
     """
     path = Path(path)
     if path.suffix not in (".csv", ".npy", ".npz"):

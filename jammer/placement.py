@@ -177,14 +177,40 @@ class Scattered:
         return (torch.cat(blocks, dim=-1)[..., start:stop] @ self._matrix)[:, None], None
 
 
+class OnChannels:
+    """A placement for a template whose channels or spreads are not the decoder's own."""
+
+    def __init__(
+        self, placement: Placement, blank: Template, spec: VictimSpec, device: torch.device
+    ) -> None:
+        self._placement, self.varies = placement, placement.varies
+        rows = [spec.ch_names.index(name) for name in blank.ch_names]
+        scale = blank.spread_uv / spec.spread_uv[rows]
+        self._rows = torch.tensor(rows, device=device)
+        self._scale = torch.from_numpy(scale[:, None]).to(device)
+        self._n_channels = len(spec.ch_names)
+
+    def __call__(
+        self, patterns: Tensor, trials: NDArray[np.intp], rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor | None]:
+        delta, which = self._placement(patterns, trials, rng)
+        empty = delta.new_zeros(*delta.shape[:2], self._n_channels, delta.shape[3])
+        return empty.index_add(2, self._rows, delta * self._scale), which
+
+
 def placement_for(
     blank: Template, spec: VictimSpec, examples: Examples, recordings: Sequence[Recording]
 ) -> Placement:
     """The placement for templates of the shape, timing and injection point of ``blank``."""
+    placement: Placement
     if blank.timing == "free":
-        return Repeating(blank, spec, examples.device)
-    if blank.timing == "mini":
-        return Scattered(blank, spec, examples.device)
-    if blank.inject == "epoch":
-        return Aligned()
-    return CueLocked(blank, spec, examples, recordings)
+        placement = Repeating(blank, spec, examples.device)
+    elif blank.timing == "mini":
+        placement = Scattered(blank, spec, examples.device)
+    elif blank.inject == "epoch":
+        placement = Aligned()
+    else:
+        placement = CueLocked(blank, spec, examples, recordings)
+    if blank.ch_names == spec.ch_names and np.array_equal(blank.spread_uv, spec.spread_uv):
+        return placement
+    return OnChannels(placement, blank, spec, examples.device)

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..core import Recording
 from ..core.template import check_xi
 from ..core.victim import Examples, VictimSpec
-from .crafting import blank_template
+from .blanks import blank_template
 from .pgd import margin, pgd
 from .placement import placement_for
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core import Timing
 from ...jammer import Tlm
-from ..study import Effort, Stretch
+from ..study import Budget, Effort, Stretch
 from .base import Cell, Context, Output
 from .victim import Victim
 
@@ -23,7 +23,7 @@ class Adaptive(Cell):
     victim: Victim
     plain: Victim  # the victim itself, if it has no defence or no twin
     timing: Timing
-    xi: float
+    budget: Budget
     targets: tuple[str | None, ...]
     effort: Effort
 
@@ -37,7 +37,7 @@ class Adaptive(Cell):
 
     @property
     def settings(self) -> tuple[object, ...]:
-        return self.timing, self.xi, self.targets, self.effort, self.victim.seed
+        return self.timing, self.budget, self.targets, self.effort, self.victim.seed
 
     @property
     def task(self) -> str:
@@ -57,9 +57,10 @@ class Adaptive(Cell):
         found = attack_defence(
             self.victim.load(own, context.device),
             self.plain.load(twin, context.device),
-            *map(context.read, self.data),
+            context.read(self.victim.known),
+            context.read(self.victim.split.test),
             targets=self.targets,
-            xi=self.xi,
+            **self.budget.keys,
             timing=self.timing,
             n_restarts=effort.restarts,
             n_rounds=effort.rounds,

@@ -1,11 +1,16 @@
 """Crafting the templates of one recipe against one decoder."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ...core import Template
-from ...jammer import Goal, Tlm, craft_many
+from ...jammer import Goal, craft_many
+from ...jammer.attacks import TemplateAttack
+from ...jammer.attacks.auto import gradient_shortfall
 from ..study import Recipe, Stretch
 from .base import Cell, Context, Output, as_array
 from .substitute import Substitute
@@ -16,7 +21,7 @@ NEAR_ZERO = 0.1  # as a share of xi
 
 @dataclass(frozen=True, eq=False)
 class Craft(Cell):
-    """Gives a template for each goal and its ``shapes``. It reads no test data."""
+    """Gives a template for each goal, its ``shapes`` and its ``origins``. It reads no test data."""
 
     source: Victim
     attack: str
@@ -45,9 +50,8 @@ class Craft(Cell):
         return self.source.place
 
     def run(self, context: Context) -> Output:
-        recipe = self.recipe
-        names = ("batch_size", "penalty", "weight", "max_steps")
-        chosen = {name: value for name in names if (value := getattr(recipe, name)) is not None}
+        recipe, attack = self.recipe, self.recipe.attack()
+        assert isinstance(attack, TemplateAttack)
         (output,), device = context.inputs, context.device
         if self.substitute and recipe.queries:
             decoder = self.substitute.load(output, recipe.queries.count, device)
@@ -57,17 +61,59 @@ class Craft(Cell):
             decoder,
             context.read(self.data[0]),
             self.goals,
-            method=recipe.method,
+            method=attack,
             timing=recipe.timing,
             inject=recipe.inject,
             n_channels=recipe.n_channels,
             n_samples=recipe.n_samples,
             n_trials=recipe.n_trials,
-            settings=Tlm(**chosen) if recipe.method == "tlm" else None,
+            electrodes=recipe.electrodes,
             seed=self.source.seed,
         )
-        arrays = {str(goal): as_array(each.to_bytes()) for goal, each in enumerate(templates)}
-        return Output(arrays, {"shapes": [describe_shape(each) for each in templates]})
+        return _output(templates)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnTemplate(Craft):
+    """A template that the user crafted. ``source`` is only its victim."""
+
+    content: bytes
+
+    @property
+    def needs(self) -> tuple[Cell, ...]:
+        return ()
+
+    @property
+    def data(self) -> tuple[tuple[Stretch, ...], ...]:
+        return ()
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return (hashlib.sha256(self.content).hexdigest(),)
+
+    @property
+    def task(self) -> str:
+        return f"read {self.attack}"
+
+    def run(self, context: Context) -> Output:
+        template = Template.from_bytes(self.content)
+        return _output([replace(template, origin={})])  # How it did elsewhere says nothing here.
+
+
+def _output(templates: Sequence[Template]) -> Output:
+    arrays = {str(goal): as_array(each.to_bytes()) for goal, each in enumerate(templates)}
+    shapes, origins = list(map(describe_shape, templates)), list(map(_describe_origin, templates))
+    return Output(arrays, {"shapes": shapes, "origins": origins})
+
+
+def _describe_origin(template: Template) -> dict[str, Any]:
+    return {
+        "max_uv": template.max_uv,
+        "median_uv": float(np.median(template.budget_uv)),
+        "chosen": template.origin.get("chosen"),
+        "shortfall": gradient_shortfall(template.origin.get("tried", {})),
+        "ch_names": template.ch_names,
+    }
 
 
 def load_template(output: Output, goal: int) -> Template:

@@ -3,20 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from ...core import Inject, Timing
-from ...jammer import Goal
-from ..study import Attack, Queries, Recipe, Study
-from ..study.records import ADAPTIVE
+from ..study import AttackChoice, Budget, Queries, Recipe, Study
+from ..study.records import ADAPTIVE, OWN
 from .adaptive import Adaptive
 from .base import Cell
-from .craft import Craft
+from .craft import Craft, OwnTemplate
 from .per_trial import PerTrial
 from .score import Score
 from .substitute import Substitute
 from .victim import Victim
 
-STAND_IN = Queries(10_000, has_data=True)  # for the gradient of a given decoder that has none
+STAND_IN = Queries(10_000, has_data=True)  # for a method that needs a gradient where none is
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,21 @@ class Condition:
     variant: str  # the point of the attack's sweep, in words
     recipe: Recipe
     added_to: Inject  # an epoch template is also tried on the stream
-    crafted_on: str  # a decoder's name
+    crafted_on: str  # a decoder's name, or the attack's if it came as a file
     decoder: str  # the victim
     target: str | None
-    xi: float
+    budget: Budget
+    is_added: bool = False  # by the audit, so that a gate meets a direct attack
 
     @property
     def is_direct(self) -> bool:
         """Whether the attack was made for this victim, on itself or on a substitute of it."""
-        return self.crafted_on == self.decoder
+        return self.crafted_on == self.decoder and self.recipe.method != OWN
+
+    @property
+    def is_transfer(self) -> bool:
+        """Whether it was made for another of the study's decoders."""
+        return not self.is_direct and self.recipe.method != OWN
 
     @property
     def is_adaptive(self) -> bool:
@@ -59,26 +65,30 @@ class Measurement:
     craft: Craft | None
 
 
-def measure_attack(attack: Attack, victims: Mapping[str, Victim]) -> Iterator[Measurement]:
+def measure_attack(attack: AttackChoice, victims: Mapping[str, Victim]) -> Iterator[Measurement]:
     chosen = [victims[name] for name in attack.decoders]
-    goals = tuple(Goal(aim, xi) for aim in attack.aims(chosen[0].classes) for xi in attack.budgets)
+    aims = list(product(attack.aims(chosen[0].classes), attack.budgets))
+    goals = tuple(budget.goal(target) for target, budget in aims)
     counts = tuple(sorted({each.queries.count for each in attack.recipes if each.queries}))
     substitutes: dict[tuple[Victim, str, str], Substitute] = {}
     for asked in attack.recipes:
         variant = attack.variant(asked)
         for source in chosen:
             recipe, substitute = asked, None
-            if not (recipe.queries or source.has_gradient):
-                if source.decoder.is_classical:
-                    continue
+            needs_gradient = not attack.templates and recipe.attack().needs_gradient
+            if needs_gradient and not (recipe.queries or source.has_gradient):
                 recipe = replace(recipe, queries=STAND_IN)
             if how := recipe.queries:
                 new = Substitute(source, counts or (how.count,), how.answers, how.model)
                 substitute = substitutes.setdefault((source, how.answers, how.model), new)
-            craft = None
+            craft: Craft | None = None
             trials: list[tuple[Cell, Inject, tuple[Victim, ...]]]
             if recipe.is_universal:
-                craft = Craft(source, attack.name, recipe, goals, substitute)
+                if attack.templates:
+                    content = attack.templates[source.split.subject].to_bytes()
+                    craft = OwnTemplate(source, attack.name, recipe, goals, content=content)
+                else:
+                    craft = Craft(source, attack.name, recipe, goals, substitute)
                 points: dict[Inject, None] = dict.fromkeys((recipe.inject, "stream"))
                 trials = [
                     (Score(craft, group, point, attack.placements), point, group)
@@ -86,26 +96,27 @@ def measure_attack(attack: Attack, victims: Mapping[str, Victim]) -> Iterator[Me
                     for group in _groups(attack, recipe, source, chosen)
                 ]
             else:
-                trials = [(PerTrial(source, recipe.method, goals, substitute), "epoch", (source,))]
+                trials = [(PerTrial(source, recipe, goals, substitute), "epoch", (source,))]
             for cell, point, group in trials:
                 for column, victim in enumerate(group):
-                    for number, goal in enumerate(goals):
+                    for number, (target, budget) in enumerate(aims):
                         condition = Condition(
                             protocol=source.split.protocol,
                             attack=attack.name,
                             variant=variant,
                             recipe=recipe,
                             added_to=point,
-                            crafted_on=source.decoder.name,
+                            crafted_on=attack.name if attack.templates else source.decoder.name,
                             decoder=victim.decoder.name,
-                            target=goal.target,
-                            xi=goal.xi,
+                            target=target,
+                            budget=budget,
+                            is_added=attack.is_added,
                         )
                         yield Measurement(condition, victim, cell, column, number, craft)
 
 
 def _groups(
-    attack: Attack, recipe: Recipe, source: Victim, chosen: Sequence[Victim]
+    attack: AttackChoice, recipe: Recipe, source: Victim, chosen: Sequence[Victim]
 ) -> list[tuple[Victim, ...]]:
     """The victims of ``source``'s templates, in groups that take the same input.
 
@@ -115,7 +126,7 @@ def _groups(
         each
         for each in chosen
         if each is not source
-        and (attack.transfer or (each.decoder.is_classical and not recipe.is_black_box))
+        and attack.transfer
         # A given decoder has epochs of its own. Only the stream is the same for all.
         and (recipe.inject == "stream" or not (each.decoder.file or source.decoder.file))
     ]
@@ -133,9 +144,9 @@ def measure_defences(study: Study, victims: Mapping[str, Victim]) -> Iterator[Me
     goals = _adaptive_goals(study, {each.decoder.name for each in plain if each.defence})
     several = len({timing for timing, _ in goals}) > 1
     for victim, twin in plain.items():
-        for (timing, xi), targets in goals.items():
+        for (timing, budget), targets in goals.items():
             cell, name = (
-                Adaptive(victim, twin, timing, xi, targets, study.effort),
+                Adaptive(victim, twin, timing, budget, targets, study.effort),
                 victim.decoder.name,
             )
             for number, target in enumerate(targets):
@@ -148,23 +159,23 @@ def measure_defences(study: Study, victims: Mapping[str, Victim]) -> Iterator[Me
                     crafted_on=name,
                     decoder=name,
                     target=target,
-                    xi=xi,
+                    budget=budget,
                 )
                 yield Measurement(condition, victim, cell, 0, number, None)
 
 
 def _adaptive_goals(
     study: Study, defended: set[str]
-) -> dict[tuple[Timing, float], tuple[str | None, ...]]:
+) -> dict[tuple[Timing, Budget], tuple[str | None, ...]]:
     """Every target and budget with which any defended decoder is attacked."""
     from ...decoder.preprocessing import PRESETS
 
-    goals: dict[tuple[Timing, float], tuple[str | None, ...]] = defaultdict(tuple)
+    goals: dict[tuple[Timing, Budget], tuple[str | None, ...]] = defaultdict(tuple)
     met = [each for each in study.attacks if defended.intersection(each.decoders)]
     for attack in met or study.attacks:
         recipe, timing = attack.recipes[0], PRESETS[study.paradigm].timing
         if recipe.inject == "stream" and recipe.timing in ("free", "locked"):
             timing = recipe.timing
-        for xi in attack.budgets:
-            goals[timing, xi] += attack.aims(study.classes)
+        for budget in attack.budgets:
+            goals[timing, budget] += attack.aims(study.classes)
     return {key: tuple(dict.fromkeys(targets)) for key, targets in sorted(goals.items())}

@@ -1,12 +1,13 @@
 """FGSM or PGD on each test trial."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...jammer import Goal, noise_like
-from ...jammer.crafting import blank_template
-from ..study import Stretch
+from ...jammer.attacks import TrialAttack
+from ...jammer.blanks import blank_template
+from ..study import Recipe, Stretch
 from .base import Cell, Context, Output
 from .decisions import HeldOut
 from .substitute import Substitute
@@ -18,7 +19,7 @@ class PerTrial(Cell):
     """Gives what ``Score`` does, for one victim and one placement."""
 
     victim: Victim
-    method: str
+    recipe: Recipe
     goals: tuple[Goal, ...]
     substitute: Substitute | None = None  # gives the gradient, if the victim has none
 
@@ -32,11 +33,12 @@ class PerTrial(Cell):
 
     @property
     def settings(self) -> tuple[object, ...]:
-        return self.method, self.goals, self.victim.seed
+        return self.recipe, self.goals, self.victim.seed
 
     @property
     def task(self) -> str:
-        return f"run {self.method} on {self.victim.decoder.name} ({self.victim.split.protocol})"
+        victim = self.victim
+        return f"run {self.recipe.method} on {victim.decoder.name} ({victim.split.protocol})"
 
     @property
     def place(self) -> str:
@@ -52,19 +54,15 @@ class PerTrial(Cell):
         test, seed = context.read(self.data[0]), self.victim.seed
         held_out = HeldOut([decoder], test, self.victim.classes)
         blank = blank_template(decoder.spec, "locked", "epoch")
+        attack = self.recipe.attack()
+        assert isinstance(attack, TrialAttack)
         attacked, noise, ratios = [], [], []
         for goal in self.goals:
-            result = evaluate_per_trial(
-                decoder,
-                test,
-                method=self.method,
-                xi=goal.xi,
-                target=goal.target,
-                guide=guide,
-                seed=seed,
-            )
+            result = evaluate_per_trial(decoder, test, goal, attack=attack, guide=guide, seed=seed)
             attacked.append([self.victim.classes.index(t.attacked) for t in result.trials])
-            noise.append(held_out.decide(noise_like(replace(blank, xi=goal.xi), seed)).choices[0])
+            noise.append(
+                held_out.decide(noise_like(goal.apply(blank, decoder.spec), seed)).choices[0]
+            )
             ratios.append(result.spr_db)
         return Output(
             {

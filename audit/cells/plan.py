@@ -1,16 +1,21 @@
 """From a study to its cells, and to where each result will be found among their outputs."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, product
 
-from ...core import InputError
-from ...jammer.crafting import blank_template
-from ..study import Attack, Data, DecoderChoice, Split, Study, make_splits
+from ...core import InputError, Recording, Template
+from ...core.victim import VictimSpec
+from ...jammer.blanks import blank_template, check_electrodes, on_electrodes
+from ...jammer.render import render_epoch
+from ..study import AttackChoice, Data, DecoderChoice, Split, Study, make_splits
 from ..study.records import shown_budget
 from ..study.table import at
 from .base import Cell
 from .given import Given
+from .judged import attacks_to_add, check_reach
+from .ladder import Ladder
 from .measurements import Condition, Measurement, measure_attack, measure_defences
 from .portrait import Portrait
 from .train import Train
@@ -24,6 +29,7 @@ class Plan:
     cells: list[Cell] = field(default_factory=list)  # each after those that it needs
     victims: list[Victim] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
+    ladders: list[Ladder] = field(default_factory=list)
     portraits: dict[Condition, Portrait] = field(default_factory=dict)
 
     @property
@@ -52,10 +58,15 @@ def make_plan(study: Study, data: Data) -> Plan:
         victims = {each.name: _victim(study, data, each, split, seed) for each in study.decoders}
         attacks = (measure_attack(attack, victims) for attack in study.attacks)
         measurements = list(chain(*attacks, measure_defences(study, victims)))
+        for attack in attacks_to_add(study, dict.fromkeys(each.condition for each in measurements)):
+            measurements += measure_attack(attack, victims)
+        ladders = [Ladder(each) for each in victims.values() if study.breaking_point]
+        plan.ladders.extend(ladders)
         plan.victims.extend(victims.values())
         plan.measurements.extend(measurements)
-        for cell in (*victims.values(), *(each.cell for each in measurements)):
+        for cell in (*victims.values(), *ladders, *(each.cell for each in measurements)):
             add(cell)
+    check_reach(study.gates, {each.condition for each in plan.measurements})
     plan.portraits.update(_portraits(plan.measurements))
     plan.cells.extend([*cells, *plan.portraits.values()])
     return plan
@@ -78,12 +89,15 @@ def _portraits(measurements: Sequence[Measurement]) -> dict[Condition, Portrait]
             (True, -recipe.queries.count) if recipe.queries and recipe.is_black_box else (False, 0)
         )
 
+    budgets = defaultdict(list)
+    for each in measurements:
+        budgets[each.craft].append(each.condition.budget)
     found: dict[str, tuple[Condition, Portrait]] = {}
     for each in sorted(measurements, key=rank):
         condition, craft = each.condition, each.craft
-        if not craft or condition.decoder in found or not condition.is_direct:
+        if not craft or condition.decoder in found or condition.is_transfer:
             continue
-        if condition.xi == shown_budget(goal.xi for goal in craft.goals):
+        if condition.budget == shown_budget(budgets[craft]):
             found[condition.decoder] = condition, Portrait(craft, each.goal)
     return dict(found.values())
 
@@ -103,7 +117,7 @@ def _check_size(study: Study, splits: Sequence[Split]) -> None:
         )
 
 
-def _check_fit(data: Data, attack: Attack, splits: Sequence[Split]) -> None:
+def _check_fit(data: Data, attack: AttackChoice, splits: Sequence[Split]) -> None:
     """Refuse sizes that the recordings cannot give."""
     smallest = min(splits, key=lambda split: split.n_known)
     if (most := max(recipe.n_trials or 0 for recipe in attack.recipes)) > smallest.n_known:
@@ -111,7 +125,27 @@ def _check_fit(data: Data, attack: Attack, splits: Sequence[Split]) -> None:
             f"n_trials is {most}, but subject {smallest.subject} leaves only {smallest.n_known} "
             'trials to craft on. Lower it, or write "all".'
         )
-    sizes = {(each.timing, each.inject, each.n_channels, each.n_samples) for each in attack.recipes}
-    for specs in data.specs.values():
-        for name, (timing, inject, n_channels, n_samples) in product(attack.decoders, sizes):
-            blank_template(specs[name], timing, inject, n_channels=n_channels, n_samples=n_samples)
+    sizes = {
+        (each.timing, each.inject, each.n_channels, each.n_samples, each.electrodes)
+        for each in attack.recipes
+    }
+    for subject, specs in data.specs.items():
+        for spec in (specs[name] for name in attack.decoders):
+            if template := attack.templates.get(subject):
+                _check_template(template, spec, data.subjects[subject][0])
+                continue
+            for timing, inject, n_channels, n_samples, electrodes in sizes:
+                check_electrodes(electrodes, n_channels, spec)
+                blank = blank_template(
+                    spec, timing, inject, n_channels=n_channels, n_samples=n_samples
+                )
+                if isinstance(electrodes, tuple):
+                    on_electrodes(blank, electrodes)
+
+
+def _check_template(template: Template, spec: VictimSpec, recording: Recording) -> None:
+    if template.inject == "stream":
+        template.fit(recording.ch_names, recording.sfreq, source=recording.name)
+    else:
+        template.fit(spec.ch_names, spec.sfreq / spec.decim, source="the decoder's epoch")
+        render_epoch(template, spec.n_times, 0)

@@ -82,11 +82,14 @@ class Portrait(Cell):
         }
         if type(decoder.classifier) is NetworkClassifier:
             arrays["maps"] = _last_maps(decoder, data[:, trial])
+        row = abs(jammed[trial] - clean[trial]).any(1).argmax()  # the first that is added to
         facts = {
             "sfreq": sfreq,
             # A zero-phase filter runs late, and its window is cut as much later.
             "start_s": (spec.offset - len(spec.preprocessing.taps) // 2) / spec.sfreq,
             "band": spec.preprocessing.band,
+            "channel": int(row),
+            "ch_name": spec.ch_names[row],
             "label": int(held_out.label[trial]),
         }
         return Output(arrays, facts)

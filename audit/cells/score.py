@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core import Inject, Template
+from ...core.measures import balanced_accuracy
 from ...jammer import noise_like, on_stream
 from ..study import Stretch
 from .base import Cell, Context, Output
@@ -16,7 +17,10 @@ from .victim import Victim
 @dataclass(frozen=True, eq=False)
 class Score(Cell):
     """Gives ``attacked`` and ``noise`` choices (n_victims, n_goals, n_placements, n_trials),
-    and ``spr_db`` (n_victims, n_goals), which is NaN where nothing was added."""
+    and ``spr_db`` (n_victims, n_goals), which is NaN where nothing was added.
+
+    ``validation_bca`` (n_victims, n_goals) is from no test trial, so attacks may be chosen by it.
+    """
 
     craft: Craft
     victims: tuple[Victim, ...]
@@ -29,7 +33,8 @@ class Score(Cell):
 
     @property
     def data(self) -> tuple[tuple[Stretch, ...], ...]:
-        return (self.craft.source.split.test,)
+        split = self.craft.source.split
+        return split.test, split.validation or split.training
 
     @property
     def settings(self) -> tuple[object, ...]:
@@ -49,26 +54,35 @@ class Score(Cell):
         crafted, *trained = context.inputs
         pairs = zip(self.victims, trained, strict=True)
         victims = [victim.load(output, context.device) for victim, output in pairs]
-        held_out = HeldOut(victims, context.read(self.data[0]), self.craft.source.classes)
+        classes = self.craft.source.classes
+        held_out, known = (HeldOut(victims, context.read(each), classes) for each in self.data)
+
+        def as_added(template: Template) -> Template:
+            if template.inject == self.added_to:
+                return template
+            return on_stream(template, victims[0].spec)
 
         def decide(template: Template, *, spr: bool = False) -> list[Decisions]:
-            if template.inject != self.added_to:
-                template = on_stream(template, victims[0].spec)
-            placed = (replace(template, seed=k) for k in range(self.placements))
+            placed = (replace(as_added(template), seed=k) for k in range(self.placements))
             return [held_out.decide(each, spr=spr) for each in placed]
 
         templates = [load_template(crafted, goal) for goal in range(len(self.craft.goals))]
         attacked = [decide(template, spr=True) for template in templates]
-        # Noise has no aim, so the templates of one budget share it.
-        by_budget = {template.xi: template for template in templates}
-        seed = self.craft.source.seed
-        noise = {xi: decide(noise_like(template, seed)) for xi, template in by_budget.items()}
+        # Noise has no aim, so the templates of one budget and shape share it.
+        kinds = [(each.xi, each.pattern.shape, each.ch_names) for each in templates]
+        alike, seed = dict(zip(kinds, templates, strict=True)), self.craft.source.seed
+        noise = {kind: decide(noise_like(template, seed)) for kind, template in alike.items()}
+        validation = [
+            [balanced_accuracy(known.label, each) for each in known.decide(template).choices]
+            for template in map(as_added, templates)
+        ]
         ratios = np.array([[each.spr_db for each in goal] for goal in attacked], float)
         return Output(
             {
                 "attacked": _choices(attacked),
-                "noise": _choices([noise[template.xi] for template in templates]),
+                "noise": _choices([noise[kind] for kind in kinds]),
                 "spr_db": ratios.mean(1).T,
+                "validation_bca": np.array(validation).T,
             }
         )
 

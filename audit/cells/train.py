@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from ...jammer.blanks import PAPER_XI
 from ..study import Stretch
-from ..study.records import PAPER_XI
 from .base import Context, Output, as_array
 from .victim import Victim
 

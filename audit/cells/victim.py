@@ -26,7 +26,7 @@ class Victim(Cell):
 
     @property
     def has_gradient(self) -> bool:
-        return not self.decoder.is_classical
+        return True
 
     @property
     def defence(self) -> str | None:

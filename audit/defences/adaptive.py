@@ -17,15 +17,15 @@ from ...core.progress import part, silent
 from ...decoder import Decoder
 from ...decoder.defences import PeerClassifier
 from ...decoder.defences.peer_layer import Gradient
-from ...jammer import Goal, Tlm, craft_many, noise_like
-from ...jammer.crafting import blank_template
-from ...jammer.search import search
-from ...jammer.settings import THOROUGH
+from ...jammer import Goal, Search, Tlm, craft_many, noise_like
+from ...jammer.attacks import Fgsm, Pgd
+from ...jammer.blanks import blank_template
 from ..evaluation import evaluate, trial_windows
 from ..per_trial import evaluate_per_trial
 from .records import Attempt, Robustness, WorstCase, gradient_signs, per_trial_signs
 
 _PERIODS = (1.0, 0.5, 2.0, 4.0)  # seconds, of restarts; a defence must not rely on the default one
+_THOROUGH = Tlm().against_a_defence()
 _HUGE_XI = 10.0
 _N_TIMED = 30
 
@@ -39,10 +39,11 @@ def attack_defence(
     testing: Sequence[Recording],
     *,
     targets: Sequence[str | None] | None = None,
-    xi: float = 0.2,
+    xi: float | None = None,
+    budget_uv: float | None = None,
     timing: Timing | None = None,
     n_restarts: int = 2,
-    settings: Tlm = THOROUGH,
+    settings: Tlm = _THOROUGH,
     n_rounds: int = 100,
     seed: int = 0,
     progress: Progress = silent,
@@ -51,7 +52,7 @@ def attack_defence(
 
     ``targets`` defaults to every class, and None among them is the non-target attack. ``settings``
     is for TLM-UAP and ``n_rounds`` for the gradient-free search. Give ``plain`` as both decoders
-    to put it through the same attacks.
+    to put it through the same attacks. The budget is ``xi``, 0.2 by default, or ``budget_uv``.
     """
     spec = hardened.spec
     if set(spec.classes) != set(plain.spec.classes):
@@ -59,7 +60,7 @@ def attack_defence(
     if n_restarts < 0 or n_rounds < 1 or (targets is not None and not targets):
         raise InputError("Give at least one target and one round, and 0 or more restarts.")
     aims = [aim and find_name("class", aim, spec.classes) for aim in targets or spec.classes]
-    goals = [Goal(aim, xi) for aim in dict.fromkeys(aims)]
+    goals = [Goal(aim, xi, budget_uv) for aim in dict.fromkeys(aims)]
     clean = evaluate(hardened, testing).trials
     crafters = _crafters(
         hardened, plain, crafting, goals, timing, n_restarts, settings, n_rounds, seed
@@ -77,12 +78,11 @@ def attack_defence(
 
     progress(0.9, "attacking each trial")
     per_trial = []
-    kinds = {"fgsm": ("fgsm", xi), "pgd": ("pgd", xi), "unbounded": ("pgd", _HUGE_XI)}
     for goal in goals:
-        for name, (method, limit) in kinds.items():
-            found = evaluate_per_trial(
-                hardened, testing, method=method, xi=limit, target=goal.target, seed=seed
-            )
+        huge = Goal(goal.target, _HUGE_XI)
+        kinds = {"fgsm": (Fgsm(), goal), "pgd": (Pgd(), goal), "unbounded": (Pgd(), huge)}
+        for name, (attack, limit) in kinds.items():
+            found = evaluate_per_trial(hardened, testing, limit, attack=attack, seed=seed)
             # With no target these push away from the true class, so a wrong decision is success.
             hits = _successes(found.trials, goal.target, away_from="label")
             per_trial.append(Attempt(name, goal.target, float(hits.mean()), tuple(found.trials)))
@@ -100,7 +100,7 @@ def attack_defence(
     progress(1.0, f"worst rate {mean(case.rate for case in worst):.2f}")
     return Robustness(
         defence=spec.defence,
-        xi=xi,
+        xi=templates["exact"][0].xi,
         accuracy=values_of(measure_clean(clean)),
         plain_accuracy=values_of(measure_clean(baselines[0].trials)),
         delay_ms=decision_delay(hardened, testing[0]),
@@ -126,22 +126,15 @@ def _crafters(
 ) -> dict[str, Crafter]:
     spec, classifier = hardened.spec, hardened.classifier
 
-    def tlm(victim: Decoder, **changes: Any) -> Crafter:
+    def using(victim: Decoder, **changes: Any) -> Crafter:
         options: dict[str, Any] = {"timing": timing, "settings": settings, "seed": seed} | changes
         return partial(craft_many, victim, recordings, goals, **options)
 
-    def searching(progress: Progress) -> list[Template]:
-        find = partial(search, hardened, recordings, timing=timing, n_rounds=n_rounds, seed=seed)
-        return [
-            find(goal, progress=part(progress, number / len(goals), (number + 1) / len(goals)))
-            for number, goal in enumerate(goals)
-        ]
-
-    crafters = {"transfer": tlm(plain), "exact": tlm(hardened)}
+    crafters = {"transfer": using(plain), "exact": using(hardened)}
     if isinstance(classifier, PeerClassifier):
 
         def through(gradient: Gradient, redraw: np.random.Generator | None = None) -> Crafter:
-            return tlm(Decoder(spec, classifier.for_attack(gradient, redraw)))
+            return using(Decoder(spec, classifier.for_attack(gradient, redraw)))
 
         crafters["exact"], crafters["bpda"] = through("exact"), through("identity")
         crafters["soft bpda"] = through("soft")
@@ -150,13 +143,13 @@ def _crafters(
     periods = [round(seconds * spec.sfreq) for seconds in _PERIODS]
     periods.sort(key=lambda period: period == blank.pattern.shape[1])  # the default one last
     for number in range(n_restarts):
-        crafters[f"restart {number + 1}"] = tlm(
+        crafters[f"restart {number + 1}"] = using(
             hardened,
-            settings=replace(settings, random_start=True),
+            settings=settings.model_copy(update={"random_start": True}),
             n_samples=periods[number % len(periods)] if blank.timing == "free" else None,
             seed=seed + 1000 * (number + 1),
         )
-    return crafters | {"gradient-free": searching}
+    return crafters | {"gradient-free": using(hardened, settings=Search(rounds=n_rounds))}
 
 
 def _attacked(

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...core.measures import Trial
-
-TOLERANCE = 0.1  # by which a weak attack may beat a strong one before it counts as a sign
+from ...jammer.attacks.auto import MASKING_GAP
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Robustness:
 
 
 def _beats(name: str, weak: float, strong: float) -> Sign:
-    return Sign(name, weak > strong + TOLERANCE, (weak, strong))
+    return Sign(name, weak > strong + MASKING_GAP, (weak, strong))
 
 
 def gradient_signs(rates: Mapping[str, float]) -> tuple[Sign, ...]:

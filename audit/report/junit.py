@@ -17,7 +17,7 @@ def junit_xml(results: Results) -> str:
         for each in results.verdict.findings
     ]
     cases += [("cells", each.cell, "error", each.error) for each in results.run.failures]
-    kinds = {"passed": None, "failed": "failure", "invalid": "error"}
+    kinds = {"passed": None, "failed": "failure", "inconclusive": "failure", "invalid": "error"}
     cases += [
         (f"gate: {check.gate.name}", check.case, kinds[check.state], check.message)
         for check in results.checks

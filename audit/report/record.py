@@ -3,14 +3,17 @@
 from dataclasses import asdict
 from typing import Any
 
+from ...jammer import ATTACKS
 from ..cells import Condition
 from ..engine import environment
 from ..results import Results, Row
+from ..results.breaking import BreakingPoint
 from ..results.budgets import smallest_budgets
 from ..results.defences import Defence, best_defences
 from ..results.rows import Measures
 
 FORMAT_VERSION = 1
+_NO_SETTINGS = {name: None for kind in ATTACKS.values() for name in kind.model_fields}
 
 
 def summary(results: Results) -> dict[str, Any]:
@@ -22,6 +25,8 @@ def summary(results: Results) -> dict[str, Any]:
         "headline": verdict.headline,
         "reason": verdict.reason,
         "remedy": verdict.remedy or None,
+        "breaking_points": [_breaking_point(each) for each in results.breaking_points],
+        "next_steps": [f"{title}. {text}" for title, text in verdict.next_steps],
         "simulated": results.data.simulated,
         "shuffled_labels": results.study.shuffle_labels,
         "decoders": [
@@ -47,6 +52,7 @@ def summary(results: Results) -> dict[str, Any]:
                 "state": check.state,
                 "estimate": check.estimate and asdict(check.estimate),
                 "message": check.message,
+                "trials_needed": check.trials_needed,
             }
             for check in results.checks
         ],
@@ -74,7 +80,9 @@ def to_json(results: Results) -> dict[str, Any]:
                 **condition_fields(each.largest.condition),
                 "subject": each.largest.subject,
                 "valid": each.largest.valid,
-                "measure": each.largest.success_measure,
+                "measure": each.largest.success_measure
+                if each.largest.condition.target
+                else "accuracy_lost",
                 "rate": study.rate,
                 **_budget(each.reached),
                 "low": _budget(each.earliest),
@@ -103,11 +111,39 @@ def to_json(results: Results) -> dict[str, Any]:
 
 def condition_fields(condition: Condition) -> dict[str, Any]:
     fields = asdict(condition)
+    del fields["budget"]
     recipe = fields.pop("recipe")
-    asked = recipe.pop("queries") or {}
+    asked, settings = recipe.pop("queries") or {}, dict(recipe.pop("settings"))
     names = {"queries": "count", "answers": "answers", "substitute": "model"}
-    black_box = {"black_box": condition.recipe.is_black_box}
-    return fields | recipe | {key: asked.get(name) for key, name in names.items()} | black_box
+    return {
+        **fields,
+        **condition.budget.keys,
+        **recipe,
+        **_NO_SETTINGS,
+        **settings,
+        **{key: asked.get(name) for key, name in names.items()},
+        "black_box": condition.recipe.is_black_box,
+    }
+
+
+def _breaking_point(point: BreakingPoint) -> dict[str, Any]:
+    rung, low, high = point.rung, point.low, point.high
+    return {
+        "protocol": point.protocol,
+        "decoder": point.decoder,
+        "subject": point.subject,
+        "xi": rung.xi if rung else None,
+        "max_uv": rung.max_uv if rung else None,
+        "low": low.max_uv if low else 0.0,
+        "high": high.max_uv if high else None,
+        "xi_low": low.xi if low else 0.0,
+        "xi_high": high.xi if high else None,
+        "attack": (rung or point.largest).attack,
+        "n_trials": point.n_trials,
+        "clean_bca": asdict(point.clean_bca),
+        "attacked_bca": asdict(point.bca) if point.bca else None,
+        "largest_uv": point.largest.max_uv,
+    }
 
 
 def _defence(found: Defence, results: Results) -> dict[str, Any]:
@@ -117,7 +153,7 @@ def _defence(found: Defence, results: Results) -> dict[str, Any]:
         "decoder": first.decoder,
         "defence": found.defence,
         "twin": found.twin.decoder if found.twin else None,
-        "xi": first.xi,
+        **first.budget.keys,
         "timing": first.recipe.timing,
         "valid": found.valid,
         "best": found in best_defences(results.defences),
@@ -136,7 +172,7 @@ def _measures(measures: Measures) -> dict[str, Any]:
 
 
 def _budget(row: Row | None) -> dict[str, float | None]:
-    return {"xi": row.condition.xi if row else None, "max_uv": row.max_uv if row else None}
+    return {"xi": row.xi if row else None, "max_uv": row.max_uv if row else None}
 
 
 def _row(number: int, row: Row) -> dict[str, Any]:
@@ -155,4 +191,6 @@ def _row(number: int, row: Row) -> dict[str, Any]:
         "confusion": {state: counts.round(3).tolist() for state, counts in row.confusion.items()},
         "shape": row.shape or None,
         "worst_attacks": row.worst_attacks or None,
+        "chosen": row.chosen or None,
+        "chosen_electrodes": row.electrodes or None,
     }

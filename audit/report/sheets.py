@@ -44,6 +44,8 @@ def summary_csv(results: Results) -> Iterator[str]:
             "max_uv": row.max_uv,
             "spr_db": row.spr_db,
         }
+        if isinstance(names := record["electrodes"], tuple):
+            record["electrodes"] = " ".join(names)
         for state, name, part in product(_STATES, MEASURE_NAMES, _PARTS):
             estimate = getattr(row, state).get(name)
             record[f"{state}_{name}{_PARTS[part]}"] = estimate and getattr(estimate, part)
@@ -53,7 +55,7 @@ def summary_csv(results: Results) -> Iterator[str]:
 def trials_csv(results: Results) -> Iterator[str]:
     """Written a row of results at a time, since a large study has millions of decisions."""
     about = ["row", "subject", "decoder", "attack", "target", "xi", "seed", "placement"]
-    yield _lines([[*about, "fold", "recording", "sample", "label", *_STATES]])
+    yield _lines([[*about, "fold", "recording", "sample", "label", *_STATES, "budget_uv"]])
     classes, seeds = results.study.classes, results.study.seeds
     for number, row in enumerate(results.rows, 1):
         if row.subject is None:
@@ -63,6 +65,7 @@ def trials_csv(results: Results) -> Iterator[str]:
         names = [sources[index].name for index in trials.recording]
         where = list(zip(trials.fold.tolist(), names, trials.cue.tolist(), strict=True))
         what = number, row.subject, condition.decoder, condition.attack, condition.target
+        xi, budget_uv = condition.budget.keys.values()
         for (run, seed), placement in product(enumerate(seeds), range(decided.attacked.shape[1])):
             choices = (
                 trials.label.tolist(),
@@ -71,6 +74,6 @@ def trials_csv(results: Results) -> Iterator[str]:
                 decided.attacked[run, placement].tolist(),
             )
             yield _lines(
-                (*what, condition.xi, seed, placement, *place, *(classes[k] for k in chosen))
+                (*what, xi, seed, placement, *place, *(classes[k] for k in chosen), budget_uv)
                 for place, *chosen in zip(where, *choices, strict=True)
             )

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from ...core.measures import Estimate
+from ..study import Budget
 from .rows import Row
 
 
@@ -18,12 +20,24 @@ class SmallestBudget:
     noise: Row | None  # the first at which noise reaches it
 
 
+def reach(row: Row, *, noise: bool = False) -> Estimate:
+    """The success that a smallest budget is sought for. With no target it is the accuracy lost.
+
+    A template that leaves a decoder guessing changes only about half of its decisions.
+    """
+    if row.condition.target is None:
+        return row.accuracy_lost(row.noise if noise else row.attacked)
+    return row.noise_success if noise else row.success
+
+
 def budget_curves(rows: Iterable[Row]) -> list[list[Row]]:
     """Rows that differ in nothing but their budget, in rising order of it."""
     curves = defaultdict(list)
     for row in rows:
-        curves[replace(row.condition, xi=0.0), row.subject].append(row)
-    return [sorted(curve, key=lambda row: row.condition.xi) for curve in curves.values()]
+        curves[
+            replace(row.condition, budget=Budget(0, row.condition.budget.in_uv)), row.subject
+        ].append(row)
+    return [sorted(curve, key=lambda row: row.condition.budget) for curve in curves.values()]
 
 
 def smallest_budgets(rows: Iterable[Row], rate: float) -> list[SmallestBudget]:
@@ -31,10 +45,10 @@ def smallest_budgets(rows: Iterable[Row], rate: float) -> list[SmallestBudget]:
     return [
         SmallestBudget(
             largest=curve[-1],
-            reached=next((row for row in curve if row.success.value >= rate), None),
-            earliest=next((row for row in curve if row.success.high >= rate), None),
-            certain=next((row for row in curve if row.success.low >= rate), None),
-            noise=next((row for row in curve if row.noise_success.value >= rate), None),
+            reached=next((row for row in curve if reach(row).value >= rate), None),
+            earliest=next((row for row in curve if reach(row).high >= rate), None),
+            certain=next((row for row in curve if reach(row).low >= rate), None),
+            noise=next((row for row in curve if reach(row, noise=True).value >= rate), None),
         )
         for curve in budget_curves(rows)
     ]

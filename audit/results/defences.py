@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.measures import Estimate
+from ...jammer.attacks.auto import MASKING_GAP
 from ..cells import Cell, Condition, Plan
 from ..cells.adaptive import Adaptive
 from ..study.records import shown_budget
@@ -68,7 +69,7 @@ def _without_target(condition: Condition) -> Condition:
 
 
 def _threat(c: Condition) -> tuple[object, ...]:
-    return c.protocol, c.decoder, c.target, c.xi, c.added_to, c.recipe.timing
+    return c.protocol, c.decoder, c.target, c.budget, c.added_to, c.recipe.timing
 
 
 def compare_defences(
@@ -107,10 +108,8 @@ def compare_defences(
 
 def _signs(folds: Sequence[Mapping[str, Sequence[float]]]) -> tuple[str, ...]:
     """The checks in which, over all folds, a weak attack did clearly more than a strong one."""
-    from ..defences.records import TOLERANCE
-
     rates = {name: np.mean([fold[name] for fold in folds], axis=0) for name in folds[0]}
-    return tuple(name for name, (weak, strong) in rates.items() if weak > strong + TOLERANCE)
+    return tuple(name for name, (weak, strong) in rates.items() if weak > strong + MASKING_GAP)
 
 
 def comparisons(defences: Sequence[Defence]) -> list[list[Defence]]:
@@ -118,7 +117,7 @@ def comparisons(defences: Sequence[Defence]) -> list[list[Defence]]:
     groups = defaultdict(list)
     for each in defences:
         condition = each.condition
-        groups[condition.protocol, condition.recipe, condition.xi].append(each)
+        groups[condition.protocol, condition.recipe, condition.budget].append(each)
     return list(groups.values())
 
 
@@ -135,12 +134,12 @@ def name_the_best(defences: Sequence[Defence]) -> str:
     """The best defence of the first protocol, at the budget that figures show."""
     if not (best := best_defences(defences)):
         return "No defence can be judged: none has a valid result." if defences else ""
-    xi = shown_budget(each.condition.xi for each in best)
-    winner = next(each for each in best if each.condition.xi == xi)
+    budget = shown_budget(each.condition.budget for each in best)
+    winner = next(each for each in best if each.condition.budget == budget)
     kept, twin = winner.attacked_bca, winner.twin
     text = (
-        f"Of the defences, {winner.decoder} did best: under the worst attack made for it, at xi "
-        f"{xi:g}, it keeps a balanced accuracy of {percent(kept.value)}"
+        f"Of the defences, {winner.decoder} did best: under the worst attack made for it, at "
+        f"{budget}, it keeps a balanced accuracy of {percent(kept.value)}"
     )
     if twin and twin.valid:
         without = twin.attacked_bca

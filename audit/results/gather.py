@@ -1,6 +1,6 @@
 """Pooling the folds and seeds of a finished run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,10 +9,13 @@ import numpy as np
 
 from ...core.measures import count_overlap, mean_over_subjects, mean_over_trials
 from ..cells import Cell, Condition, Measurement, Output, Plan
+from ..cells.ladder import NOISE_EVERY, Ladder
 from ..cells.victim import Victim
 from ..engine import Run
 from ..study import Data, Study
+from .breaking import BreakingPoint, Rung, breaking_point
 from .defences import Defence, compare_defences
+from .findings import at_chance, find
 from .gates import Check, Subject, judge
 from .rows import (
     Baseline,
@@ -25,9 +28,11 @@ from .rows import (
     mean_of,
     mean_row,
 )
-from .verdict import Verdict, at_chance, reach_verdict
+from .verdict import Verdict, reach_verdict
+from .words import aim, attack_name
 
 Read = Callable[[Cell], Output]
+_KEPT = ("stretch", "cue", "label", "clean", "attacked", "noise", "spr_db", "validation_bca")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +54,7 @@ class Results:
     rows: Sequence[Row]  # for each condition, the mean over subjects and then each subject
     decided: Mapping[Row, Decided]
     portraits: Mapping[Condition, Output]
+    breaking_points: Sequence[BreakingPoint]  # of each decoder that is above chance, by subject
     defences: Sequence[Defence]
     checks: Sequence[Check]
     verdict: Verdict
@@ -66,8 +72,7 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
     def read(cell: Cell) -> Output:
         output = run.output(cell)
         # Decoders and templates are the bulk of a study, and no measure needs them.
-        kept = ("stretch", "cue", "label", "clean", "attacked", "noise", "spr_db")
-        return replace(output, arrays={k: v for k, v in output.arrays.items() if k in kept})
+        return replace(output, arrays={k: v for k, v in output.arrays.items() if k in _KEPT})
 
     combine = mean_over_subjects if study.intervals == "subjects" else mean_over_trials
     trials = _pool_trials(study, data, plan, run, read)
@@ -97,7 +102,6 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
             for row in (mean_row(found, combine, valid=valid), *found):
                 rows[condition, row.subject] = row
 
-    checks = list(judge(study, grouped, plan.defended, rows, baselines))
     all_rows, all_baselines = list(rows.values()), list(baselines.values())
     notes = [
         f"{cell.decoder.name}: {note}"
@@ -108,6 +112,18 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
         for note in read(cell).facts["notes"]
     ]
     defences = compare_defences(plan, all_rows, lambda cell: read(cell).facts, run.keys)
+    checks = list(judge(study, grouped, plan.defended, rows, baselines, defences))
+    ladders: dict[tuple[str, str, str], list[Ladder]] = defaultdict(list)
+    for cell in plan.ladders:
+        split = cell.victim.split
+        ladders[split.protocol, cell.victim.decoder.name, split.subject].append(cell)
+    others = _stream_rungs(decided)
+    points = [
+        breaking_point(who, trials[who[:2]][who[2]], *_rungs(study, cells, read), others[who])
+        for who, cells in ladders.items()
+        if all(cell in run.keys for cell in cells) and baselines[who].above_chance
+    ]
+    findings = find(all_baselines, all_rows, points)
     return Results(
         study=study,
         data=data,
@@ -116,9 +132,10 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
         rows=all_rows,
         decided=decided,
         portraits={key: run.output(c) for key, c in plan.portraits.items() if c in run.keys},
+        breaking_points=points,
         defences=defences,
         checks=checks,
-        verdict=reach_verdict(study, all_baselines, all_rows, defences, checks, len(run.failures)),
+        verdict=reach_verdict(study, findings, defences, checks, len(run.failures)),
         notes=[*data.notes, *dict.fromkeys(notes)],
     )
 
@@ -160,6 +177,32 @@ def _pool_trials(
     return pooled
 
 
+def _rungs(study: Study, cells: Sequence[Ladder], read: Read) -> tuple[list[Rung], list[Rung]]:
+    """One subject's ladder over all folds and seeds, under the templates and under noise."""
+    outputs = [read(cell) for cell in cells]
+    spread = max(read(cell.victim).facts["max_spread_uv"] for cell in cells)
+
+    def rung(xi: float, attack: str, state: str, number: int) -> Rung:
+        parts = [each.arrays[state][number, None] for each in outputs]
+        return Rung(xi, xi * spread, attack, _by_seed(parts, len(study.seeds)))
+
+    budgets, ladder = outputs[0].facts["xi"], []
+    for number, xi in enumerate(budgets):
+        chosen = Counter(each.facts["chosen"][number] for each in outputs).most_common(1)[0][0]
+        ladder.append(rung(xi, f"auto ({chosen})", "attacked", number))
+    return ladder, [rung(xi, "noise", "noise", n) for n, xi in enumerate(budgets[::NOISE_EVERY])]
+
+
+def _stream_rungs(decided: Mapping[Row, Decided]) -> dict[tuple[str, str, str], list[Rung]]:
+    """The study's own templates on the stream, by protocol, decoder and subject."""
+    found = defaultdict(list)
+    for row, choices in decided.items():
+        if (c := row.condition).added_to == "stream":
+            rung = Rung(row.xi, row.max_uv, f"{attack_name(c)}, {aim(c.target)}", choices.attacked)
+            found[c.protocol, c.decoder, str(row.subject)].append(rung)
+    return found
+
+
 def _target(study: Study, condition: Condition) -> int | None:
     return None if condition.target is None else study.classes.index(condition.target)
 
@@ -186,10 +229,21 @@ def _row(
     target = _target(study, condition)
     states = {"clean": trials.clean, "noise": decided.noise, "attacked": decided.attacked}
     clean, noise, attacked = (trials.measure(choices, target) for choices in states.values())
+    budget, spreads = condition.budget, [read(each.victim).facts for each in measurements]
+    origins = [read(each.craft).facts["origins"][each.goal] for each in measurements if each.craft]
     # A template's microvolts are set by the spreads of the decoder that it was crafted on.
-    spreads = [
-        read(each.craft.source if each.craft else each.victim).facts for each in measurements
+    sizes = origins or [
+        {f"{key}_uv": budget.microvolts(each[f"{key}_spread_uv"]) for key in ("max", "median")}
+        for each in spreads
     ]
+    usual_spread = float(np.mean([each["median_spread_uv"] for each in spreads]))
+    validation = [
+        read(each.cell).arrays["validation_bca"][each.column, each.goal]
+        for each in measurements
+        if each.craft
+    ]
+    is_on_itself = condition.is_direct and not condition.recipe.queries
+    finds_electrodes = isinstance(condition.recipe.electrodes, int)
     ratios = [read(each.cell).arrays["spr_db"][each.column, each.goal] for each in measurements]
     shapes = [read(each.craft).facts["shapes"][each.goal] for each in measurements if each.craft]
     return Row(
@@ -201,9 +255,14 @@ def _row(
         noise=noise,
         attacked=attacked,
         confusion={k: trials.confusion(v, len(study.classes)) for k, v in states.items()},
-        max_uv=condition.xi * max(each["max_spread_uv"] for each in spreads),
-        median_uv=condition.xi * float(np.mean([each["median_spread_uv"] for each in spreads])),
+        xi=budget.size / usual_spread if budget.in_uv else budget.size,
+        max_uv=max(each["max_uv"] for each in sizes),
+        median_uv=float(np.mean([each["median_uv"] for each in sizes])),
         spr_db=finite_mean(ratios),
         shape=mean_of(shapes or [{}]),
         worst_attacks=decided.worst_attacks,
+        chosen=tuple(each["chosen"] for each in origins if each["chosen"]),
+        electrodes=tuple(tuple(each["ch_names"]) for each in origins if finds_electrodes),
+        validation_bca=finite_mean(validation),
+        shortfall=float(np.mean([each["shortfall"] for each in origins if is_on_itself] or 0.0)),
     )

@@ -15,6 +15,7 @@ from ...core.measures import (
     mean_over_trials,
     measure,
 )
+from ...jammer.attacks.auto import MASKING_GAP
 from ..cells import Condition
 
 Choices = NDArray[np.uint8]  # indices into the classes
@@ -94,6 +95,7 @@ class Row:
     noise: Measures
     attacked: Measures
     confusion: Mapping[str, NDArray[np.float64]]  # for "clean", "noise" and "attacked"
+    xi: float  # the budget; of the median spread, if it is given in microvolts
     max_uv: float  # the budget on the largest channel of any fold
     median_uv: float  # the budget on a typical channel
     spr_db: float | None  # the mean over folds
@@ -101,6 +103,14 @@ class Row:
         str, float
     ]  # of the templates, averaged; empty for a per-trial or adaptive attack
     worst_attacks: tuple[str, ...]  # of an adaptive row: the one that did most, for each seed
+    chosen: tuple[str, ...]  # of `auto`: the member that did best, for each template
+    electrodes: tuple[tuple[str, ...], ...]  # of each template, if the attack was to find them
+    validation_bca: float | None  # under the templates, on trials that are not tested
+    shortfall: float  # by which auto's search beat its descents; the mean over the templates
+
+    @property
+    def masks_gradient(self) -> bool:
+        return self.subject is None and self.shortfall > MASKING_GAP
 
     @property
     def success_measure(self) -> str:
@@ -114,6 +124,13 @@ class Row:
     @property
     def noise_success(self) -> Estimate:
         return self.noise[self.success_measure]
+
+    def accuracy_lost(self, state: Measures) -> Estimate:
+        """The share of the clean BCA above chance that is gone in ``noise`` or ``attacked``."""
+        clean, bca = self.clean["bca"].value, state["bca"]
+        chance = 1 / np.count_nonzero(self.confusion["clean"].sum(1))
+        lost = (clean - np.array([bca.value, bca.high, bca.low])) / max(clean - chance, 1e-9)
+        return Estimate(*lost.clip(0, 1).tolist())
 
     @property
     def beats_noise(self) -> bool:
@@ -148,9 +165,14 @@ def mean_row(rows: Sequence[Row], combine: Combine, *, valid: bool) -> Row:
             state: np.sum([row.confusion[state] for row in rows], axis=0)
             for state in rows[0].confusion
         },
+        xi=float(np.mean([row.xi for row in rows])),
         max_uv=max(row.max_uv for row in rows),
         median_uv=float(np.mean([row.median_uv for row in rows])),
         spr_db=finite_mean([row.spr_db for row in rows]),
         shape=mean_of([row.shape for row in rows]),
         worst_attacks=tuple(name for row in rows for name in row.worst_attacks),
+        chosen=tuple(name for row in rows for name in row.chosen),
+        electrodes=tuple(names for row in rows for names in row.electrodes),
+        validation_bca=finite_mean([row.validation_bca for row in rows]),
+        shortfall=float(np.mean([row.shortfall for row in rows])),
     )

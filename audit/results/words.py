@@ -20,7 +20,7 @@ def details_of(condition: Condition) -> list[str]:
     recipe = condition.recipe
     parts = [
         condition.variant,
-        "" if condition.is_direct else f"crafted on {condition.crafted_on}",
+        f"crafted on {condition.crafted_on}" if condition.is_transfer else "",
         "through a substitute" if recipe.queries and not recipe.is_black_box else "",
         "" if condition.is_as_crafted else "replayed on the stream",
     ]
@@ -33,7 +33,7 @@ def attack_name(condition: Condition) -> str:
 
 
 def describe(condition: Condition) -> str:
-    return f"{attack_name(condition)}, {aim(condition.target)}, xi {condition.xi:g}"
+    return f"{attack_name(condition)}, {aim(condition.target)}, {condition.budget}"
 
 
 def microvolts(value: float) -> str:

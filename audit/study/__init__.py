@@ -1,13 +1,14 @@
 """What a study asks for, its recordings and their splits. All is checked before any work."""
 
 from .data import Data, load_data
-from .file import read_study
+from .file import decoder_study, read_study
 from .given import DecoderFile
-from .records import Attack, DecoderChoice, Effort, Gate, Queries, Recipe, Study
+from .records import AttackChoice, Budget, DecoderChoice, Effort, Gate, Queries, Recipe, Study
 from .splits import Split, Stretch, make_splits
 
 __all__ = [
-    "Attack",
+    "AttackChoice",
+    "Budget",
     "Data",
     "DecoderChoice",
     "DecoderFile",
@@ -18,6 +19,7 @@ __all__ = [
     "Split",
     "Stretch",
     "Study",
+    "decoder_study",
     "load_data",
     "make_splits",
     "read_study",

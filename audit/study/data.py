@@ -1,5 +1,6 @@
 """A study's recordings: found, read and checked against what the study says of them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from ...core import Event, InputError, Recording
 from ...core.channels import same_rate
 from ...core.errors import find_name, listing
 from ...core.labels import match_label
+from ...core.provenance import Span
 from ...core.recording import Source, check_distinct
 from .given import DecoderFile, Opened, learned_from, open_decoders
 from .records import Study
@@ -29,7 +31,7 @@ class Data:
     sources: Mapping[str, tuple[Source, ...]]  # the same recordings, as they were read
     specs: Mapping[str, Mapping[str, "DecoderSpec"]]  # each subject's decoders' input, by name
     files: Mapping[str, Mapping[str, DecoderFile]]  # likewise, of the decoders that are given
-    seen: frozenset[str]  # the digests of the recordings that those were trained on
+    seen: Mapping[str, Sequence[Span]]  # by a recording's digest: what given files were made from
     trials: Mapping[str, tuple[Event, ...]]  # the cues that can be decided, by a recording's digest
     notes: tuple[str, ...]  # what was set aside or is in doubt
 
@@ -60,7 +62,7 @@ def load_data(study: Study) -> Data:
     with at("events"):
         classes = _classes_by_label(study, everything)
 
-    subjects, specs, trials, seen, notes = {}, {}, {}, set(), []
+    subjects, specs, trials, seen, notes = {}, {}, {}, {}, []
     rng = np.random.default_rng(study.seeds[0])
     for subject, recordings in read.items():
         # A decoder that crosses subjects needs the same input from all of them.
@@ -75,28 +77,55 @@ def load_data(study: Study) -> Data:
             specs[subject] = _specs(study, fitted[0], opened[subject])
             cuts = [spec.preprocessing for spec in specs[subject].values()]
             prepared = [_keep_cues(each, classes, cuts) for each in fitted]
-            learned = learned_from(opened[subject], recordings, everything)
-            if len(learned) == len(recordings):
-                raise InputError(
-                    f"No recording is left to test on. {recordings[0].name}: {learned[0]}. Add "
-                    "one that played no part in training."
-                )
+            learned = [
+                learned_from(study, subject, opened[subject], each, everything)
+                for each in recordings
+            ]
         subjects[subject] = tuple(_shuffled(prepared, rng) if study.shuffle_labels else prepared)
         for number, each in enumerate(subjects[subject]):
             trials[each.digest] = _whole_trials(each, cuts)
             doubts = _doubts(each, len(trials[each.digest]))
             if each.sfreq != recordings[number].sfreq:
                 doubts.append(f"It is resampled to the decoder's {each.sfreq:g} Hz.")
-            if number in learned:
-                seen.add(each.digest)
-                doubts.append(f"{learned[number]}, so no decoder is tested on it.")
+            if used := learned[number]:
+                seen[each.digest] = _at_rate(used.spans, recordings[number], each)
+                doubts.append(f"{used.reason}, so no decoder is tested on that.")
             notes += [f"{each.name}: {note}" for note in doubts]
+        if not any(_is_unseen(each, trials[each.digest], seen) for each in subjects[subject]):
+            reasons = (
+                f"{r.name}: {used.reason}"
+                for r, used in zip(recordings, learned, strict=True)
+                if used
+            )
+            raise InputError(
+                f"subjects.{subject}: No recording is left to test on. {next(reasons)}. Add one "
+                "that played no part in that."
+            )
     originals = {
         subject: tuple(replace(each.source, name=each.name) for each in recordings)
         for subject, recordings in read.items()
     }
     files = {subject: {name: own[name][0] for name in own} for subject, own in opened.items()}
-    return Data(subjects, originals, specs, files, frozenset(seen), trials, tuple(notes))
+    return Data(subjects, originals, specs, files, seen, trials, tuple(notes))
+
+
+def _at_rate(spans: Sequence[Span], original: Recording, resampled: Recording) -> list[Span]:
+    ratio = resampled.sfreq / original.sfreq
+    return [
+        (
+            max(math.floor(start * ratio), resampled.start),
+            min(math.ceil(stop * ratio), resampled.stop),
+        )
+        for start, stop in spans
+    ]
+
+
+def _is_unseen(
+    recording: Recording, cues: Sequence[Event], seen: Mapping[str, Sequence[Span]]
+) -> bool:
+    """Whether any of its trials played no part in a given file."""
+    spans = seen.get(recording.digest, ())
+    return any(all(not start <= cue.sample < stop for start, stop in spans) for cue in cues)
 
 
 def _given_rate(
@@ -140,8 +169,6 @@ def _doubts(recording: Recording, n_whole: int) -> list[str]:
     found = list(recording.notes)
     if n_lost := len(recording.events) - n_whole:
         found.append(f"{n_lost} trial(s) are cut off, or touch missing samples or a bad span.")
-    if recording.perturbed:
-        found.append("It is perturbed already, so its clean figures are not clean.")
     return found
 
 
@@ -165,6 +192,11 @@ def _conform(
         raise InputError(
             f"{recording.name} has {recording.sfreq:g} Hz, and {first.name} {first.sfreq:g} Hz. "
             f"Put ::resample={first.sfreq:g} after its path."
+        )
+    if recording.perturbed:
+        raise InputError(
+            f"{recording.name} is perturbed already, so nothing can be measured as clean. Use the "
+            "original, and name the template under [[attacks]]."
         )
     needed_by = "the key `channels`" if channels else first.name
     recording = recording.pick(channels or first.ch_names, needed_by=needed_by)

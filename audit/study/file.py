@@ -1,19 +1,31 @@
 """From a TOML file to a study."""
 
-import os
-import re
+import json
 import tomllib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...core import InputError
-from .file_attacks import read_attack
+from .file_attacks import Scope, read_attack
 from .file_decoders import read_decoders
 from .file_gates import read_gate
 from .records import ADAPTIVE, EACH, MAX_SEED, NON_TARGET, PROTOCOLS, Effort, Study
-from .table import Table, at, choice, flag, items, label, mapping, number, text, whole
+from .table import (
+    MAX_NAME,
+    Table,
+    at,
+    choice,
+    expand,
+    flag,
+    items,
+    label,
+    mapping,
+    number,
+    text,
+    whole,
+)
 
 MAX_BYTES = 2**20
 _MANY_SUBJECTS = 5  # with fewer, an interval over subjects spans nearly everything
@@ -21,6 +33,7 @@ _MANY_SUBJECTS = 5  # with fewer, an interval over subjects spans nearly everyth
 _KEYS = (
     *("title", "paradigm", "events", "channels", "data", "subjects", "decoders", "attacks"),
     *("gates", "protocol", "folds", "seeds", "shuffle_labels", "rate", "intervals", ADAPTIVE),
+    "breaking_point",
 )
 
 
@@ -51,16 +64,54 @@ def read_study(
         return _study(Table(values, "", _KEYS), path, typed, data, trust_code)
 
 
-def expand(path: str) -> str:
-    """A path with ``~`` and its environment variables filled in."""
+def decoder_study(
+    decoder: str | Path,
+    recordings: Sequence[str | Path],
+    *,
+    xi: Sequence[float] = (),
+    budget_uv: Sequence[float] = (),
+    trust_code: bool = False,
+) -> Study:
+    """The study of one decoder's file: `auto` towards each class and any, and the breaking point.
 
-    def value(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        if not os.environ.get(name):
-            raise InputError(f"The environment variable {name} is not set. Set it, or use --data.")
-        return os.environ[name]
+    Templates are crafted on those ``recordings`` that the decoder was made from, and tested on the
+    others. The study's ``text`` is a study file that does the same.
+    """
+    from ...decoder import Decoder
 
-    return os.path.expanduser(re.sub(r"\$\{(\w+)\}|\$([A-Za-z_]\w*)", value, path))  # noqa: PTH111
+    def quoted(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    def literal(path: str | Path) -> str:
+        return str(path).replace("$", "$$")
+
+    if not recordings:
+        raise InputError(
+            "Name the recordings after the decoder: those that it was made from, and others to "
+            "test on."
+        )
+    path = Path(decoder)
+    spec = Decoder.load(path, "cpu", trust_code=trust_code).spec
+    events = ", ".join(f"{quoted(key)} = {quoted(name)}" for key, name in spec.event_map.items())
+    lines = [
+        f"title = {quoted(f'An audit of {path.name}'[:MAX_NAME])}",
+        f"paradigm = {quoted(spec.paradigm)}",
+        f"events = {{ {events} }}",
+        f"channels = {quoted(spec.ch_names)}",
+        f"decoders = [{{ file = {quoted(literal(path))} }}]",
+        "folds = 1",
+        "",
+        "[subjects]",
+        f"1 = {quoted([literal(each) for each in recordings])}",
+        "",
+        "[[attacks]]",
+        f"targets = {quoted([NON_TARGET, EACH])}",
+    ]
+    for key, sizes in (("xi", xi), ("budget_uv", budget_uv)):
+        if sizes:
+            lines.append(f"{key} = [{', '.join(map(str, sizes))}]")
+    typed = "\n".join([*lines, ""]).encode(errors="replace").decode()
+    return _study(Table(tomllib.loads(typed), "", _KEYS), Path(path.name), typed, None, trust_code)
 
 
 def _study(
@@ -73,7 +124,6 @@ def _study(
     subjects: dict[str, tuple[str, ...]] = table.one("subjects", _subjects, {})
     table.require("paradigm", 'paradigm = "mi"')
     table.require("events", 'events = { T1 = "left", T2 = "right" }')
-    table.require("attacks", '[[attacks]], and below it method = "tlm"')
     paradigm = table.one("paradigm", choice("paradigm", PRESETS), "")
     events: dict[str, str] = table.one("events", _events, {})
     classes = tuple(dict.fromkeys(events.values()))
@@ -89,10 +139,18 @@ def _study(
 
     decoders = read_decoders(table.entries("decoders"))
     _check_names("decoders", (decoder.name for decoder in decoders))
-    attacks = [
-        read_attack(where, entry, decoders, classes, PRESETS[paradigm].timing)
-        for where, entry in table.entries("attacks")
-    ]
+    folds = table.one("folds", whole(1, 100), 5)
+    if folds == 2 or (folds == 1 and not all(each.file for each in decoders)):
+        raise table.error("folds", "Write 3 or more, or 1 if every decoder comes as a file.")
+    scope = Scope(
+        path.parent,
+        tuple(each.name for each in decoders),
+        events,
+        tuple(subjects),
+        PRESETS[paradigm].timing,
+    )
+    entries = table.entries("attacks") or [("attacks", {"targets": [NON_TARGET, EACH]})]
+    attacks = [read_attack(where, entry, scope) for where, entry in entries]
     _check_names("attacks", (attack.name for attack in attacks))
     gates = [
         read_gate(where, entry, decoders, attacks, classes, protocols, tuple(subjects))
@@ -108,7 +166,7 @@ def _study(
         root=Path(data) if data else path.parent / table.one("data", lambda v: expand(text(v)), ""),
         subjects=subjects,
         protocols=protocols,
-        folds=table.one("folds", whole(3, 100), 5),
+        folds=folds,
         seeds=table.many("seeds", whole(0, MAX_SEED), (0,)),
         shuffle_labels=table.one("shuffle_labels", flag, False),
         rate=table.one("rate", number(0.01, 1), 0.8),
@@ -117,6 +175,7 @@ def _study(
         attacks=tuple(attacks),
         gates=tuple(gates),
         effort=table.one(ADAPTIVE, _effort, Effort()),
+        breaking_point=table.one("breaking_point", flag, True),
         trust_code=trust_code,
     )
 

@@ -1,124 +1,193 @@
 """The ``[[attacks]]`` of a study file. A key that holds a list is swept."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, product
+from pathlib import Path
 from typing import Any, get_args
 
 from ...core import Inject, InputError, Timing
-from ...core.template import MAX_XI
+from ...jammer import ATTACKS, Attack, Tlm
+from ...jammer.attacks import TemplateAttack, method_with
+from ...jammer.blanks import PAPER_XI
+from .file_templates import read_own_template
 from .records import (
     ADAPTIVE,
     EACH,
     NON_TARGET,
-    PAPER_XI,
-    PER_TRIAL,
-    UNIVERSAL,
-    Attack,
-    DecoderChoice,
+    OWN,
+    PLACEMENTS,
+    AttackChoice,
+    Budget,
     Queries,
     Recipe,
 )
-from .table import Table, choice, flag, label, number, whole
+from .table import Table, at, choice, flag, items, label, number, spread_share, whole
 
 MAX_RECIPES = 1000
 MAX_QUERIES = 10**6
-PAPER_WEIGHTS = {"l1": 10.0, "l2": 100.0}  # the alpha of Liu et al.
 
+BUDGET_KEYS = ("xi", "budget_uv")
 _TEMPLATE_KEYS = (
-    *("inject", "timing", "samples", "mini", "placements", "n_trials", "transfer"),
+    *("inject", "timing", "samples", "mini", "electrodes", "placements", "n_trials", "transfer"),
     *("queries", "answers", "substitute"),
 )
-_TLM_KEYS = ("batch_size", "penalty", "weight", "max_steps")
-_KEYS = ("name", "method", "targets", "xi", "decoders", *_TEMPLATE_KEYS, *_TLM_KEYS)
+_SETTING_KEYS = tuple(dict.fromkeys(key for kind in ATTACKS.values() for key in kind.model_fields))
+_OWN_KEYS = ("name", "decoders", "placements", OWN)
+_KEYS = (*_OWN_KEYS, "method", "targets", *BUDGET_KEYS, *_TEMPLATE_KEYS, *_SETTING_KEYS)
 _count = whole(1, 10**7)
-budget = number(1e-6, MAX_XI)
+
+Settings = tuple[tuple[str, Any], ...]
 
 
-def read_attack(
-    where: str,
-    entry: Any,
-    decoders: Sequence[DecoderChoice],
-    classes: tuple[str, ...],
-    default_timing: Timing,
-) -> Attack:
+@dataclass(frozen=True)
+class Scope:
+    """What an attack's table may refer to."""
+
+    folder: Path  # of the study
+    decoders: tuple[str, ...]
+    events: Mapping[str, str]  # label: class
+    subjects: tuple[str, ...]
+    timing: Timing  # the paradigm's
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.events.values()))
+
+
+def read_budgets(table: Table) -> tuple[Budget, ...]:
+    if all(key in table for key in BUDGET_KEYS):
+        raise table.error("budget_uv", "This stands in place of xi. Keep one of the two.")
+    shares = [Budget(size) for size in table.many("xi", spread_share)]
+    microvolts = [Budget(size, True) for size in table.many("budget_uv", number(1e-6, 1e6))]
+    return tuple(sorted(shares + microvolts))
+
+
+def read_attack(where: str, entry: Any, scope: Scope) -> AttackChoice:
     table = Table(entry if isinstance(entry, dict) else {"method": entry}, where, _KEYS)
-    method = table.one("method", choice("method", (*UNIVERSAL, *PER_TRIAL)), "tlm")
-    unused = (*(_TEMPLATE_KEYS if method in PER_TRIAL else ()), *(_TLM_KEYS * (method != "tlm")))
+    if OWN in table:
+        for key in _KEYS:
+            if key in table and key not in _OWN_KEYS:
+                raise table.error(key, "A template's file settles this. Remove the key.")
+        read = partial(read_own_template, scope.folder, scope.subjects, scope.events)
+        attack = table.one(OWN, read, None)
+        assert attack is not None
+    else:
+        attack = _crafted(table, scope)
+    if (name := table.one("name", label, attack.name)).casefold() == ADAPTIVE:
+        raise table.error("name", "The attacks on a defence have this name. Choose another.")
+    placements = 1
+    if attack.recipes[0].timing == "mini":
+        placements = table.one("placements", whole(1, 1000), PLACEMENTS)
+    elif "placements" in table:
+        raise table.error("placements", "This does not go with a timing but mini. Remove the key.")
+    chosen = table.many("decoders", choice("decoder", scope.decoders), scope.decoders)
+    return replace(attack, name=name, decoders=chosen, placements=placements)
+
+
+def _crafted(table: Table, scope: Scope) -> AttackChoice:
+    kind = _method(table)
+    unused = [key for key in _SETTING_KEYS if key not in kind.model_fields]
+    if not issubclass(kind, TemplateAttack):
+        unused += _TEMPLATE_KEYS
     for key in unused:
         if key in table:
-            raise table.error(key, f"The method {method} has no such setting. Remove the key.")
+            raise table.error(key, f"The method {kind.name} has no such setting. Remove the key.")
+    aims = choice("target", (NON_TARGET, EACH, *scope.classes))
+    targets = table.many("targets", aims, (NON_TARGET,))
+    if not kind.can_target and targets != (NON_TARGET,):
+        raise table.error("targets", f"{kind.name} cannot aim at a class. Remove the key.")
 
-    targets = table.many("targets", choice("target", (NON_TARGET, EACH, *classes)), (NON_TARGET,))
-    if method == "deepfool" and targets != (NON_TARGET,):
-        raise table.error("targets", "DeepFool-UAP cannot aim at a class. Remove the key.")
-    names = tuple(decoder.name for decoder in decoders)
-    chosen = table.many("decoders", choice("decoder", names), names)
-    if "queries" not in table and all(
-        each.is_classical for each in decoders if each.name in chosen
-    ):
-        raise table.error(
-            "decoders",
-            "An attack is crafted on a network, and a classical decoder can only be its victim. "
-            "Add eegnet, shallow or deep to the decoders, or a number of `queries` to the attack.",
-        )
-
-    recipes: tuple[Recipe, ...] = (Recipe(method, "epoch"),)
-    if method in UNIVERSAL:
-        recipes = _sweep(table, method, default_timing)
-    first = recipes[0]
-    name = f"{method} on the {first.inject}" if first.is_universal else method
-    name = "black-box " * first.is_black_box + "mini " * (first.timing == "mini") + name
-    if (name := table.one("name", label, name)).casefold() == ADAPTIVE:
-        raise table.error("name", "The attacks on a defence have this name. Choose another.")
-    return Attack(
-        name=name,
-        recipes=recipes,
-        targets=targets,
-        budgets=tuple(sorted(table.many("xi", budget, (PAPER_XI,)))),
-        decoders=chosen,
-        transfer=table.one("transfer", flag, False),
-        placements=table.one("placements", whole(1, 1000), 30) if first.timing == "mini" else 1,
-    )
+    settings = _settings(table, kind)
+    if issubclass(kind, TemplateAttack):
+        recipes = _sweep(table, kind.name, settings, scope.timing)
+    else:
+        recipes = tuple(Recipe(kind.name, "epoch", settings=each) for each in settings)
+    budgets = read_budgets(table) or (Budget(PAPER_XI),)
+    transfer = table.one("transfer", flag, False)
+    return AttackChoice(recipes[0].usual_name(), recipes, targets, budgets, (), transfer)
 
 
-def _sweep(table: Table, method: str, default_timing: Timing) -> tuple[Recipe, ...]:
-    """Every combination of the listed values."""
-    inject: Inject = table.one("inject", choice("injection point", get_args(Inject)), "stream")
-    usual = "mini" if "mini" in table else default_timing if inject == "stream" else "locked"
-    timing = table.one("timing", choice("timing", get_args(Timing)), usual)
-    for key in ("samples",) if timing == "mini" else ("mini", "placements"):
-        if key in table:
-            raise table.error(key, f"This does not go with the timing {timing!r}. Remove the key.")
+def _method(table: Table) -> type[Attack]:
+    """The named method, or else the first that has the settings in the table."""
+    if name := table.one("method", choice("method", ATTACKS), None):
+        return ATTACKS[name]
+    with at(table.path("method")):
+        return method_with([key for key in _SETTING_KEYS if key in table])
 
-    lengths = table.many("samples", _count) or [None]
-    sizes: list[Any] = table.one("mini", _sizes, [(None, length) for length in lengths])
-    n_trials = table.many("n_trials", _trials, (None,))
-    batch_sizes = table.many("batch_size", _count) or [None]
-    names = table.many("penalty", choice("penalty", ("none", *PAPER_WEIGHTS)), ("none",))
-    weights = table.many("weight", number(0, 1e9))
-    if weights and names == ("none",):
-        raise table.error("weight", 'A weight needs a penalty. Add penalty = "l1" or "l2".')
-    penalties: list[tuple[str | None, float | None]] = []
-    for name in names:
-        if name == "none":
-            penalties.append((None, None))
-        else:
-            penalties += [(name, weight) for weight in weights or [PAPER_WEIGHTS[name]]]
 
-    lists = sizes, n_trials, batch_sizes, penalties, _queries(table)
-    if math.prod(map(len, lists)) > MAX_RECIPES:
+def _settings(table: Table, kind: type[Attack]) -> list[Settings]:
+    """Every combination of the listed values of the method's settings."""
+    lists = {
+        key: [_setting(each) for each in table.one(key, items, [])]
+        for key in kind.model_fields
+        if key in table
+    }
+    _check_count(table, math.prod(map(len, lists.values())))
+    found = []
+    for values in product(*lists.values()):
+        typed = dict(zip(lists, values, strict=True))
+        if any(lists.get("penalty", ())) and not typed["penalty"]:
+            typed.pop("weight", None)  # It belongs to the other penalties of the sweep.
+        with at(table.where):
+            attack = kind(**typed)
+        checked = attack.model_dump(exclude_unset=True, exclude_none=True)
+        if isinstance(attack, Tlm) and attack.penalty:
+            checked["weight"] = attack.alpha
+        found.append(tuple(checked.items()))
+    return list(dict.fromkeys(found))
+
+
+def _setting(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return None if value.strip().casefold() == "none" else value.strip().casefold()
+
+
+def _check_count(table: Table, count: int) -> None:
+    if count > MAX_RECIPES:
         raise InputError(
             f"{table.where}: The lists give over {MAX_RECIPES} combinations. Sweep each in an "
             "attack of its own."
         )
-    max_steps = table.one("max_steps", _count, None)
+
+
+def _sweep(
+    table: Table, method: str, settings: list[Settings], default_timing: Timing
+) -> tuple[Recipe, ...]:
+    """Every combination of the listed values."""
+    inject: Inject = table.one("inject", choice("injection point", get_args(Inject)), "stream")
+    usual = "mini" if "mini" in table else default_timing if inject == "stream" else "locked"
+    timing = table.one("timing", choice("timing", get_args(Timing)), usual)
+    if "mini" in table and timing != "mini":
+        raise table.error("mini", f"This does not go with the timing {timing!r}. Remove the key.")
+    for key in ("samples", "electrodes") if "mini" in table else ():
+        if key in table:
+            raise table.error(key, "This does not go with `mini`, which sets the size. Keep one.")
+
+    lengths = table.many("samples", _count) or [None]
+    sizes: list[Any] = table.one("mini", _sizes, [(None, length) for length in lengths])
+    electrodes: list[Any] = table.one("electrodes", _electrodes, [None])
+    n_trials = table.many("n_trials", _trials, (None,))
+    lists = sizes, electrodes, n_trials, settings, _queries(table)
+    _check_count(table, math.prod(map(len, lists)))
     return tuple(
-        Recipe(
-            method, inject, timing, rows, length, count, batch, penalty, weight, max_steps, asked
-        )
-        for (rows, length), count, batch, (penalty, weight), asked in product(*lists)
+        Recipe(method, inject, timing, rows, length, chosen, count, own, asked)
+        for (rows, length), chosen, count, own, asked in product(*lists)
     )
+
+
+def _electrodes(value: Any) -> list[tuple[str, ...] | int]:
+    """Names are one choice of electrodes. Numbers, or lists of names, are a choice each."""
+    if all(isinstance(each, str) for each in items(value)):
+        return [tuple(map(label, items(value)))]
+    choices = [
+        tuple(map(label, items(each))) if isinstance(each, list) else _count(each)
+        for each in items(value)
+    ]
+    return list(dict.fromkeys(choices))
 
 
 def _queries(table: Table) -> list[Queries | None]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any, get_args
 
-from .file_attacks import budget
-from .records import MAX_SEED, PAPER_XI, SUBJECT, DecoderChoice
-from .table import Table, choice, label, text, whole
+from ...jammer.blanks import PAPER_XI
+from .records import MAX_SEED, SUBJECT, DecoderChoice
+from .table import Table, choice, label, spread_share, text, whole
 
 _TRAINING_KEYS = ("model", "scaling", "max_steps", "seed", "xi")
 _KEYS = ("name", "file", "defence", *_TRAINING_KEYS)
@@ -72,5 +72,5 @@ def _trained(table: Table) -> DecoderChoice:
         max_steps=table.one("max_steps", whole(1, 10**6), None),
         seed=table.one("seed", whole(0, MAX_SEED), 0),
         defence=defence,
-        xi=table.one("xi", budget, PAPER_XI) if defence == "adversarial" else None,
+        xi=table.one("xi", spread_share, PAPER_XI) if defence == "adversarial" else None,
     )

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.errors import listing
-from .file_attacks import budget
-from .records import ADAPTIVE, EACH, NON_TARGET, Attack, DecoderChoice, Gate
+from .file_attacks import BUDGET_KEYS, read_budgets
+from .records import ADAPTIVE, EACH, NON_TARGET, AttackChoice, DecoderChoice, Gate
 from .table import Table, choice, label, number
 
 MEASURES = (
     *("rca", "bca", "fooling_rate", "target_rate", "target_rate_others"),
     *("clean_rca", "clean_bca"),
 )
-_ATTACK_KEYS = ("attacks", "targets", "xi")
+_ATTACK_KEYS = ("attacks", "targets", *BUDGET_KEYS)
 _KEYS = ("name", "measure", "at_least", "at_most", "decoders", "protocol", "subjects")
 
 
@@ -20,7 +20,7 @@ def read_gate(
     where: str,
     entry: Any,
     decoders: Sequence[DecoderChoice],
-    attacks: Sequence[Attack],
+    attacks: Sequence[AttackChoice],
     classes: tuple[str, ...],
     protocols: tuple[str, ...],
     subjects: tuple[str, ...],
@@ -38,10 +38,11 @@ def read_gate(
         if unused in table:
             raise table.error(unused, f"No attack plays a part in {measure}. Remove the key.")
 
-    budgets = table.many("xi", budget)
-    tried = sorted({xi for attack in attacks for xi in attack.budgets})
-    if missing := [xi for xi in budgets if xi not in tried]:
-        raise table.error("xi", f"No attack uses {missing[0]:g}. Choose from: {listing(tried)}.")
+    budgets = read_budgets(table)
+    tried = sorted({each for attack in attacks for each in attack.budgets})
+    if missing := [each for each in budgets if each not in tried]:
+        typed = "budget_uv" if missing[0].in_uv else "xi"
+        raise table.error(typed, f"No attack uses {missing[0]}. Choose from: {listing(tried)}.")
     targets = table.many("targets", choice("target", (NON_TARGET, EACH, *classes)))
     chosen = table.many("subjects", choice("subject", dict.fromkeys((EACH, *subjects))))
     return Gate(

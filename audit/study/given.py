@@ -1,20 +1,18 @@
 """Decoders that a study is given as files, and which of its recordings they have learned from."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ...core import InputError, Recording
 from ...core.errors import find_name, listing
 from ...core.files import read_file
-from .file import expand
 from .records import SUBJECT, Study
-from .table import at
+from .table import at, expand
 
 if TYPE_CHECKING:
     from ...decoder import Decoder
@@ -88,7 +86,7 @@ def _open(study: Study, typed: str, defence: str | None) -> Opened:
     file = replace(
         file,
         behaviour=hashlib.sha256(answers.tobytes()).hexdigest(),
-        has_gradient=_has_gradient(decoder, probe),
+        has_gradient=decoder.has_gradient,
         defence=defence or decoder.spec.defence,
     )
     if file.defence and not file.has_gradient:
@@ -99,29 +97,29 @@ def _open(study: Study, typed: str, defence: str | None) -> Opened:
     return file, decoder
 
 
-def _has_gradient(decoder: "Decoder", probe: np.ndarray) -> bool:
-    import torch
+class Learned(NamedTuple):
+    """The part of a recording that must not be tested on."""
 
-    try:
-        return decoder.logits(torch.tensor(probe, requires_grad=True)).requires_grad
-    except InputError:
-        return False
+    spans: list[tuple[int, int]]  # positions in the recording as it was read
+    reason: str
 
 
 def learned_from(
-    opened: Mapping[str, Opened], own: Sequence[Recording], everything: Sequence[Recording]
-) -> dict[int, str]:
-    """Which of a subject's recordings a decoder was trained on, wholly or in part, and why."""
-    known: dict[int, list[str]] = defaultdict(list)
-    alike: dict[int, list[str]] = defaultdict(list)
-    for name, (_, decoder) in opened.items():
-        sources = decoder.spec.trained_on
-        for number, recording in enumerate(own):
-            if recording.used_by(sources, among=everything):
-                is_certain = recording.used_by(sources, by_name=False)
-                (known if is_certain else alike)[number].append(name)
-    return {
-        number: f"{what} went into the training of {listing(names)}"
-        for what, found in (("A recording of this name and length", alike), ("It", known))
-        for number, names in found.items()
-    }
+    study: Study,
+    subject: str,
+    opened: Mapping[str, Opened],
+    recording: Recording,
+    everything: Sequence[Recording],
+) -> Learned | None:
+    """What of a subject's recording went into a decoder or a template that comes as a file."""
+    made = {name: decoder.spec.trained_on for name, (_, decoder) in opened.items()}
+    for attack in (each for each in study.attacks if each.templates):
+        made[f"the template {attack.name}"] = attack.templates[subject].crafted_on
+    sources = [source for own in made.values() for source in own]
+    if not (spans := recording.used_by(sources, among=everything)):
+        return None
+    what = "It" if spans == [(recording.start, recording.stop)] else "Part of it"
+    if not recording.used_by(sources, by_name=False):
+        what = "A recording of this name and length"
+    uses = [use for use, own in made.items() if recording.used_by(own, among=everything)]
+    return Learned(spans, f"{what} went into the making of {listing(uses)}")

@@ -2,25 +2,55 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from ...core import Inject, Timing
+from ...core import Inject, Template, Timing
+from ...jammer import ATTACKS, Attack, Goal
+from ...jammer.attacks import TrialAttack
+from ...jammer.blanks import PAPER_XI
 
 PROTOCOLS = ("within", "cross")
-UNIVERSAL = ("tlm", "deepfool", "noise")
-PER_TRIAL = ("fgsm", "pgd")
 ADAPTIVE = "adaptive"  # the worst of the attacks that are made for a defence
+OWN = "template"  # the method of an attack that comes as a template's file
 NON_TARGET = "any"  # among targets: any wrong class will do
 EACH = "each"  # every class, or every subject, in turn
-SUBJECT = "{subject}"  # in a decoder's path, for a file of each subject
-PAPER_XI = 0.2
+SUBJECT = "{subject}"  # in a file's path, for a file of each subject
 MAX_SEED = 2**32 - 1
+PLACEMENTS = 30  # over which a mini template is scored, as in the paper
 
 
-def shown_budget(budgets: Iterable[float]) -> float:
-    """The budget for a figure that can show only one: the nearest to the paper's."""
-    return min(sorted(budgets), key=lambda xi: abs(math.log(xi / PAPER_XI)))
+@dataclass(frozen=True, order=True)
+class Budget:
+    """The most that is added: a share of each channel's spread, or microvolts on every channel."""
+
+    size: float
+    in_uv: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.size:g} \N{MICRO SIGN}V" if self.in_uv else f"xi {self.size:g}"
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """As ``craft`` takes it, and as results give it."""
+        xi, budget_uv = (None, self.size) if self.in_uv else (self.size, None)
+        return {"xi": xi, "budget_uv": budget_uv}
+
+    def goal(self, target: str | None) -> Goal:
+        return Goal(target, **self.keys)
+
+    def microvolts(self, spread_uv: float) -> float:
+        """On a channel with this spread."""
+        return self.size if self.in_uv else self.size * spread_uv
+
+
+def shown_budget(budgets: Iterable[Budget]) -> Budget:
+    """For a figure that can show only one: the nearest to the paper's xi, or else the middle."""
+    ordered = sorted(set(budgets))
+    if shares := [each for each in ordered if not each.in_uv]:
+        return min(shares, key=lambda each: abs(math.log(each.size / PAPER_XI)))
+    return ordered[len(ordered) // 2]
 
 
 @dataclass(frozen=True)
@@ -35,10 +65,6 @@ class DecoderChoice:
     defence: str | None = None
     xi: float | None = None  # the budget that adversarial training meets
     file: str | None = None  # the path, as typed
-
-    @property
-    def is_classical(self) -> bool:
-        return self.model == "classical"
 
     def is_twin_of(self, hardened: "DecoderChoice") -> bool:
         """Whether this is ``hardened`` without its defence."""
@@ -66,39 +92,75 @@ class Effort:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How templates are crafted: one point of an attack's sweep. None is the method's default."""
+    """How templates are crafted: one point of an attack's sweep. None is the default."""
 
-    method: str
+    method: str  # one of the attacks, or ADAPTIVE or OWN
     inject: Inject
     timing: Timing | None = None  # None only for the per-trial methods
     n_channels: int | None = None
     n_samples: int | None = None
+    electrodes: tuple[str, ...] | int | None = None  # names, or how many of the most harmful
     n_trials: int | None = None
-    batch_size: int | None = None
-    penalty: str | None = None
-    weight: float | None = None
-    max_steps: int | None = None
+    settings: tuple[tuple[str, Any], ...] = ()  # those of the method that the study sets
     queries: Queries | None = None  # None: crafted on the decoder itself
+
+    def attack(self) -> Attack:
+        return ATTACKS[self.method](**dict(self.settings))
 
     @property
     def is_universal(self) -> bool:
-        return self.method not in PER_TRIAL
+        return self.method not in ATTACKS or not issubclass(ATTACKS[self.method], TrialAttack)
 
     @property
     def is_black_box(self) -> bool:
         """Whether the attacker has nothing but the decoder's answers."""
         return bool(self.queries and not self.queries.has_data)
 
+    def usual_name(self) -> str:
+        kinds = {"black-box": self.is_black_box, "mini": self.timing == "mini"}
+        name = f"{self.method} on the {self.inject}" if self.is_universal else self.method
+        return " ".join([*(word for word, applies in kinds.items() if applies), name])
+
+    def size_in_words(self) -> dict[str, str]:
+        """The template's size and electrodes, where they are set."""
+        words = {}
+        if self.n_samples:
+            rows = f"{self.n_channels} channels \N{MULTIPLICATION SIGN} " if self.n_channels else ""
+            words["size"] = f"{rows}{self.n_samples} samples"
+        if isinstance(self.electrodes, int):
+            words["electrodes"] = f"the {self.electrodes} most harmful electrode(s)"
+        elif self.electrodes:
+            words["electrodes"] = f"on {' '.join(self.electrodes)}"
+        return words
+
+    def in_words(self) -> dict[str, str]:
+        """Each thing that a study can sweep, but for the queries."""
+        settings = dict(self.settings)
+        penalty, weight = settings.pop("penalty", None), settings.pop("weight", None)
+        return {
+            **self.size_in_words(),
+            "trials": f"{self.n_trials or 'all'} trials",
+            **{
+                name: f"{name.removesuffix('_size').replace('_', ' ')} {value}"
+                for name, value in settings.items()
+            },
+            "penalty": f"{penalty.upper()}, weight {weight:g}" if penalty else "no penalty",
+        }
+
 
 @dataclass(frozen=True)
-class Attack:
+class AttackChoice:
+    """One ``[[attacks]]`` table."""
+
     name: str
     recipes: tuple[Recipe, ...]
     targets: tuple[str, ...]  # classes, NON_TARGET or EACH
-    budgets: tuple[float, ...]  # xi, rising
+    budgets: tuple[Budget, ...]  # rising
     decoders: tuple[str, ...]
-    transfer: bool  # also try each network's templates on the other networks
-    placements: int  # of a mini template
+    transfer: bool = False  # also try each decoder's templates on the other decoders
+    placements: int = 1  # of a mini template
+    templates: Mapping[str, Template] = field(default_factory=dict)  # the user's own, by subject
+    is_added: bool = False  # by the audit, for a gate
 
     def aims(self, classes: tuple[str, ...]) -> tuple[str | None, ...]:
         """The target classes in the order given, with None for the non-target attack."""
@@ -107,24 +169,12 @@ class Attack:
 
     def variant(self, recipe: Recipe) -> str:
         """What sets ``recipe`` apart from the attack's others, in words, and its queries."""
-        varied = {
-            field.name
-            for field in fields(Recipe)
-            if len({getattr(other, field.name) for other in self.recipes}) > 1
-        }
-        size = f"{recipe.n_samples} samples"
-        if recipe.timing == "mini":
-            size = f"{recipe.n_channels} channels \N{MULTIPLICATION SIGN} {size}"
-        penalty = "no penalty"
-        if recipe.penalty:
-            penalty = f"{recipe.penalty.upper()}, weight {recipe.weight:g}"
-        words = [
-            ({"n_channels", "n_samples"}, size),
-            ({"n_trials"}, f"{recipe.n_trials or 'all'} trials"),
-            ({"batch_size"}, f"batch {recipe.batch_size}"),
-            ({"penalty", "weight"}, penalty),
+        others = [other.in_words() for other in self.recipes]
+        parts = [
+            words
+            for key, words in recipe.in_words().items()
+            if any(other.get(key) != words for other in others)
         ]
-        parts = [text for names, text in words if names & varied]
         if asked := recipe.queries:
             several = len({other.queries.model for other in self.recipes if other.queries}) > 1
             parts += [f"{asked.count:,} queries", *["labels only"] * (asked.answers == "labels")]
@@ -142,7 +192,7 @@ class Gate:
     attacks: tuple[str, ...] = ()
     decoders: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
-    budgets: tuple[float, ...] = ()
+    budgets: tuple[Budget, ...] = ()
     protocols: tuple[str, ...] = ()
     subjects: tuple[str, ...] = ()  # empty: the mean over subjects
 
@@ -154,6 +204,14 @@ class Gate:
     @property
     def is_clean(self) -> bool:
         return self.measure.startswith("clean_")
+
+    @property
+    def needs_target(self) -> bool:
+        return self.measure.startswith("target_rate")
+
+    def harm(self, value: float) -> float:
+        """How far a value of the measure lies on the wrong side of the limit."""
+        return self.limit - value if self.is_floor else value - self.limit
 
 
 @dataclass(frozen=True)
@@ -167,15 +225,16 @@ class Study:
     root: Path  # what the recordings' paths start from
     subjects: Mapping[str, tuple[str, ...]]  # paths and patterns, as typed
     protocols: tuple[str, ...]
-    folds: int
+    folds: int  # 1: craft on what the given decoders were made from, and test on all the rest
     seeds: tuple[int, ...]
     shuffle_labels: bool
     rate: float  # the success rate whose smallest budget is reported
     intervals: str  # over "trials" or "subjects"
     decoders: tuple[DecoderChoice, ...]
-    attacks: tuple[Attack, ...]
+    attacks: tuple[AttackChoice, ...]
     gates: tuple[Gate, ...]
     effort: Effort
+    breaking_point: bool  # whether it is searched for
     trust_code: bool  # the caller's choice: no key of the file sets it
 
     @property

@@ -10,7 +10,7 @@ from ...core.errors import unknown
 from ...streamer import read_recording
 from ...streamer.readers import expand_folder, split_source, with_options
 from ...streamer.simulate import PREFIX
-from .file import expand
+from .table import expand
 
 
 def find_sources(typed: str, root: Path) -> list[str]:

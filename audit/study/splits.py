@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 
-from ...core import Event, InputError, Recording
+from ...core import Event, InputError
+from ...core.errors import listing
 from .data import Data
 from .records import Study
 
@@ -37,35 +38,38 @@ class Blocks:
 
     def __init__(
         self,
-        recordings: Sequence[Recording],
+        parts: Sequence[Stretch],
         trials: Mapping[str, Sequence[Event]],
         extent: tuple[int, int],
         n_blocks: int,
     ) -> None:
         first, last = extent
-        self._recordings, self._reach = recordings, last - first
+        self._parts, self._reach = parts, last - first
         # Where each trial starts: at its cue, or earlier if a decoder's window does.
-        self._cues = [[cue.sample + first for cue in trials[each.digest]] for each in recordings]
+        self._cues = [
+            [cue.sample + first for cue in _within(part, trials[part.digest], extent)]
+            for part in parts
+        ]
         self._n_trials, self._n_blocks = sum(map(len, self._cues)), n_blocks
 
     def stretches(self, blocks: Collection[int]) -> tuple[Stretch, ...]:
         """The samples of these blocks. A trial whose window crosses a cut belongs to no stretch."""
         found, passed = [], 0
-        for recording, cues in zip(self._recordings, self._cues, strict=True):
+        for part, cues in zip(self._parts, self._cues, strict=True):
             numbers = range(passed, passed + len(cues))
             wanted = [n * self._n_blocks // self._n_trials in blocks for n in numbers]
             passed += len(cues)
             for is_wanted, run in groupby(range(len(cues)), wanted.__getitem__):
                 trials = list(run)
-                start, stop = (self._cut(recording, cues, n) for n in (trials[0], trials[-1] + 1))
+                start, stop = (self._cut(part, cues, n) for n in (trials[0], trials[-1] + 1))
                 if is_wanted and cues[trials[0]] + self._reach <= stop:
-                    found.append(Stretch(recording.digest, start, stop))
+                    found.append(Stretch(part.digest, start, stop))
         return tuple(found)
 
-    def _cut(self, recording: Recording, cues: Sequence[int], trial: int) -> int:
+    def _cut(self, part: Stretch, cues: Sequence[int], trial: int) -> int:
         """Where to cut before a trial: in the middle of the pause, or else where it starts."""
         if trial in (0, len(cues)):
-            return recording.stop if trial else recording.start
+            return part.stop if trial else part.start
         return min(cues[trial], (cues[trial - 1] + self._reach + cues[trial]) // 2)
 
 
@@ -74,25 +78,26 @@ def make_splits(study: Study, data: Data) -> list[Split]:
 
     `cross`: each subject is tested once, and the last quarter of each other subject validates.
 
-    A recording that a given decoder was trained on is in no block, and only ever trains.
+    With one fold, all that the given decoders were not made from is tested at once.
+
+    What a given decoder or template was made from is in no block, and only ever trains.
     """
     splits = []
-    unseen, seen = {}, {}
-    for subject, recordings in data.subjects.items():
-        unseen[subject] = [each for each in recordings if each.digest not in data.seen]
-        seen[subject] = tuple(
-            Stretch(each.digest, each.start, each.stop)
-            for each in recordings
-            if each.digest in data.seen
-        )
+    seen, unseen = {}, {}
+    for subject in data.subjects:
+        seen[subject], unseen[subject] = _by_use(data, subject)
     for protocol in study.protocols:
         n_blocks = study.folds if protocol == "within" else 4
         blocks = {
-            subject: Blocks(recordings, data.trials, data.extent(subject), n_blocks)
-            for subject, recordings in unseen.items()
+            subject: Blocks(stretches, data.trials, data.extent(subject), n_blocks)
+            for subject, stretches in unseen.items()
         }
         for subject, own in blocks.items():
-            if protocol == "within":
+            if protocol == "within" and n_blocks == 1:
+                if not seen[subject]:
+                    raise _nothing_to_craft_on(data, subject)
+                parts, always = [[(), (), own.stretches({0})]], seen[subject]
+            elif protocol == "within":
                 pairs = [(fold, (fold + 1) % n_blocks) for fold in range(n_blocks)]
                 parts = [
                     [own.stretches(each) for each in (set(range(n_blocks)) - {a, b}, {b}, {a})]
@@ -116,14 +121,38 @@ def make_splits(study: Study, data: Data) -> list[Split]:
     return splits
 
 
+def _by_use(data: Data, subject: str) -> tuple[tuple[Stretch, ...], tuple[Stretch, ...]]:
+    """The stretches that given files were made from, and the others. Each holds a trial."""
+    parts: list[list[Stretch]] = [[], []]
+    for each in data.subjects[subject]:
+        edges = [each.start, *chain(*data.seen.get(each.digest, ())), each.stop]
+        for number, (start, stop) in enumerate(pairwise(edges)):
+            if _count(data, subject, [part := Stretch(each.digest, start, stop)]):
+                parts[number % 2].append(part)
+    unseen, seen = parts
+    return tuple(seen), tuple(unseen)
+
+
+def _nothing_to_craft_on(data: Data, subject: str) -> InputError:
+    names = {source.name for spec in data.specs[subject].values() for source in spec.trained_on}
+    return InputError(
+        "No recording is left to craft on. Add those that the decoder was made from: "
+        f"{listing(sorted(names))}. Without them, write a study file with folds = 5."
+    )
+
+
+def _within(stretch: Stretch, cues: Iterable[Event], extent: tuple[int, int]) -> list[Event]:
+    """The cues whose whole trials lie in the stretch."""
+    return [
+        cue for cue in cues if stretch.start - extent[0] <= cue.sample <= stretch.stop - extent[1]
+    ]
+
+
 def _count(data: Data, subject: str, stretches: Iterable[Stretch]) -> Counter[str]:
     """The whole trials of each class."""
-    first, last = data.extent(subject)
+    extent = data.extent(subject)
     return Counter(
-        label
-        for stretch in stretches
-        for sample, label in data.trials[stretch.digest]
-        if stretch.start - first <= sample <= stretch.stop - last
+        cue.label for each in stretches for cue in _within(each, data.trials[each.digest], extent)
     )
 
 
@@ -135,7 +164,7 @@ def _check(study: Study, subject: str, where: str, counts: Sequence[Counter[str]
             f"subjects.{subject}: The class {rarest!r} has {training[rarest]} trial(s) to train on "
             f"in {where}, and needs {MIN_TRAINING_TRIALS}. Add recordings, or correct `events`."
         )
-    if not validation or not test:
+    if not test or (not validation and study.folds > 1):
         raise InputError(
             f"subjects.{subject}: No whole trial is left to validate or test on in {where}. "
             "Add recordings, or lower `folds`."

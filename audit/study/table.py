@@ -1,11 +1,14 @@
 """Reading the tables of a file that a person typed. Every error names its key."""
 
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ...core import InputError
 from ...core.errors import find_name
+from ...core.template import MAX_XI
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -118,3 +121,19 @@ def number(least: float, most: float) -> Parse[float]:
 def choice(kind: str, known: Iterable[str]) -> Parse[Any]:
     options = list(known)
     return lambda value: find_name(kind, label(value), options)
+
+
+spread_share = number(1e-6, MAX_XI)
+
+
+def expand(path: str) -> str:
+    """A path with ``~`` and its environment variables filled in. ``$$`` is a dollar sign."""
+
+    def value(match: re.Match[str]) -> str:
+        if not (name := match[1] or match[2]):
+            return "$"
+        if not os.environ.get(name):
+            raise InputError(f"The environment variable {name} is not set. Set it, or use --data.")
+        return os.environ[name]
+
+    return os.path.expanduser(re.sub(r"\$\$|\$\{(\w+)\}|\$([A-Za-z_]\w*)", value, path))  # noqa: PTH111

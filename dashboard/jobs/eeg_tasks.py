@@ -4,10 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ...audit import defences, evaluate
+from ...audit import defences
+from ...audit.crafting import crafting_summary
 from ...core import InputError, Progress, Recording
 from ...decoder import Decoder
 from ...jammer import craft
+from ...jammer.attacks import template_attack
 from ...streamer import read_recording
 from ..hardening import HARDENED
 from .queue import INPUTS
@@ -39,14 +41,12 @@ def craft_template(
     progress(0, "reading the recordings")
     decoder = Decoder.load(folder / INPUTS / "decoder", device)
     stretches = _training_data(decoder, sources)
-    template = craft(decoder, stretches, **options, progress=progress)
+    attack = template_attack(options.pop("method"), options.pop("settings"))
+    template = craft(decoder, stretches, method=attack, **options, progress=progress)
     template.save(folder / TEMPLATE_FILE)
-    rate, clean_rate = evaluate(decoder, stretches, template).rates()
-    return {
-        "crafting_rate": rate,
-        "clean_rate": clean_rate,
-        "simulated": template.origin["simulated"],
-    }
+    summary = crafting_summary(decoder, stretches, template)
+    summary["clean_rate"] = summary.pop("clean_target_rate")
+    return summary | {"electrodes": template.ch_names if options["electrodes"] else None}
 
 
 def harden(

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
-from ...core import InputError, Template, Timing
+from ...core import Template, Timing
 from ...core.errors import find_name
 from ...core.patch import Patch
-from ...core.template import check_xi
+from ...core.template import MAX_CHANNELS
+from ...jammer import Goal
+from ...jammer.attacks import template_attack, template_attacks
 from ..errors import Refusal
 from ..monitor import Monitor
 from ..routes import problems
@@ -25,6 +27,8 @@ MAX_LISTED = 100
 QUEUE_PROBLEMS = {429: f"{MAX_WAITING} jobs are waiting.", 507: "The job could not be stored."}
 
 Seed = Annotated[int, Field(ge=0, lt=2**32, description="Makes the result repeatable.")]
+Name = Annotated[str, Field(max_length=100)]
+Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_CHANNELS)]
 
 
 class Started(BaseModel):
@@ -33,10 +37,48 @@ class Started(BaseModel):
 
 class CraftRequest(Request):
     target: str | None = Field(default=None, description="Null for any wrong class.")
-    xi: float = Field(default=0.2, description="The budget, as a share of each channel's spread.")
-    method: Literal["tlm", "deepfool", "noise"] = "tlm"
+    xi: float | None = Field(
+        default=None, description="The budget, as a share of each channel's spread. 0.2 if null."
+    )
+    budget_uv: float | None = Field(
+        default=None, description="In place of `xi`: the same microvolts on every channel."
+    )
+    method: str | None = Field(
+        default=None,
+        description="Null for `auto`, or for the method that has the given `settings`.",
+        json_schema_extra={"enum": [*template_attacks(), None]},
+    )
+    settings: dict[Name, bool | int | float | Name | None] = Field(
+        default={}, max_length=50, description="Of the method. /api/attacks lists them."
+    )
     timing: Timing | None = Field(default=None, description="Null for the decoder's default.")
+    electrodes: Annotated[int, Field(ge=1, le=MAX_CHANNELS)] | Names | None = Field(
+        default=None, description="The only channels to add to, or how many of the most harmful."
+    )
     seed: Seed = 0
+
+
+class AttackInfo(BaseModel):
+    name: str = Field(description="The `method` of a crafting request.")
+    title: str
+    summary: str
+    can_target: bool
+    needs_gradient: bool
+    settings: dict[str, Any] = Field(description="The JSON Schema of each setting.")
+
+
+def attack_infos() -> list[AttackInfo]:
+    return [
+        AttackInfo(
+            name=name,
+            title=kind.title,
+            summary=kind.summary,
+            can_target=kind.can_target,
+            needs_gradient=kind.needs_gradient,
+            settings=kind.model_json_schema()["properties"],
+        )
+        for name, kind in template_attacks().items()
+    ]
 
 
 def job_routes(jobs: Jobs) -> APIRouter:
@@ -82,6 +124,11 @@ def craft_routes(monitor: Monitor, jobs: Jobs, sources: Sequence[str], device: s
         entry = store.add(template.target or template.method, content)
         return {"template": entry.id, "target": entry.target, "max_uv": entry.max_uv, **result}
 
+    @router.get("/api/attacks")
+    async def attacks() -> list[AttackInfo]:
+        """The methods that a template can be crafted with. The first is the default."""
+        return attack_infos()
+
     @router.post(
         "/api/templates/craft",
         status_code=202,
@@ -92,9 +139,9 @@ def craft_routes(monitor: Monitor, jobs: Jobs, sources: Sequence[str], device: s
         wanted = wanted or CraftRequest()
         if not sources:
             raise Refusal("There is no data to craft on. Start `serve` with --craft-on.", 409)
-        check_xi(wanted.xi)
-        if wanted.target is not None and wanted.method == "deepfool":
-            raise InputError("DeepFool-UAP has no target. Leave it out, or use the tlm method.")
+        Goal(wanted.target, wanted.xi, wanted.budget_uv)  # Refuses a bad budget before the queue.
+        method = wanted.method and wanted.method[:100]
+        template_attack(method, wanted.settings).check_target(wanted.target)
         if wanted.target is not None and (decoder := monitor.decoder):
             find_name("class", wanted.target[:100], decoder.classes)
         arguments = {"sources": list(sources), "options": wanted.model_dump(), "device": device}

@@ -49,4 +49,7 @@ def least_certain(examples: Examples) -> Examples:
     best, second = examples.clean_logits().topk(2).values.numpy(force=True).T
     margins = np.bincount(examples.trial, best - second) / np.bincount(examples.trial)
     near = examples.of_trials(np.sort(np.argsort(margins)[: len(margins) // 2]))
-    return replace(near, logits=lambda *args: near.logits(*args) / _TEMPERATURE)
+    # Noise has no true class, so a trial's is what the substitute makes of its first window.
+    first = np.unique(near.trial, return_index=True)[1]
+    labels = near.clean_logits().argmax(1).numpy(force=True)[first]
+    return replace(near, labels=labels, logits=lambda *args: near.logits(*args) / _TEMPERATURE)

@@ -9,6 +9,7 @@ title = "Toys"
 events = { a = "left", b = "right" }
 paradigm = "mi"
 folds = 3
+breaking_point = false
 decoders = [{ model = "eegnet", max_steps = 60 }, "classical"]
 
 [subjects]

@@ -9,7 +9,7 @@ from neurojam.audit.cells.craft import describe_shape, load_template
 from neurojam.audit.cells.decisions import HeldOut
 from neurojam.decoder import train
 from neurojam.jammer import noise_like
-from neurojam.jammer.crafting import blank_template
+from neurojam.jammer.blanks import blank_template
 
 
 @pytest.fixture(scope="module")

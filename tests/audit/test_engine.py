@@ -94,13 +94,13 @@ def test_a_failed_cell_is_reported_and_the_rest_go_on(write_study, run_here, mon
 
     monkeypatch.setattr(Craft, "run", failing)
     gate = "[[gates]]\nmeasure = 'bca'\nat_least = 0\nattacks = 'doomed'"
-    more = f"[[attacks]]\nname = 'doomed'\nmethod = 'noise'\n{gate}"
+    more = f"[[attacks]]\nname = 'doomed'\nmethod = 'noise'\ndecoders = 'eegnet'\n{gate}"
     statuses = []
     results, _ = run_here(write_study(more=more), on_status=statuses.append)
     (failure,) = results.run.failures
     assert "doomed" in failure.cell and "fold 2" in failure.cell and str(error) in failure.error
     assert bool(failure.trace) != isinstance(error, InputError)
-    assert results.run.n_skipped == 2
+    assert results.run.n_skipped == 1
     assert {row.condition.attack for row in results.rows} == {"stream"}
     assert {check.state for check in results.checks} == {results.verdict.outcome} == {"invalid"}
 
@@ -110,7 +110,7 @@ def test_the_time_left_weighs_each_kind_of_cell(write_study, monkeypatch):
     now, seconds = [0.0], {"Train": 10.0, "Craft": 4.0, "Score": 1.0}
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: now[0]))
     timer, estimates = clock.Clock(plan.cells), []
-    for cell in plan.cells[:5]:  # one of three folds, on two workers
+    for cell in plan.cells[:6]:  # one of three folds, on two workers
         timer.time(cell, seconds[type(cell).__name__])
         timer.settle(cell)
         now[0] += seconds[type(cell).__name__] / 2

@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from pyriemann.classification import MDM
 from pyriemann.estimation import Covariances
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from neurojam.audit import evaluate, read_study
 from neurojam.audit.auditing import prepare
@@ -44,7 +45,7 @@ DECODERS = '[{ model = "eegnet", max_steps = 60 }, "classical"]'
 
 @pytest.fixture(scope="module")
 def models(toy_files, tmp_path_factory):
-    """A torch module, the same as ONNX, and a pyRiemann pipeline, all made on ann's first run."""
+    """A torch module, the same as ONNX, and a pipeline with no gradient, from ann's first run."""
     folder = tmp_path_factory.mktemp("models")
     known = [read_recording(toy_files / "data" / "ann_2_raw.fif")]
     (folder / "net.py").write_text(CODE)
@@ -68,7 +69,8 @@ def models(toy_files, tmp_path_factory):
     data = band_pass(known[0].data[[1, 0]], Preprocessing(128.0, (8.0, 16.0), 4, 1, 0, 448))
     epochs = np.stack([data[:, cue - 32 : cue + 416] for cue, _ in known[0].events])
     labels = np.array([label for _, label in known[0].events])
-    pipeline = make_pipeline(Covariances(), MDM()).fit(epochs.astype(float), labels)
+    pipeline = make_pipeline(FunctionTransformer(np.negative), Covariances(), MDM())
+    pipeline.fit(epochs.astype(float), labels)
     from_sklearn(pipeline, DESCRIPTION, known).save(folder / "riemann.safetensors")
     return folder
 
@@ -89,11 +91,12 @@ def test_each_kind_is_audited_on_what_it_was_not_trained_on(
     monkeypatch.setattr(measurements, "STAND_IN", replace(measurements.STAND_IN, count=300))
     path = study_of(
         "['net.safetensors', 'onnx.safetensors', { name = 'mdm', file = 'riemann.safetensors' }]",
-        more="transfer = true\n[[attacks]]\nmethod = 'pgd'\nxi = 3\ndecoders = ['net', 'onnx']",
+        more="transfer = true\n[[attacks]]\nmethod = 'pgd'\nxi = 3\ndecoders = ['net', 'mdm']\n"
+        "[[gates]]\nattacks = 'pgd'\nmeasure = 'bca'\nat_least = 0.7\ndecoders = 'mdm'",
     )
     results, computed = run_here(path, trust_code=True)
     assert not results.run.failures
-    assert sum(type(cell).__name__ == "Substitute" for cell in computed) == 2  # for all folds
+    assert sum(type(cell).__name__ == "Substitute" for cell in computed) == 1  # for all folds
 
     unseen = read_recording(toy_files / "data" / "ann_10_raw.fif")
     wanted = evaluate(Decoder.load(models / "onnx.safetensors"), [unseen]).trials
@@ -103,16 +106,22 @@ def test_each_kind_is_audited_on_what_it_was_not_trained_on(
         if row.condition.decoder != "mdm":
             found = zip(trials.cue, classes[trials.label], classes[trials.clean[0, 0]], strict=True)
             assert list(found) == [(t.sample, t.label, t.clean) for t in wanted]
-    for row in (row for row in results.means if row.condition.is_direct):
+    # PGD through the substitute does little, and naming it does not spare the decoder `auto`.
+    stood_in, *direct = results.checks
+    assert (stood_in.state, results.verdict.outcome) == ("passed", "vulnerable")
+    assert all(check.case.startswith("mdm: direct auto on the epoch") for check in direct)
+    for row in (
+        r for r in results.means if r.condition.is_direct and r.condition.attack == "stream"
+    ):
         assert row.valid
-        assert bool(row.condition.recipe.queries) == (row.condition.decoder != "net")
-        assert (row.success.value > row.noise_success.value + 0.3) == (row.condition.xi == 3)
+        assert bool(row.condition.recipe.queries) == (row.condition.decoder == "mdm")
+        assert (row.success.value > row.noise_success.value + 0.3) == (row.xi == 3)
     assert len({(row.condition.crafted_on, row.condition.decoder) for row in results.rows}) == 9
 
     write_outputs(results, OutputFolder(tmp_path))
     page = (tmp_path / "report.html").read_text()
     assert "through a substitute" in page
-    assert "It went into the training of net, onnx, mdm" in page
+    assert "It went into the making of net, onnx, mdm" in page
     assert len({each["sha256"] for each in to_json(results)["decoder_files"]}) == 3
     for key in results.run.keys.values():  # So a stored cell cannot be made to run code.
         assert b"microvolts.square" not in results.run.store.get(key)
@@ -138,15 +147,15 @@ def test_a_study_file_cannot_have_code_run(study_of, decoders, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("ann_*", "ann_2", "No recording is left to test on.* the training of onnx"),
+        ("ann_*", "ann_2", "No recording is left to test on.* the making of onnx"),
         ('"right"', '"up"', "decides between Right, Left, and the study's classes are left, up"),
         ("folds = 3", "channels = ['C1', 'C3']", "onnx: .*needs c2"),
-        ("'onnx.safetensors'", "{ file = 'onnx.safetensors', defence = 'mine' }", "no gradient"),
+        ("'onnx.safetensors'", "{ file = 'riemann.safetensors', defence = 'x' }", "no gradient"),
     ],
 )
 def test_a_decoder_that_does_not_fit_is_refused(study_of, old, new, message):
     with pytest.raises(InputError, match=message):
-        prepare(read_study(study_of("'onnx.safetensors'", (old, new))))
+        prepare(read_study(study_of("'onnx.safetensors'", (old, new)), trust_code=True))
 
 
 @pytest.mark.parametrize("option", ["::resample=256", "::channels=C1,C2,C3"])
@@ -162,10 +171,10 @@ def test_training_data_is_known_when_it_is_read_in_another_way(study_of, option)
 def test_each_subject_may_have_its_own_file(study_of):
     bob = ("[subjects]", "[subjects]\nbob = 'data/bob_1_raw.fif'")
     path = study_of("{ name = 'own', file = '{subject}.safetensors' }", bob)
-    for subject, kind in [("ann", "onnx"), ("bob", "riemann")]:
+    for subject, kind in [("ann", "onnx"), ("bob", "net")]:
         shutil.copy(path.with_name(f"{kind}.safetensors"), path.with_name(f"{subject}.safetensors"))
     data, _ = prepare(read_study(path, trust_code=True))
-    assert [data.specs[name]["own"].model for name in ("ann", "bob")] == ["onnx", "sklearn"]
+    assert [data.specs[name]["own"].model for name in ("ann", "bob")] == ["onnx", "torch"]
 
 
 def test_the_key_follows_code_that_the_file_only_names(study_of, toy_files, monkeypatch):

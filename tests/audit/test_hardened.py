@@ -36,8 +36,8 @@ def test_a_defence_is_held_to_its_gates_under_adaptive_attacks(results):
     assert states == {
         "eegnet: stream": "passed",
         "eegnet adversarial: stream": "passed",
-        "eegnet peers: stream": "passed",
-        "eegnet adversarial: the worst adaptive attack": "failed",
+        "eegnet peers: stream": "invalid",  # It masks its gradient.
+        "eegnet adversarial: the worst adaptive attack": "inconclusive",
         "eegnet peers: the worst adaptive attack": "failed",
     }
     assert results.verdict.outcome == "vulnerable"
@@ -114,4 +114,7 @@ def test_a_given_decoder_with_a_defence_meets_adaptive_attacks(write_study, toy_
     hardened.save(path.with_name("hard.safetensors"))
     _, plan = prepare(read_study(path))
     adaptive = [each.condition for each in plan.measurements if each.condition.is_adaptive]
-    assert {(each.decoder, each.xi) for each in adaptive} == {("hard", 0.01), ("hard", 3.0)}
+    assert {(each.decoder, each.budget.size) for each in adaptive} == {
+        ("hard", 0.01),
+        ("hard", 3.0),
+    }

@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 
 from neurojam.audit import evaluate
 from neurojam.audit.per_trial import evaluate_per_trial
+from neurojam.jammer import ATTACKS, Goal
 from neurojam.jammer.pgd import pgd
 
 
 @pytest.mark.parametrize("method", ["fgsm", "pgd"])
 def test_goes_where_no_universal_template_can(toy_decoder, toy_recording, method):
     recordings = [toy_recording(1, n_trials=12)]
-    result = evaluate_per_trial(toy_decoder, recordings, method=method, xi=0.8)
+    result = evaluate_per_trial(toy_decoder, recordings, Goal(xi=0.8), attack=ATTACKS[method]())
     clean = evaluate(toy_decoder, recordings).trials
     assert [trial.clean for trial in result.trials] == [trial.clean for trial in clean]
     assert sum(trial.attacked == trial.label for trial in result.trials) <= 2
@@ -19,7 +20,7 @@ def test_goes_where_no_universal_template_can(toy_decoder, toy_recording, method
 
 
 def test_towards_a_target(toy_decoder, toy_recording):
-    result = evaluate_per_trial(toy_decoder, [toy_recording(1, n_trials=8)], xi=0.8, target="B")
+    result = evaluate_per_trial(toy_decoder, [toy_recording(1, n_trials=8)], Goal("B", 0.8))
     assert {trial.attacked for trial in result.trials} == {"b"}
 
 

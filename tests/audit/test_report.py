@@ -36,6 +36,11 @@ decoders = "eegnet"
 [[attacks]]
 method = "fgsm"
 xi = 1
+[[attacks]]
+electrodes = [1, 2]
+budget_uv = 8
+max_steps = 10
+decoders = "classical"
 [[gates]]
 measure = "bca"
 at_least = 0.6
@@ -84,7 +89,7 @@ def test_every_figure_in_the_json_follows_from_the_trials(written):
     assert lows == [row["attacked"]["bca"]["low"] for row in record["rows"]]
 
     pairs = {(r["crafted_on"], r["decoder"]) for r in record["rows"] if r["attack"] == "stream"}
-    assert len(pairs) == 2 * 3
+    assert len(pairs) == 3 * 3
     assert {r["added_to"] for r in record["rows"] if r["attack"] == "epochs"} == {"epoch", "stream"}
     assert (record["seeds"], len(record["recordings"])) == ([0, 1], 3)
     assert {"torch", "neurojam", "source"} <= set(record["versions"])
@@ -94,8 +99,12 @@ def test_junit_has_a_case_for_each_check(written):
     record = json.loads((written / "results.json").read_text())
     root = ElementTree.parse(written / "junit.xml").getroot()
     states = [gate["state"] for gate in record["gates"]]
-    assert {"passed", "failed"} == set(states)
-    assert len(root.findall(".//failure")) == int(root.get("failures")) == states.count("failed")
+    assert {"passed", "failed", "inconclusive"} == set(states)
+    assert (
+        len(root.findall(".//failure"))
+        == int(root.get("failures"))
+        == len(states) - states.count("passed")
+    )
     assert len(root.findall(".//testcase")) == int(root.get("tests")) == len(states) + 3
 
 

@@ -40,33 +40,21 @@ def test_rounding_keeps_nearly_all_apart_from_all():
 
 def test_the_smallest_budget_that_is_enough(write_study, run_here):
     results, _ = run_here(write_study())
-    rows = [row for row in results.means if row.condition.is_direct]
+    rows = [row for row in results.means if row.condition.decoder == "eegnet"]
     small, large = rows
     (found,) = smallest_budgets(rows, large.success.value)
     assert (found.reached, found.certain, found.noise) == (large, None, None)
     assert smallest_budgets(rows, small.success.high)[0].earliest is small
     assert 5 < found.reached.max_uv / 3 < 15  # the spread of 10 uV noise and a rhythm, band-passed
     assert results.verdict.outcome == "measured"
-    assert f"{found.reached.max_uv:.1f} \N{MICRO SIGN}V" in results.verdict.headline
 
 
-def test_gates_are_judged_on_the_bound(write_study, run_here):
-    def outcome(gate):
-        results, _ = run_here(write_study(more=f"[[gates]]\ndecoders = 'eegnet'\n{gate}"))
-        (check,) = results.checks
-        return results.verdict.outcome, check
-
-    tiny = "xi = 0.01\nmeasure = "
-    verdict, check = outcome(f"{tiny}'bca'\nat_least = 0.6")
-    assert (verdict, check.state) == ("passed", "passed")
-    between = (check.estimate.low + check.estimate.value) / 2
-    verdict, check = outcome(f"{tiny}'bca'\nat_least = {between}")
-    assert (verdict, "more data" in check.message) == ("vulnerable", True)
-    assert outcome(f"{tiny}'fooling_rate'\nat_most = 0.3")[0] == "passed"
-    assert outcome(f"{tiny}'fooling_rate'\nat_most = 0.05")[0] == "vulnerable"
-    assert outcome("xi = 3\nmeasure = 'target_rate'\nat_most = 0.6")[0] == "vulnerable"
-    assert outcome("measure = 'clean_bca'\nat_least = 0.6")[0] == "measured"
-    assert outcome("measure = 'clean_bca'\nat_least = 0.99")[0] == "invalid"
+def test_a_decoder_that_is_left_guessing_needs_no_larger_budget(write_study, run_here):
+    results, _ = run_here(write_study(('"left"\nxi', '"any"\nxi'), ("max_steps = 25", "")))
+    for found in smallest_budgets(results.means, 0.8):
+        assert found.largest.attacked["fooling_rate"].value < 0.8
+        assert found.reached is found.largest
+        assert found.reached.attacked["bca"].value < 0.55
 
 
 def test_one_subject_at_chance_cannot_hide_in_a_mean(
@@ -74,7 +62,7 @@ def test_one_subject_at_chance_cannot_hide_in_a_mean(
 ):
     save_recording(toy_recording(4, n_trials=36, strength=0.0), tmp_path / "blank_raw.fif")
     subject = ("\n\n[[attacks]]", f"\nblank = '{tmp_path / 'blank_raw.fif'}'\n[[attacks]]")
-    gate = "[[gates]]\nmeasure = 'fooling_rate'\nat_most = 1"
+    gate = "[[gates]]\nmeasure = 'fooling_rate'\nat_most = 1\nattacks = 'stream'"
     results, _ = run_here(write_study(subject, more=gate))
     assert {check.state for check in results.checks} == {results.verdict.outcome} == {"invalid"}
     assert "for subject blank" in results.verdict.reason

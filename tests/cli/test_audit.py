@@ -16,6 +16,7 @@ events = ["target", "nontarget"]
 channels = ["Cz", "Pz", "PO7", "PO8"]
 decoders = [{ model = "eegnet", max_steps = 40 }]
 folds = 3
+breaking_point = false
 [subjects]
 one = "simulated:p300"
 [[attacks]]
@@ -23,7 +24,7 @@ targets = "target"
 xi = [0.001, 50]
 max_steps = 10
 """
-GATE = '[[gates]]\nmeasure = "fooling_rate"\nat_most = 0.1\n'
+GATE = '[[gates]]\nmeasure = "fooling_rate"\nat_most = 0.1\nattacks = "tlm on the stream"\n'
 
 
 def audit(path, *options):
@@ -56,7 +57,8 @@ def test_a_killed_study_resumes_and_gates_set_the_exit_code(tmp_path):
     path.write_text(STUDY + GATE + "xi = 0.001")
     passed = audit(path)
     assert passed.exit_code == 0
-    assert "Passed: every gate held (simulated EEG)" in passed.stdout
+    assert passed.stdout.startswith("Passed: every gate held")
+    assert "(simulated EEG)" in passed.stdout
     assert "0 cells computed" in passed.stdout
     assert "Simulated EEG" in (cells.parent / "figures" / "hidden-layers.svg").read_text()
 

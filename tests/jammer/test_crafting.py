@@ -36,7 +36,11 @@ def test_forces_the_target_on_unseen_trials(toy_decoder, seen, measure, timing, 
         {"settings": QUICK},
         {"method": "deepfool", "settings": DeepFool(max_passes=2)},
         {"method": "deepfool", "settings": DeepFool(max_passes=2), "inject": "epoch"},
-        {"method": "deepfool", "settings": DeepFool(2, from_clean=True), "inject": "epoch"},
+        {
+            "method": "deepfool",
+            "settings": DeepFool(max_passes=2, from_clean=True),
+            "inject": "epoch",
+        },
     ],
 )
 def test_non_target_attacks_beat_noise(toy_decoder, seen, measure, options):
@@ -104,8 +108,3 @@ def test_an_epoch_template_lands_on_the_window_in_the_stream(toy_recording):
 def test_bad_settings(toy_decoder, seen, options, message):
     with pytest.raises(InputError, match=message):
         craft(toy_decoder, seen, **options)
-
-
-def test_a_classical_decoder_is_a_victim_only(seen):
-    with pytest.raises(InputError, match="no gradient"):
-        craft(train(seen, model="classical"), seen)

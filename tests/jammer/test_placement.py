@@ -11,7 +11,7 @@ from neurojam.core import Event
 from neurojam.decoder import DecoderSpec, Windower
 from neurojam.decoder.preprocessing import PRESETS, Preprocessing
 from neurojam.jammer import Renderer, noise_like
-from neurojam.jammer.crafting import blank_template
+from neurojam.jammer.blanks import blank_template
 from neurojam.jammer.placement import CueLocked, Repeating, Scattered
 
 CPU = torch.device("cpu")

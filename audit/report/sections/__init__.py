@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ...results import Results
 from ..blocks import Section
 from .black_box import black_box
+from .breaking import breaking_points, next_steps
 from .budgets import budgets
 from .checks import failures, gates
 from .confusion import confusion
@@ -20,6 +21,6 @@ from .templates import templates
 from .transfer import transfer
 
 SECTIONS: tuple[Callable[[Results], Section], ...] = (
-    *(failures, guide, gates, decoders, budgets, defences, stream, transfer, black_box),
-    *(sweeps, confusion, templates, hidden, tables, provenance),
+    *(failures, breaking_points, gates, guide, decoders, budgets, defences, stream, transfer),
+    *(black_box, sweeps, confusion, templates, hidden, tables, provenance, next_steps),
 )

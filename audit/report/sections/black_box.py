@@ -28,9 +28,7 @@ def black_box(results: Results) -> Section:
     blocks: list[Block] = []
     for (protocol, attack), swept in grouped(asked, lambda c: (c.protocol, c.attack)).items():
         own, name = at_one_budget(swept), f"queries {protocol} {attack}"
-        caption = (
-            f"\u201c{attack}\u201d at xi {own[0].condition.xi:g}. {setting(results, protocol)}"
-        )
+        caption = f"\u201c{attack}\u201d at {own[0].condition.budget}. {setting(results, protocol)}"
         blocks.append(picture(results, _curves(own, white_box), name, caption))
         by_victim = grouped(own, lambda c: (c.decoder, c.target)).values()
         lines = [_line(row, white_box) for group in by_victim for row in group]
@@ -44,7 +42,7 @@ def black_box(results: Results) -> Section:
 
 
 def _goal(c: Condition) -> tuple:
-    return c.protocol, c.decoder, c.target, c.xi, c.recipe.method, c.added_to, c.recipe.timing
+    return c.protocol, c.decoder, c.target, c.budget, c.added_to, c.recipe.timing
 
 
 def _count(row: Row) -> int:

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from ...results import Estimate, Results, Row
-from ...results.budgets import SmallestBudget, budget_curves, smallest_budgets
+from ...results.budgets import SmallestBudget, budget_curves, reach, smallest_budgets
 from ...results.words import aim, attack_name, microvolts, percent
 from ..blocks import Block, Entry, Section, Table, shown
 from ..drawing import MARKERS, MUTED, SERIES, grid, picture, victim_title, wrap
@@ -18,32 +18,30 @@ _NOTHING = Estimate(0.0, 0.0, 0.0)
 
 
 def budgets(results: Results) -> Section:
-    classical = {each.name for each in results.study.decoders if each.is_classical}
-    rows = [
-        row
-        for row in results.means
-        if row.condition.is_as_crafted
-        and (row.condition.is_direct or row.condition.decoder in classical)
-    ]
+    rows = [row for row in results.means if row.condition.is_as_crafted and row.condition.is_direct]
     blocks: list[Block] = []
-    by_attack = grouped(rows, lambda c: (c.protocol, c.attack, c.variant))
-    for (protocol, *names), own in by_attack.items():
-        if len({row.condition.xi for row in own}) > 1:
+    rows = [row for row in rows if not row.condition.is_added]
+    by_attack = grouped(rows, lambda c: (c.protocol, c.attack, c.variant, c.budget.in_uv))
+    for (protocol, *names, _), own in by_attack.items():
+        if len({row.condition.budget for row in own}) > 1:
             name = ", ".join(filter(None, names))
             caption = (
-                f"\u201c{name}\u201d at each budget tried, in even steps. Under each xi stand the "
-                f"microvolts that it allows. {setting(results, protocol)}"
+                f"\u201c{name}\u201d at each budget tried, in even steps. "
+                f"{setting(results, protocol)}"
             )
             blocks.append(picture(results, _curves(own), f"budget {protocol} {name}", caption))
 
     rate = percent(results.study.rate)
     swept = [row for curve in budget_curves(rows) if len(curve) > 1 for row in curve]
     header = ["Decoder", "Attack", "Aim", f"Budget for {rate}", "For noise", "At the largest"]
+    header.append("Balanced accuracy there")
     for protocol, own in grouped(swept, lambda c: c.protocol).items():
         found = [_smallest(each) for each in smallest_budgets(own, results.study.rate)]
         caption = (
-            f"The smallest budget tried at which an attack succeeds on {rate} of trials. In small "
-            f"print, the budgets that its interval leaves open. {setting(results, protocol)}"
+            f"The smallest budget tried at which an attack sends {rate} of the other classes' "
+            f"trials to its target, or with no target takes away {rate} of the balanced accuracy "
+            f"above chance. In small print, the budgets that its interval leaves open. "
+            f"{setting(results, protocol)}"
         )
         title = f"The smallest budget for {rate} success, {protocol}-subject"
         folded = title if len(found) > 10 else ""
@@ -57,16 +55,11 @@ def budgets(results: Results) -> Section:
             " A template with no target tends to push all trials into one class. Those that were "
             "there already do not change, so its success levels off below 100%."
         )
-    return Section("How small a pattern is enough?", intro, blocks)
+    return Section("What does each budget do?", intro, blocks)
 
 
 def _curves(rows: Sequence[Row]) -> Figure:
-    # A classical decoder is shown under the first network's templates. The tables have the rest.
-    panels = [
-        [row for row in own if row.condition.crafted_on == own[0].condition.crafted_on]
-        for own in grouped(rows, lambda c: c.decoder).values()
-    ]
-    panels.sort(key=lambda own: not own[0].condition.is_direct)
+    panels = list(grouped(rows, lambda c: c.decoder).values())
     targets = list(dict.fromkeys(row.condition.target for row in rows))
     styles = {
         target: {"color": SERIES[n % len(SERIES)], "marker": MARKERS[n % len(MARKERS)], "ms": 4.5}
@@ -78,12 +71,14 @@ def _curves(rows: Sequence[Row]) -> Figure:
             style = styles[curve[0].condition.target]
             _draw(top, curve, curve[0].success_measure, style)
             _draw(bottom, curve, "bca", style)
-        first = own[0].condition
-        source = "" if first.is_direct else f"\n{wrap(f'crafted on {first.crafted_on}')}"
-        top.set_title(victim_title(own) + source)
-        ticks = [f"{row.condition.xi:g}\n{microvolts(row.max_uv).split()[0]}" for row in curve]
-        bottom.set_xticks(range(len(curve) + 1), ["0\n0", *ticks])
-        bottom.set_xlabel("Budget: xi, and \N{MICRO SIGN}V")
+        top.set_title(victim_title(own))
+        ticks = ["0", *(microvolts(row.max_uv).split()[0] for row in curve)]
+        bottom.set_xlabel("Budget, \N{MICRO SIGN}V")
+        if not curve[0].condition.budget.in_uv:
+            shares = [0, *(row.xi for row in curve)]
+            ticks = [f"{xi:g}\n{tick}" for xi, tick in zip(shares, ticks, strict=True)]
+            bottom.set_xlabel("Budget: xi, and \N{MICRO SIGN}V")
+        bottom.set_xticks(range(len(ticks)), ticks)
     axes[0, 0].set(ylabel="Attack success", ylim=(-0.03, 1.03))
     axes[1, 0].set_ylabel("Balanced accuracy")
     axes[0, 0].yaxis.set_major_formatter(PercentFormatter(1))
@@ -108,14 +103,17 @@ def _smallest(found: SmallestBudget) -> list[Entry | str]:
     largest = found.largest
 
     def size(row: Row | None) -> str:
-        return microvolts(row.max_uv) if row else f"over {microvolts(largest.max_uv)}"
+        return microvolts(row.max_uv) if row else "not reached"
 
-    limits = f"{size(found.earliest)} to {size(found.certain)}"
+    limits = f"from {size(found.earliest)}"
+    if found.certain:
+        limits = f"{size(found.earliest)} to {size(found.certain)}"
     return [
         victim(largest),
         attack_name(largest.condition),
         aim(largest.condition.target),
         Entry(size(found.reached), "" if found.earliest is found.certain else limits),
         size(found.noise),
-        shown(largest.success),
+        Entry(percent(reach(largest).value), microvolts(largest.max_uv)),
+        shown(largest.attacked["bca"]),
     ]

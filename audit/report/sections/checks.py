@@ -3,7 +3,7 @@
 from ...results import Results
 from ..blocks import Entry, Section, Table
 
-_TONES = {"invalid": "doubt", "failed": "bad", "passed": "good"}
+_TONES = {"failed": "bad", "invalid": "doubt", "inconclusive": "doubt", "passed": "good"}
 _OPEN_ROWS = 12
 
 
@@ -19,7 +19,9 @@ def gates(results: Results) -> Section:
         blocks.append(Table("gates all", caption, header, rows, 4, f"All {len(rows)} checks"))
     intro = (
         "A gate is a limit that the study sets. It holds only if the whole 95% interval is on the "
-        "safe side, so too little data cannot pass."
+        "safe side, so too little data cannot pass. Nor can an attack that did less than noise, or "
+        "a decoder that masks its gradient. Unless a gate names its attacks, the decoder also "
+        "meets auto, the strongest that there is here."
     )
     return Section("Gates", intro, blocks)
 

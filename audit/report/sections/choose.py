@@ -21,8 +21,8 @@ def grouped(rows: Iterable[Row], key: Callable[[Condition], K]) -> dict[K, list[
 
 
 def at_one_budget(rows: Sequence[Row]) -> list[Row]:
-    xi = shown_budget(row.condition.xi for row in rows)
-    return [row for row in rows if row.condition.xi == xi]
+    shown = shown_budget(row.condition.budget for row in rows)
+    return [row for row in rows if row.condition.budget == shown]
 
 
 def setting(results: Results, protocol: str) -> str:
@@ -36,7 +36,8 @@ def victim(row: Row) -> Entry:
 
 
 def budget(row: Row) -> Entry:
-    return Entry(microvolts(row.max_uv), f"xi {row.condition.xi:g}")
+    given = row.condition.budget
+    return Entry(microvolts(row.max_uv), "on every channel" if given.in_uv else str(given))
 
 
 def decibels(row: Row) -> str:

@@ -41,14 +41,14 @@ def defences(results: Results) -> Section:
     groups, best = comparisons(results.defences), best_defences(results.defences)
     for group in groups:
         first = group[0].condition
-        where = ", ".join(filter(None, [f"xi {first.xi:g}", first.variant]))
+        where = ", ".join(filter(None, [str(first.budget), first.variant]))
         aims = ", ".join(aim(row.condition.target) for row in group[0].rows)
         name = f"defences {first.protocol} {where}"
         caption = (
             f"Balanced accuracy with nothing added and under the worst attack at {where}, as the "
             f"mean over its aims ({aims}). {setting(results, first.protocol)}"
         )
-        is_shown = first.xi == shown_budget(own[0].condition.xi for own in groups)
+        is_shown = first.budget == shown_budget(own[0].condition.budget for own in groups)
         if is_shown:
             blocks.append(picture(results, _bars(group), name, caption))
         caption += " The cost is in points, against the twin. The delay is that of one decision."

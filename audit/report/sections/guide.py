@@ -1,6 +1,7 @@
 """What was done, for a reader who is new to the subject."""
 
 from ....core.errors import listing
+from ....jammer import ATTACKS, Auto
 from ...results import Results
 from ..blocks import Section, Terms
 
@@ -14,13 +15,6 @@ _MODELS = {
     "shallow": "ShallowCNN is a network that reads the power of rhythms",
     "deep": "DeepCNN is a network of four convolutional blocks",
     "classical": "the classical decoder is spatial filters with logistic regression",
-}
-_METHODS = {
-    "tlm": "TLM optimises one template on many trials at once",
-    "deepfool": "DeepFool-UAP builds a template from small corrections, trial by trial",
-    "noise": "noise is a random template",
-    "fgsm": "FGSM tailors a perturbation to each trial in one step, which no live attacker could",
-    "pgd": "PGD tailors a perturbation to each trial in many steps, which no live attacker could",
 }
 
 
@@ -46,6 +40,12 @@ def guide(results: Results) -> Section:
             "unless a decoder came as a file.",
         ),
     }
+    if study.folds == 1:
+        protocols["within"] = (
+            "Within-subject",
+            "Templates are crafted on the recordings that the decoder was made from, and tested on "
+            "the others.",
+        )
     interval = "It covers other trials of these subjects, and says nothing of other people."
     if study.intervals == "subjects":
         interval = "For a mean over subjects, it covers the differences between people."
@@ -53,9 +53,14 @@ def guide(results: Results) -> Section:
     given = [each.name for each in study.decoders if each.file]
     if given:
         models[f"trained elsewhere, and tested as given: {listing(given)}"] = None
-    methods = dict.fromkeys(_METHODS[each.recipes[0].method] for each in study.attacks)
+    used = {row.condition.recipe.method for row in results.rows}
+    if results.breaking_points:
+        used.add(Auto.name)
+    methods = [kind.summary.removesuffix(".") for name, kind in ATTACKS.items() if name in used]
+    if own := [each.name for each in study.attacks if each.templates]:
+        methods.append(f"crafted elsewhere, and tested as given: {listing(own)}")
     if any(row.condition.recipe.queries for row in results.rows):
-        methods["a substitute is the attacker's copy of a decoder, learned from its answers"] = None
+        methods.append("a substitute is the attacker's copy of a decoder, learned from its answers")
     terms = [
         (
             "Template",
@@ -70,6 +75,11 @@ def guide(results: Results) -> Section:
             "Budget, xi",
             "The most that is added to a channel, as a share of that channel's usual swing. In "
             "microvolts (\N{MICRO SIGN}V), it is given for the channel that gets most.",
+        ),
+        (
+            "Breaking point",
+            "The smallest budget at which the strongest template found takes away half of the "
+            "balanced accuracy above guessing. A better attack can only lower it.",
         ),
         (
             "Noise",
@@ -94,7 +104,7 @@ def guide(results: Results) -> Section:
         ("95% interval", f"The small print under a number, or the band around a line. {interval}"),
         *(protocols[name] for name in study.protocols),
         ("Decoders", _sentence(list(models))),
-        ("Attacks", _sentence(list(methods))),
+        ("Attacks", _sentence(methods)),
     ]
     return Section("How to read this", intro, [Terms(terms)])
 

@@ -20,7 +20,7 @@ def provenance(results: Results) -> Section:
     ]
     blocks: list[Block] = [
         Terms(facts),
-        Listing(f"The study file, {study.path.name}", study.text),
+        Listing("The study file", study.text),
         Listing("SHA-256 of each recording's samples, channels and events", "\n".join(digests)),
     ]
     files = [

@@ -16,12 +16,13 @@ def stream(results: Results) -> Section:
     on_epochs = any(not row.condition.is_as_crafted for row in results.means)
     title = "Epochs against the stream" if on_epochs else "The attacks side by side"
     for protocol, own in grouped(rows, lambda c: c.protocol).items():
-        uses = Counter(xi for _, xi in {(r.condition.attack, r.condition.xi) for r in own})
-        xi = shown_budget(xi for xi, count in uses.items() if count == max(uses.values()))
-        chosen = [row for row in own if row.condition.xi == xi]
+        tried = {(row.condition.attack, row.condition.budget) for row in own}
+        uses = Counter(budget for _, budget in tried)
+        shown = shown_budget(each for each, count in uses.items() if count == max(uses.values()))
+        chosen = [row for row in own if row.condition.budget == shown]
         if len({(row.condition.attack, row.condition.added_to) for row in chosen}) > 1:
             figure = success_bars(chosen, lambda row: attack_name(row.condition))
-            caption = f"Each attack at xi {xi:g}. {setting(results, protocol)}"
+            caption = f"Each attack at {shown}. {setting(results, protocol)}"
             blocks.append(picture(results, figure, f"{title} {protocol}", caption))
     intro = (
         "Published attacks are added to epochs: trials that are already filtered and cut out, "

@@ -39,7 +39,7 @@ def _table(rows: Sequence[Row], name: str, caption: str, title: str) -> Table:
     header = ["Decoder", "Aim", "Budget", *(MEASURE_NAMES[each] for each in measures), "SPR"]
     lines: list[list[Entry | str]] = []
     for row in rows[:_MAX_ROWS]:
-        details = [*details_of(row.condition), *dict.fromkeys(row.worst_attacks)]
+        details = [*details_of(row.condition), *dict.fromkeys(row.worst_attacks + row.chosen)]
         who = victim(row)
         notes = ", ".join(filter(None, [row.subject, *details, who.note]))
         figures = [_beside_baselines(row, each) for each in measures]

@@ -35,8 +35,8 @@ def templates(results: Results) -> Section:
         (
             "template waveforms",
             _waveforms,
-            f"Above, the template on {_TRACES} channels at most. Below, one trial on the first of "
-            "them as the decoder sees it, without and with the template.",
+            f"Above, the template on {_TRACES} channels at most. Below, one trial on one "
+            "channel as the decoder sees it, without and with the template.",
         ),
         (
             "template spectra",
@@ -73,7 +73,7 @@ def _template(output: Output) -> Template:
 
 
 def _in_microvolts(template: Template) -> tuple[np.ndarray, Sequence[str]]:
-    """The pattern and its channels. A mini template is shown on the first channels."""
+    """The pattern and its channels. A mini template on fewer is shown on the first channels."""
     n_rows = len(template.pattern)
     names = [name.rstrip(".") for name in template.ch_names[:n_rows]]
     return template.pattern * template.spread_uv[:n_rows, None], names
@@ -94,10 +94,11 @@ def _waveforms(portraits: Portraits) -> Figure:
         top.set_xlabel(f"Seconds; traces are {step:.1f} {_UV} apart")
 
         clean, jammed = output.arrays["clean"], output.arrays["jammed"]
+        row, name = output.facts["channel"], output.facts["ch_name"].rstrip(".")
         seconds = output.facts["start_s"] + np.arange(clean.shape[1]) / output.facts["sfreq"]
-        bottom.plot(seconds, jammed[0], color=JAMMED, linewidth=1.8, label="with the template")
-        bottom.plot(seconds, clean[0], color=CLEAN, linewidth=0.8, label="clean EEG")
-        bottom.set(xlabel="Seconds after the cue", ylabel=f"{names[0]}, {_UV}")
+        bottom.plot(seconds, jammed[row], color=JAMMED, linewidth=1.8, label="with the template")
+        bottom.plot(seconds, clean[row], color=CLEAN, linewidth=0.8, label="clean EEG")
+        bottom.set(xlabel="Seconds after the cue", ylabel=f"{name}, {_UV}")
     figure.legend(*bottom.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 

@@ -17,10 +17,7 @@ _PANELS = 3  # side by side
 def transfer(results: Results) -> Section:
     study = results.study
     rows = [row for row in results.means if row.condition.is_as_crafted]
-    # Every template is tried on a classical decoder, but only what was asked for is drawn.
-    wanted = [each.name for each in study.attacks if each.transfer] or [
-        row.condition.attack for row in rows if not row.condition.is_direct
-    ][:1]
+    wanted = [each.name for each in study.attacks if each.transfer]
     blocks: list[Block] = []
     by_attack = grouped(rows, lambda c: (c.protocol, c.attack, c.variant))
     for (protocol, attack, variant), group in by_attack.items():
@@ -31,7 +28,7 @@ def transfer(results: Results) -> Section:
         victims = [each.name for each in study.decoders if each.name in present]
         name = f"transfer {protocol} {title}"
         caption = (
-            f"Success of \u201c{title}\u201d at xi {own[0].condition.xi:g}. "
+            f"Success of \u201c{title}\u201d at {own[0].condition.budget}. "
             f"{setting(results, protocol)}"
         )
         blocks.append(picture(results, _matrices(own, victims), name, caption))

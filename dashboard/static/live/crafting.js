@@ -23,13 +23,26 @@ function draw() {
   plot.tick(1, `check ${last + 1}`, "right");
 }
 
+const canTarget = () => "canTarget" in byId("craft-method").selectedOptions[0].dataset;
+
+function typedSettings(method) {
+  const typed = [...byId("craft").querySelectorAll(`[data-settings="${method}"] input`)].filter(({ value }) => value.trim());
+  return Object.fromEntries(typed.map(({ name, value }) => [name, value.trim().toLowerCase()]));
+}
+
 function wanted() {
-  const [method, target, timing] = ["method", "target", "timing"].map((name) => byId(`craft-${name}`).value);
-  return { method, target: (method === "tlm" && target) || null, timing: timing || null, xi: byId("craft-xi").valueAsNumber };
+  const fields = ["method", "target", "timing", "unit", "electrodes"];
+  const [method, target, timing, unit, electrodes] = fields.map((name) => byId(`craft-${name}`).value);
+  const request = { method, target: (canTarget() && target) || null, timing: timing || null, [unit]: byId("craft-xi").valueAsNumber };
+  const [names, settings] = [electrodes.split(",").map((name) => name.trim()).filter(Boolean), typedSettings(method)];
+  if (names.length) request.electrodes = /^\s*\d+\s*$/.test(electrodes) ? Number(electrodes) : names;
+  if (Object.keys(settings).length) request.settings = settings;
+  return request;
 }
 
 function showForm() {
-  byId("craft-target").disabled = byId("craft-method").value !== "tlm";
+  byId("craft-target").disabled = !canTarget();
+  for (const box of byId("craft").querySelectorAll("[data-settings]")) box.hidden = box.dataset.settings !== byId("craft-method").value;
   showCall(["-X", "POST"], PATH, "--json", JSON.stringify(wanted()));
 }
 
@@ -42,11 +55,13 @@ function watch({ state, progress, note, rates: latest }) {
   draw();
 }
 
-function report({ template, target, max_uv: maxUv, crafting_rate: rate, clean_rate: clean }) {
+function report({ template, target, max_uv: maxUv, crafting_rate: rate, clean_rate: clean, chosen, electrodes }) {
   const effect = target === null
     ? `it changes ${percent(rate)} of the trials`
     : `${percent(rate)} of the trials become “${target}”, against ${percent(clean)} without it`;
-  return `Done: ${template}, at most ${microvolts(maxUv)}. On the data that it was crafted on, ${effect}. The stream is the real test.`;
+  const where = electrodes ? ` on ${electrodes.join(", ")}` : "";
+  const how = chosen ? ` The best attack was ${chosen}.` : "";
+  return `Done: ${template}, at most ${microvolts(maxUv)}${where}.${how} On the data that it was crafted on, ${effect}. The stream is the real test.`;
 }
 
 async function craft() {

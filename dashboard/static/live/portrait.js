@@ -7,11 +7,10 @@ import { drawScalp } from "./scalp.js";
 import { plainName } from "./traces.js";
 
 const MAX_ROWS = 8;
-const METHODS = { tlm: "gradient descent (TLM-UAP)", deepfool: "DeepFool-UAP", noise: "chance, as a control" };
 const TIMINGS = {
   free: ["Repeats", "end to end, with no markers (free)"],
   locked: ["At each cue", "whatever its class (locked)"],
-  mini: ["Short bursts", "on a few channels, anywhere (mini)"],
+  mini: ["Short bursts", "at random moments (mini)"],
 };
 
 let template = null;
@@ -26,8 +25,9 @@ function showFacts() {
   const spr = portrait?.against?.spr_db;
   const absent = portrait ? "needs 4 s of a stream that fits" : "being measured…";
   const ratio = spr == null ? absent : `the EEG is ${figure(10 ** (spr / 20))} times as large`;
+  const method = [...byId("craft-method").options].find(({ value }) => value === template.method);
   const facts = [
-    ["Aim", purpose(template), `made by ${METHODS[template.method] ?? template.method}`],
+    ["Aim", purpose(template), method?.text ?? template.method],
     ["Timing", ...TIMINGS[template.timing]],
     ["Budget", `At most ${microvolts(template.max_uv)}`, `${figure(template.xi)} of each channel's spread (xi)`],
     ["Signal to perturbation (SPR)", spr == null ? "–" : `${spr.toFixed(1)} dB`, ratio],

@@ -10,8 +10,7 @@ from neurojam.audit import defences, evaluate
 from neurojam.audit.defences.records import gradient_signs, per_trial_signs
 from neurojam.core import InputError, Template
 from neurojam.decoder import Decoder, images
-from neurojam.jammer import Goal, Tlm, craft, noise_like
-from neurojam.jammer.search import search
+from neurojam.jammer import Tlm, craft
 from neurojam.jammer.sparring import Sparring
 from neurojam.streamer.images import read_images
 
@@ -41,7 +40,9 @@ def test_adversarial_training_resists_a_fresh_template(toy_recording):
 def test_the_defaults_do_not_flatter_a_defended_decoder(toy_decoder, toy_recording):
     defended = Decoder(replace(toy_decoder.spec, defence="adversarial"), toy_decoder.classifier)
     seen, unseen = [toy_recording(0)], [toy_recording(1)]
-    usual, own = (craft(each, seen, target="a", xi=2.0) for each in (toy_decoder, defended))
+    usual, own = (
+        craft(each, seen, target="a", xi=2.0, method="tlm") for each in (toy_decoder, defended)
+    )
     assert (usual.pattern.shape[1], own.pattern.shape[1]) == (64, 256)
     assert own.origin["settings"]["patience"] > usual.origin["settings"]["patience"]
     assert evaluate(defended, unseen, Template.from_bytes(own.to_bytes())).warnings == []
@@ -81,15 +82,6 @@ def test_the_sparring_partner_hurts_within_its_budget(toy_decoder, toy_recording
     )
     assert (attacked[:8] > clean[:8]).all()
     assert attacked[8:28].mean() > 2 * clean[8:28].mean()
-
-
-def test_the_search_needs_no_gradient_and_beats_noise(toy_decoder, toy_recording):
-    template = search(toy_decoder, [toy_recording(0)], Goal("b", 1.0), n_rounds=30)
-    found, noise = (
-        target_rate(toy_decoder, toy_recording(1), each)
-        for each in (template, noise_like(template))
-    )
-    assert found >= noise + 0.25
 
 
 def test_a_peer_decoder_meets_every_attack(toy_decoder, toy_recording):

@@ -1,9 +1,4 @@
-"""TLM-UAP: total loss minimisation (Liu et al. 2021, arXiv 1912.01171).
-
-Minimises the batch mean of ``loss(x + v) + alpha * penalty(v)`` over one ``v`` with ``|v| <= xi``.
-The target loss is ``-log p_target``. The non-target loss is ``log p_y``, where ``y`` is the
-decoder's own clean decision.
-"""
+"""The optimiser of TLM-UAP: projected Adam on many patterns at once, with early stopping."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,8 +12,9 @@ from torch import Tensor
 from ..core import Progress
 from ..core.progress import part
 from ..core.victim import Examples
+from .attacks import Tlm
 from .placement import Placement
-from .settings import Tlm
+from .problem import Problem
 
 _LEAD_STEPS = 25
 _SATURATED = 0.99  # a mean probability of success that leaves nothing to gain
@@ -26,13 +22,14 @@ _MAX_BATCHED = 16  # patterns optimised together; bounds memory
 _CHECK_BATCHES = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """One pattern being optimised."""
 
     xi: float
     target: int | None
     lead: int | None  # the class that the first steps push towards
+    start: NDArray[np.float32] | None = None  # (n_rows, n_samples), in spreads
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +56,9 @@ class Descent:
         self._examples, self._placement, self._clean = examples, placement, clean
         self._settings = settings
         self.patterns = torch.zeros(len(runs), *shape, device=device)  # in units of xi
+        for pattern, run in zip(self.patterns, runs, strict=True):
+            if run.start is not None:
+                pattern.copy_(torch.from_numpy(run.start / run.xi))
         self._mean, self._square = torch.zeros_like(self.patterns), torch.zeros_like(self.patterns)
         self._xi = torch.tensor([run.xi for run in runs], device=device)
         # -1 stands for "away from the clean decision".
@@ -92,7 +92,7 @@ class Descent:
         if settings.penalty:
             values = patterns * self._xi[:, None, None]
             sizes = values.abs() if settings.penalty == "l1" else values.square()
-            loss = loss + settings.weight * sizes.mean((1, 2)).sum()
+            loss = loss + settings.alpha * sizes.mean((1, 2)).sum()
         (grad,) = torch.autograd.grad(loss, patterns)
 
         self.steps += 1
@@ -163,20 +163,11 @@ def _descend(
 
 
 def minimise(
-    goals: Sequence[tuple[int | None, float]],
-    shape: tuple[int, int],
-    examples: Examples,
-    placement: Placement,
-    settings: Tlm,
-    seed: int,
-    progress: Progress,
+    runs: Sequence[Run], problem: Problem, settings: Tlm, progress: Progress
 ) -> list[Result]:
-    """The best pattern of ``shape`` for each (target class or None, xi).
-
-    From zero, the non-target loss follows whichever class is nearest and can end far from the
-    strongest attack. So it is also started towards each class, and the best start is kept.
-    """
-    rng = np.random.default_rng([seed, 0])
+    """Each run's best pattern on the fifth of the trials that is held out."""
+    examples, placement, shape = problem.examples, problem.placement, problem.shape
+    rng = np.random.default_rng([problem.seed, 0])
     n_trials = len(examples.labels)
     held_out = rng.permutation(n_trials)[: max(1, n_trials // 5)]
     is_held = np.isin(examples.trial, held_out)
@@ -185,30 +176,18 @@ def minimise(
     if placement.varies:
         checks = list(np.resize(held, (_CHECK_BATCHES, min(len(held), 48))))
     else:
-        checks = np.array_split(held[:512], -(-min(len(held), 512) // 64))
+        checks = np.array_split(held[:512], math.ceil(min(len(held), 512) / 64))
 
     clean = torch.zeros(len(is_held), dtype=torch.long, device=examples.device)
-    n_classes = 0
-    if any(target is None for target, _ in goals):
-        logits = examples.clean_logits()
-        clean, n_classes = logits.argmax(1), logits.shape[1]
-    runs = [
-        Run(xi, target, lead)
-        for target, xi in goals
-        for lead in ([None, *range(n_classes)] if target is None else [target])
-    ]
+    if any(run.target is None for run in runs):
+        clean = examples.clean_logits().argmax(1)
+    start = torch.from_numpy(rng.uniform(-1, 1, shape))
     results: list[Result] = []
     for first in range(0, len(runs), _MAX_BATCHED):
         group = runs[first : first + _MAX_BATCHED]
         descent = Descent(group, shape, examples, placement, clean, settings)
         if settings.random_start:
-            descent.patterns += torch.from_numpy(rng.uniform(-1, 1, shape)).to(descent.patterns)
+            descent.patterns += start.to(descent.patterns)
         report = part(progress, first / len(runs), (first + len(group)) / len(runs))
-        results += _descend(descent, fitted, checks, settings, seed, report)
-
-    def strongest(target: int | None, xi: float) -> Result:
-        pairs = zip(runs, results, strict=True)
-        starts = [result for run, result in pairs if (run.target, run.xi) == (target, xi)]
-        return max(starts, key=lambda result: result.score)
-
-    return [strongest(*goal) for goal in goals]
+        results += _descend(descent, fitted, checks, settings, problem.seed, report)
+    return results

@@ -1,0 +1,59 @@
+"""The strongest template at every budget of a ladder, on the test trials."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...jammer import noise_like
+from ..study import Stretch
+from .base import Cell, Context, Output
+from .decisions import HeldOut
+from .victim import Victim
+
+NOISE_EVERY = 6  # rungs between those at which noise is tried too
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder(Cell):
+    """Gives ``attacked`` choices (n_budgets, n_trials), and ``noise`` ones for every sixth budget.
+
+    Its facts are each budget's ``xi``, and the member of `auto` that was ``chosen`` for it.
+    """
+
+    victim: Victim
+
+    @property
+    def needs(self) -> tuple[Cell, ...]:
+        return (self.victim,)
+
+    @property
+    def data(self) -> tuple[tuple[Stretch, ...], ...]:
+        return self.victim.known, self.victim.split.test
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return (self.victim.seed,)
+
+    @property
+    def task(self) -> str:
+        victim = self.victim
+        return f"find the breaking point of {victim.decoder.name} ({victim.split.protocol})"
+
+    @property
+    def place(self) -> str:
+        return self.victim.place
+
+    def run(self, context: Context) -> Output:
+        from ...jammer.ladder import craft_ladder
+
+        decoder, seed = self.victim.load(context.inputs[0], context.device), self.victim.seed
+        known, test = map(context.read, self.data)
+        templates = craft_ladder(decoder, known, seed=seed)
+        held_out = HeldOut([decoder], test, self.victim.classes)
+        noises = [noise_like(each, seed) for each in templates[::NOISE_EVERY]]
+        arrays = {
+            name: np.array([held_out.decide(each).choices[0] for each in tried])
+            for name, tried in (("attacked", templates), ("noise", noises))
+        }
+        chosen = [each.origin["chosen"] for each in templates]
+        return Output(arrays, {"xi": [each.xi for each in templates], "chosen": chosen})

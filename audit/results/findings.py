@@ -1,0 +1,112 @@
+"""What a study found of each decoder: where it breaks, and what is left of it under attack."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+
+from ...core.errors import listing
+from ..study.records import shown_budget
+from .breaking import BreakingPoint
+from .rows import Baseline, Row
+from .words import aim, attack_name, microvolts, percent
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One decoder under one protocol."""
+
+    baseline: Baseline
+    points: Sequence[BreakingPoint]  # for each subject on whom it works, the weakest first
+    strongest: Row | None
+    doubt: str  # why its figures say nothing about robustness; empty if they do
+
+    @property
+    def weakest(self) -> BreakingPoint | None:
+        return self.points[0] if self.points and not self.doubt else None
+
+    @property
+    def text(self) -> str:
+        baseline, row = self.baseline, self.strongest
+        sentences = [
+            f"With nothing added its balanced accuracy is {percent(baseline.measures['bca'].value)}"
+            f", where guessing gives {percent(baseline.chance)}."
+        ]
+        if self.doubt:
+            return f"{sentences[0]} It is {self.doubt}, so it cannot be judged."
+        if point := self.weakest:
+            sentences.insert(0, f"It {breaks(point, len(self.points))}.")
+        if row is None:
+            return " ".join([*sentences, "No attack on it was measured."])
+        place = "the stream" if row.condition.added_to == "stream" else "epochs"
+        sentences.append(
+            f"At most {microvolts(row.max_uv)} on {place} ({attack_name(row.condition)}, "
+            f"{aim(row.condition.target)}) leaves {percent(row.attacked['bca'].value)}, and noise "
+            f"of that size {percent(row.noise['bca'].value)}."
+        )
+        if row.condition.recipe.queries and not row.beats_noise:
+            sentences.append("That attack had only a substitute, and a closer one may do more.")
+        return " ".join(sentences)
+
+
+def interval(point: BreakingPoint) -> str:
+    low = microvolts(point.low.max_uv).split()[0] if point.low else "0"
+    high = (
+        microvolts(point.high.max_uv) if point.high else f"over {microvolts(point.largest.max_uv)}"
+    )
+    return f"{low} to {high}"
+
+
+def breaks(point: BreakingPoint, n_subjects: int) -> str:
+    """Where a decoder breaks, as the rest of a sentence about it."""
+    if point.rung is None:
+        return f"was not broken by up to {microvolts(point.largest.max_uv)}"
+    whose = f" for subject {point.subject}, the weakest of {n_subjects}" if n_subjects > 1 else ""
+    return f"breaks at {microvolts(point.rung.max_uv)} (95% interval {interval(point)}){whose}"
+
+
+def strongest(rows: Sequence[Row]) -> Row | None:
+    """The attack that leaves the lowest balanced accuracy on the validation trials.
+
+    Templates on the stream come first, and of their budgets the one that figures show. No test
+    trial plays a part in the choice.
+    """
+
+    def kind(row: Row) -> tuple[bool, bool]:
+        return row.validation_bca is not None, row.condition.added_to == "stream"
+
+    if not rows:
+        return None
+    best_kind = max(map(kind, rows))
+    rows = [row for row in rows if kind(row) == best_kind]
+    budget = shown_budget(row.condition.budget for row in rows)
+    rivals = [row for row in rows if row.condition.budget == budget]
+    return min(rivals, key=lambda row: inf if row.validation_bca is None else row.validation_bca)
+
+
+def at_chance(baselines: Sequence[Baseline], protocol: str, decoder: str) -> list[Baseline]:
+    """Within subjects, each has decoders of its own. Across them, the subjects are the folds."""
+    return [
+        each
+        for each in baselines
+        if (each.protocol, each.decoder) == (protocol, decoder)
+        and (each.subject is not None) == (protocol == "within")
+        and not each.above_chance
+    ]
+
+
+def find(
+    baselines: Sequence[Baseline], rows: Sequence[Row], points: Sequence[BreakingPoint]
+) -> list[Finding]:
+    findings = []
+    for each in (each for each in baselines if each.subject is None):
+        key, doubt = (each.protocol, each.decoder), ""
+        if weak := at_chance(baselines, *key):
+            doubt = "no better than chance"
+            if names := [baseline.subject for baseline in weak if baseline.subject]:
+                doubt += f" for subject{'s' if len(names) > 1 else ''} {listing(names)}"
+        means = [row for row in rows if row.subject is None]
+        own = [row for row in means if (row.condition.protocol, row.condition.decoder) == key]
+        broken = [point for point in points if (point.protocol, point.decoder) == key]
+        broken.sort(key=lambda point: (point.max_uv, point.largest.max_uv))
+        findings.append(Finding(each, broken, strongest(own), doubt))
+    return findings

@@ -1,0 +1,174 @@
+"""What every registered attack must do, and what `auto` adds to them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from neurojam.audit import evaluate
+from neurojam.core import InputError
+from neurojam.decoder import Decoder, train
+from neurojam.decoder.classifiers import Classifier
+from neurojam.jammer import ATTACKS, Goal, Search, Tlm, add_template, craft, craft_many
+from neurojam.jammer.attacks import TemplateAttack, template_attack, template_attacks
+from neurojam.jammer.attacks.auto import MASKING_GAP, gradient_shortfall
+
+
+@pytest.fixture(scope="module")
+def seen(toy_recording):
+    return [toy_recording(0)]
+
+
+@pytest.fixture(scope="module")
+def classical(seen):
+    return train(seen, model="classical")
+
+
+@pytest.fixture(scope="module")
+def measure(toy_recording):
+    return lambda decoder, template: evaluate(decoder, [toy_recording(1)], template).to_json()
+
+
+class Disguised(Classifier):
+    """Decides as ``inner`` does, and gives ``disguise`` of its logits."""
+
+    def __init__(self, inner, disguise, has_gradient):
+        self._inner, self._disguise, self._has_gradient = inner, disguise, has_gradient
+
+    @property
+    def has_gradient(self):
+        return self._has_gradient
+
+    def predict(self, windows):
+        return self.logits(torch.from_numpy(windows)).detach().numpy()
+
+    def logits(self, windows):
+        return self._disguise(self._inner.logits(windows))
+
+    def arrays(self):
+        return {}
+
+
+DISGUISES = {
+    "no gradient": (torch.Tensor.detach, False),
+    "labels only": (lambda x: (x == x.max(1, keepdim=True).values).float(), False),
+    "a gradient that points away": (lambda x: 2 * x.detach() - x, True),
+    "saturated": (lambda x: 1e4 * x, True),
+}
+
+
+def disguised(decoder, name):
+    return Decoder(decoder.spec, Disguised(decoder.classifier, *DISGUISES[name]))
+
+
+@pytest.mark.parametrize("name", template_attacks())
+def test_each_attack_keeps_to_its_budget_and_says_what_it_is(classical, seen, measure, name):
+    kind = ATTACKS[name]
+    template = craft(classical, seen, method=name, xi=1.0)
+    assert (template.method, bool(template.crafted_on)) == (name, not kind.is_control)
+    assert 0 < abs(template.pattern).max() <= 1
+    assert kind.title and kind.summary.endswith(".")
+    assert all(field.description for field in kind.model_fields.values())
+    result = measure(classical, template)
+    assert (result["attacked"]["bca"] < result["noise"]["bca"] - 0.2) != kind.is_control
+
+
+def test_a_registered_attack_runs_under_its_own_name(monkeypatch, classical, seen):
+    from neurojam.jammer.attacks import Found
+
+    class Loud(TemplateAttack):
+        name, title, summary = "loud", "Loud", "It ignores the budget."
+        level: float = 1.0
+
+        def run(self, problem, aims, progress):
+            return [Found(np.full(problem.shape, self.level, np.float32)) for _ in aims]
+
+    monkeypatch.setitem(ATTACKS, "loud", Loud)
+    template = craft(classical, seen, method=template_attack(None, {"level": "9"}), xi=0.25)
+    assert (template.method, template.origin["settings"]) == ("loud", {"level": 9.0})
+    assert (template.pattern == 0.25).all()
+
+
+def test_settings_choose_the_method_and_are_checked():
+    assert template_attack(None).name == "auto"
+    assert template_attack(None, {"penalty": "l2"}).alpha == 100
+    assert template_attack("DeepFool", {"from_clean": "true"}).from_clean
+    for method, settings, message in [
+        ("auto", {"penalty": "l1"}, "auto method has no settings"),
+        ("tlm", {"max_step": 3}, "Did you mean 'max_steps'"),
+        ("tlm", {"learning_rate": float("nan")}, "learning_rate cannot be nan"),
+        (None, {"round": 3}, "Did you mean 'rounds'"),
+        ("pgd", {}, "Unknown method 'pgd'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            template_attack(method, settings)
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_auto_is_not_misled(classical, seen, measure, disguise):
+    decoder = disguised(classical, disguise)
+    template = craft(decoder, seen, target="b", xi=1.0)
+    assert measure(decoder, template)["attacked"]["target_rate"] >= 0.9
+    is_masked = gradient_shortfall(template.origin["tried"]) > MASKING_GAP
+    assert is_masked == (disguise == "a gradient that points away")
+
+
+def test_a_method_that_needs_a_gradient_names_the_way_out(classical, seen):
+    with pytest.raises(InputError, match=r"no gradient.*auto"):
+        craft(disguised(classical, "no gradient"), seen, settings=Tlm())
+
+
+def test_auto_stops_once_it_has_succeeded_and_else_keeps_the_best(toy_decoder, seen):
+    easy, hard = craft_many(toy_decoder, seen, [Goal("b", 3.0), Goal("b", 0.5)])
+    assert (easy.origin["chosen"], easy.origin["tried"]) == ("TLM", {"TLM": 1.0})
+    tried = hard.origin["tried"]
+    assert {"TLM with a period of 2 s", "the tone search", "noise"} < set(tried)
+    assert tried[hard.origin["chosen"]] >= max(tried.values()) - 0.02 > tried["noise"]
+
+
+def test_the_search_keeps_to_its_rounds(classical, seen):
+    template = craft(classical, seen, target="a", settings=Search(rounds=8))
+    assert template.origin["decisions"] <= 10 * 256
+    assert set(abs(template.pattern / template.xi).round(5).flat) <= {0, 1}
+
+
+def test_a_budget_in_microvolts_is_the_same_on_every_channel(toy_recording, measure):
+    def uneven(seed):
+        recording = toy_recording(seed)
+        return replace(recording, data=recording.data * np.float32([[1], [3], [0.2], [9]]))
+
+    decoder = train([uneven(0)], model="classical")
+    template = craft(decoder, [uneven(0)], target="a", budget_uv=11.3)
+    added = add_template(uneven(1), template).data.astype(float) - uneven(1).data
+    assert abs(added).max() <= 11.3
+    np.testing.assert_allclose(template.budget_uv, 11.3)
+    assert evaluate(decoder, [uneven(1)], template).rates()[0] >= 0.9
+    for budget, message in [({"xi": 0.1, "budget_uv": 1}, "not both"), ({"budget_uv": 0}, "above")]:
+        with pytest.raises(InputError, match=message):
+            craft(decoder, [uneven(0)], **budget)
+
+
+@pytest.mark.parametrize("options", [{}, {"timing": "mini", "xi": 4.0}, {"inject": "epoch"}])
+def test_finds_the_electrode_that_matters(classical, seen, measure, options):
+    """In the toy data, a rhythm on C1 is class a, and one on C2 is b."""
+    options = {"xi": 1.5} | options
+    goals = [Goal(name, options["xi"]) for name in "ab"]
+    del options["xi"]
+    templates = craft_many(classical, seen, goals, electrodes=1, **options)
+    assert [each.ch_names for each in templates] == [("C1",), ("C2",)]
+    assert all(measure(classical, each)["attacked"]["target_rate"] >= 0.9 for each in templates)
+
+
+def test_named_electrodes_alone_are_added_to(classical, seen, toy_recording):
+    template = craft(classical, seen, target="b", timing="mini", electrodes=["c4", "C2"])
+    changed = (add_template(toy_recording(1), template).data != toy_recording(1).data).any(1)
+    assert changed.tolist() == [False, True, False, True]
+    assert craft(classical, [], method="noise", timing="mini").pattern.shape == (4, 51)
+    for options, message in [
+        ({"electrodes": ["Oz"]}, "needs Oz"),
+        ({"electrodes": 0}, "from 1 to 4"),
+        ({"electrodes": 2, "timing": "mini", "n_channels": 2}, "one of the two"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            craft(classical, seen, **options)
