@@ -82,7 +82,7 @@ def test_a_gate_meets_auto_unless_it_names_its_attacks(write_study, attack, gate
 
 def test_a_weak_attack_in_the_study_cannot_call_a_broken_decoder_safe(gated):
     gate, noise = (
-        "xi = 1.5\nmeasure = 'bca'\nat_least = 0.75",
+        "xi = 1.5\nmeasure = 'bca'\nat_least = 0.8",
         ("[0.01, 3.0]\nmax_steps = 25", "1.5\nmethod = 'noise'"),
     )
     assert gated(gate, noise).verdict.outcome == "vulnerable"
