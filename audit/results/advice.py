@@ -13,8 +13,13 @@ _WIDE = 3.0  # an interval whose ends differ by this factor says little
 def next_steps(
     study: Study, findings: Sequence[Finding], checks: Sequence[Check], n_failures: int
 ) -> list[Step]:
-    """First whatever keeps the result from counting, and then what to do about it."""
-    return [*_repairs(findings, checks, n_failures), *_remedies(study, findings, checks)]
+    """Whatever keeps the result from counting comes first, unless it is bad enough already."""
+    repairs, remedies = _repairs(findings, checks, n_failures), _remedies(study, findings, checks)
+    more_trials = _more_trials(findings, checks)
+    states = {check.state for check in checks}
+    if "inconclusive" in states and "failed" not in states:
+        return [*repairs, *more_trials, *remedies]
+    return [*repairs, *remedies, *more_trials]
 
 
 def _repairs(
@@ -35,6 +40,9 @@ def _repairs(
             "gradient is masked, audit the decoder without the step that masks it: that step "
             "hinders the audit more than it would an attacker.",
         )
+
+
+def _more_trials(findings: Sequence[Finding], checks: Sequence[Check]) -> Iterator[Step]:
     points = [each.weakest for each in findings if each.weakest and each.weakest.rung]
     if needed := [check.trials_needed for check in checks if check.trials_needed]:
         yield (
@@ -63,8 +71,8 @@ def _remedies(study: Study, findings: Sequence[Finding], checks: Sequence[Check]
     if not any(each.defence for each in study.decoders):
         yield (
             "Compare a hardened decoder",
-            'In a study, add { model = "eegnet", defence = "adversarial" } to `decoders`. To keep '
-            "one, run `neurojam train --defence adversarial`, and audit its file.",
+            'In a study, add `{ model = "eegnet", defence = "adversarial" }` to `decoders`. To '
+            "keep one, run `neurojam train --defence adversarial`, and audit its file.",
         )
     yield (
         "Watch the live signal",
@@ -81,5 +89,5 @@ def _remedies(study: Study, findings: Sequence[Finding], checks: Sequence[Check]
         yield (
             "Set a gate",
             "Decide how many microvolts the decoder must withstand. In a study, give an attack "
-            'that `budget_uv`, and add [[gates]] with measure = "bca" and `at_least`.',
+            'that `budget_uv`, and add `[[gates]]` with `measure = "bca"` and `at_least`.',
         )

@@ -49,6 +49,10 @@ class BreakingPoint:
         return self.curve[-1][0]
 
     @property
+    def is_off_the_curve(self) -> bool:
+        return self.rung is not None and all(rung is not self.rung for rung, _ in self.curve)
+
+    @property
     def max_uv(self) -> float:
         """Infinite if nothing broke the decoder."""
         return self.rung.max_uv if self.rung else math.inf

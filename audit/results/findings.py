@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
 
 from ...core.errors import listing
-from ..study.records import shown_budget
 from .breaking import BreakingPoint
 from .rows import Baseline, Row
 from .words import aim, attack_name, microvolts, percent
+
+_ALIKE = 0.03  # of balanced accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,22 +65,18 @@ def breaks(point: BreakingPoint, n_subjects: int) -> str:
 
 
 def strongest(rows: Sequence[Row]) -> Row | None:
-    """The attack that leaves the lowest balanced accuracy on the validation trials.
+    """The smallest attack that leaves about the lowest balanced accuracy on the validation trials.
 
-    Templates on the stream come first, and of their budgets the one that figures show. No test
-    trial plays a part in the choice.
+    Templates on the stream come first. No test trial plays a part in the choice, so where the
+    study has no template, this is its first attack at its largest budget.
     """
-
-    def kind(row: Row) -> tuple[bool, bool]:
-        return row.validation_bca is not None, row.condition.added_to == "stream"
-
-    if not rows:
-        return None
-    best_kind = max(map(kind, rows))
-    rows = [row for row in rows if kind(row) == best_kind]
-    budget = shown_budget(row.condition.budget for row in rows)
-    rivals = [row for row in rows if row.condition.budget == budget]
-    return min(rivals, key=lambda row: inf if row.validation_bca is None else row.validation_bca)
+    validated = [(row.validation_bca, row) for row in rows if row.validation_bca is not None]
+    if not validated:
+        return max(rows, key=lambda row: row.max_uv, default=None)
+    rivals = [(bca, row) for bca, row in validated if row.condition.added_to == "stream"]
+    rivals = sorted(rivals or validated, key=lambda pair: pair[0])
+    near = [row for bca, row in rivals if bca <= rivals[0][0] + _ALIKE]
+    return min(near, key=lambda row: row.max_uv)
 
 
 def at_chance(baselines: Sequence[Baseline], protocol: str, decoder: str) -> list[Baseline]:

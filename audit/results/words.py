@@ -37,7 +37,7 @@ def describe(condition: Condition) -> str:
 
 
 def microvolts(value: float) -> str:
-    return f"{value:.{1 if value >= 1 else 2 if value >= 0.1 else 3}f} \N{MICRO SIGN}V"
+    return f"{value:.{1 if value >= 0.995 else 2 if value >= 0.0995 else 3}f} \N{MICRO SIGN}V"
 
 
 def percent(share: float) -> str:

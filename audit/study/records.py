@@ -128,7 +128,9 @@ class Recipe:
             rows = f"{self.n_channels} channels \N{MULTIPLICATION SIGN} " if self.n_channels else ""
             words["size"] = f"{rows}{self.n_samples} samples"
         if isinstance(self.electrodes, int):
-            words["electrodes"] = f"the {self.electrodes} most harmful electrode(s)"
+            words["electrodes"] = f"the {self.electrodes} most harmful electrodes"
+            if self.electrodes == 1:
+                words["electrodes"] = "the most harmful electrode"
         elif self.electrodes:
             words["electrodes"] = f"on {' '.join(self.electrodes)}"
         return words

@@ -139,6 +139,8 @@ def test_crafting_can_be_cancelled_watched_and_used(page, bench, kit, check_look
     page.select_option("#craft-target", kit.formula)
     page.select_option("#craft-timing", "locked")
     page.fill("#craft-xi", "0.7")
+    page.click("[data-settings=tlm] summary")
+    page.fill("[data-settings=tlm] [name=patience]", "40")
     page.click("#craft-start")
     expect(page.locator("#craft-note")).to_contain_text(f"become “{kit.formula}”")
     assert json.loads(command(page)[-1])["target"] == kit.formula
@@ -150,6 +152,19 @@ def test_crafting_can_be_cancelled_watched_and_used(page, bench, kit, check_look
         bench.get(f"/api/templates/{bench.read('jammer')['template']}").content
     )
     assert (made.target, made.timing, made.xi) == (kit.formula, "locked", 0.7)
+    assert made.origin["settings"]["patience"] == 40
+
+    page.click("#craft-open")
+    page.select_option("#craft-method", "auto")
+    page.select_option("#craft-timing", "free")
+    page.select_option("#craft-unit", "budget_uv")
+    page.fill("#craft-xi", "30")
+    page.fill("#craft-electrodes", "2")
+    page.click("#craft-start")
+    expect(page.locator("#craft-note")).to_contain_text("The best attack was")
+    found = bench.read("jobs")[0]["result"]
+    assert (found["max_uv"], len(found["electrodes"])) == (pytest.approx(30), 2)
+    expect(page.locator("#craft-note")).to_contain_text(", ".join(found["electrodes"]))
 
 
 def test_another_decoder_takes_over_with_the_same_template(page, bench):

@@ -20,6 +20,11 @@ def test_subject_42_is_decoded_and_then_forced(neurojam, real_eeg, tmp_path):
     assert (trained["classes"], trained["above_chance"]) == (["fists", "feet"], True)
     crafted = result("craft", decoder, *seen, "--target=Fists", "--out", template)
     assert (crafted["target"], crafted["timing"], crafted["inject"]) == ("fists", "free", "stream")
+    assert (crafted["method"], crafted["chosen"] in crafted["tried"]) == ("auto", True)
+    few = ["--budget-uv=5", "--electrodes=c3, Cz", "--set=max-steps=5", "--out", tmp_path / "few"]
+    few = result("craft", decoder, *seen, *few)
+    assert (few["method"], few["electrodes"]) == ("tlm", ["C3..", "Cz.."])
+    assert few["max_uv"] == pytest.approx(5)
     for phase in (0, 37):
         found = result("evaluate", decoder, unseen, "--template", template, "--phase", phase)
         assert (found["n_trials"], found["simulated"], found["warnings"]) == (15, False, [])
@@ -46,7 +51,14 @@ def test_subject_42_is_decoded_and_then_forced(neurojam, real_eeg, tmp_path):
         ("craft decoder simulated:mi --out decoder", "named twice"),
         ("craft decoder --out new", "No recording"),
         ("craft decoder simulated:mi --target tongue --out new", "Choose from: a, b"),
-        ("craft decoder simulated:mi --weight 3 --out new", "--penalty"),
+        ("craft decoder simulated:mi --weight 3 --out new", "needs a penalty"),
+        ("craft decoder simulated:mi --method auto --penalty l1 --out new", "has no settings"),
+        ("craft decoder simulated:mi --set rounds --out new", "NAME=VALUE"),
+        ("craft decoder simulated:mi --set rounds=many --out new", "rounds cannot be 'many'"),
+        ("craft decoder simulated:mi --xi 0.1 --budget-uv 2 --out new", "not both"),
+        ("craft decoder simulated:mi --electrodes 9 --out new", "from 1 to 4"),
+        ("audit decoder --out new", "Name the recordings"),
+        ("audit notes.txt --xi 0.1 --out new", "sets its own budgets"),
         ("evaluate notes.txt simulated:mi", "not a neurojam decoder"),
         ("evaluate decoder simulated:mi --template decoder", "holds a decoder"),
         ("evaluate decoder simulated:p300", "do not fit"),

@@ -150,14 +150,31 @@ def test_a_template_is_crafted_on_the_decoders_training_stretches_alone(api, dec
     found = result(api, response.json()["job"])
     template = Template.from_bytes(api.get(f"/api/templates/{found['template']}").content)
     assert (template.target, template.xi) == ("target", pytest.approx(0.3))
+    assert (template.method, found["chosen"] in found["tried"]) == ("auto", True)
     assert template.crafted_on == decoder.spec.trained_on
     assert max(source.stop for source in template.crafted_on) == 12_000
+
+
+def test_the_attacks_and_their_settings_are_listed(client):
+    listed = {each["name"]: each for each in client.get("/api/attacks").json()}
+    assert list(listed) == ["auto", "tlm", "search", "deepfool", "noise"]
+    assert (listed["auto"]["settings"], listed["deepfool"]["can_target"]) == ({}, False)
+    assert listed["tlm"]["settings"]["max_steps"]["default"] == 600
 
 
 def test_crafting_refuses_data_that_the_decoder_was_not_trained_on(tmp_path, decoder, client):
     assert client.post("/api/templates/craft").status_code == 409
     with serving(tmp_path, decoder.to_bytes(), craft_on=["simulated:p300:2"]) as other:
-        for body in ({"xi": -1}, {"method": "deepfool", "target": "target"}, {"speed": 1}):
+        for body in (
+            {"xi": -1},
+            {"xi": 1, "budget_uv": 1},
+            {"method": "deepfool", "target": "target"},
+            {"method": "pgd"},
+            {"method": "auto", "settings": {"max_steps": 5}},
+            {"settings": {"max_steps": 0}},
+            {"electrodes": 0},
+            {"speed": 1},
+        ):
             assert other.post("/api/templates/craft", json=body).status_code == 422
         job = wait(other, other.post("/api/templates/craft").json()["job"])
         assert "not trained on" in job["error"]

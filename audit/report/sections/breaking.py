@@ -29,6 +29,8 @@ def breaking_points(results: Results) -> Section:
             "Balanced accuracy on the test trials against the most that is added to any channel, "
             f"{protocol}-subject. The grey band is the 95% interval of the breaking point."
         )
+        if any(each.is_off_the_curve for each in weakest):
+            caption += " A point off the curve comes from one of the study's own attacks."
         several = len(results.study.subjects) > 1
         if several:
             caption += " Each decoder is shown on the subject for whom it breaks first."
@@ -47,8 +49,13 @@ def breaking_points(results: Results) -> Section:
 
 
 def next_steps(results: Results) -> Section:
-    steps = results.verdict.next_steps
-    return Section("What to do next", "In this order.", [Terms(steps)] if steps else [])
+    numbered = enumerate(results.verdict.next_steps, 1)
+    steps = [(f"{number}. {title}", text) for number, (title, text) in numbered]
+    return Section(
+        "What to do next",
+        "These steps follow from the results above, the most pressing first.",
+        [Terms(steps)] if steps else [],
+    )
 
 
 def _line(point: BreakingPoint) -> list[Entry | str]:

@@ -105,7 +105,7 @@ def _smallest(found: SmallestBudget) -> list[Entry | str]:
     def size(row: Row | None) -> str:
         return microvolts(row.max_uv) if row else "not reached"
 
-    limits = f"from {size(found.earliest)}"
+    limits = f"{size(found.earliest)} or more"
     if found.certain:
         limits = f"{size(found.earliest)} to {size(found.certain)}"
     return [
