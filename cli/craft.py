@@ -30,7 +30,7 @@ def _settings(typed: list[str], **named: object) -> dict[str, object]:
             raise InputError(f"Cannot read {item!r} in --set. Write NAME=VALUE.")
         if (name := name.lower().replace("-", "_")) in settings:
             raise InputError(f"The setting {name} is given twice. Keep one.")
-        settings[name] = value.lower()
+        settings[name] = value
     return settings
 
 

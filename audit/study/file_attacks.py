@@ -120,16 +120,14 @@ def _method(table: Table) -> type[Attack]:
 
 def _settings(table: Table, kind: type[Attack]) -> list[Settings]:
     """Every combination of the listed values of the method's settings."""
-    lists = {
-        key: [_setting(each) for each in table.one(key, items, [])]
-        for key in kind.model_fields
-        if key in table
+    lists: dict[str, list[Any]] = {
+        key: table.one(key, items, []) for key in kind.model_fields if key in table
     }
     _check_count(table, math.prod(map(len, lists.values())))
     found = []
     for values in product(*lists.values()):
         typed = dict(zip(lists, values, strict=True))
-        if any(lists.get("penalty", ())) and not typed["penalty"]:
+        if len(lists.get("penalty", ())) > 1 and str(typed["penalty"]).casefold() == "none":
             typed.pop("weight", None)  # It belongs to the other penalties of the sweep.
         with at(table.where):
             attack = kind(**typed)
@@ -138,12 +136,6 @@ def _settings(table: Table, kind: type[Attack]) -> list[Settings]:
             checked["weight"] = attack.alpha
         found.append(tuple(checked.items()))
     return list(dict.fromkeys(found))
-
-
-def _setting(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return None if value.strip().casefold() == "none" else value.strip().casefold()
 
 
 def _check_count(table: Table, count: int) -> None:

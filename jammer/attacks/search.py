@@ -49,7 +49,7 @@ class Search(TemplateAttack):
         default=100,
         ge=1,
         le=10**5,
-        description=f"The most rounds of {ROUND} decisions for a class.",
+        description=f"Rounds of {ROUND} decisions for each class.",
     )
 
     def run(self, problem: "Problem", aims: Sequence[Aim], progress: Progress) -> list[Found]:

@@ -8,7 +8,7 @@ decoder's own clean decision.
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ...core import InputError, Progress
 from .base import Aim, Found, Pattern, TemplateAttack
@@ -51,6 +51,12 @@ class Tlm(TemplateAttack):
     random_start: bool = Field(
         default=False, description="Start anywhere within the budget, and not at zero."
     )
+
+    @field_validator("penalty", mode="before")
+    @classmethod
+    def _as_typed(cls, value: object) -> object:
+        name = value.strip().casefold() if isinstance(value, str) else value
+        return None if name == "none" else name
 
     def __init__(self, /, **settings: object) -> None:
         super().__init__(**settings)

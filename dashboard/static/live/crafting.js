@@ -27,7 +27,7 @@ const canTarget = () => "canTarget" in byId("craft-method").selectedOptions[0].d
 
 function typedSettings(method) {
   const typed = [...byId("craft").querySelectorAll(`[data-settings="${method}"] input`)].filter(({ value }) => value.trim());
-  return Object.fromEntries(typed.map(({ name, value }) => [name, value.trim().toLowerCase()]));
+  return Object.fromEntries(typed.map(({ name, value }) => [name, value.trim()]));
 }
 
 function wanted() {
