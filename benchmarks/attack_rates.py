@@ -1,6 +1,6 @@
 """Measures the tables of docs/results.md: `python -m benchmarks.attack_rates [mi] [p300]`.
 
-Every setting is the default. Each row is one JSON line, and each figure lists seeds 0, 1 and 2.
+What is not named here is the default. Each row is one JSON line, and each figure lists seeds 0, 1 and 2.
 """
 
 import json
@@ -9,7 +9,9 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 from neurojam.audit import evaluate
@@ -20,7 +22,13 @@ from neurojam.streamer import read_recording
 
 SEEDS = (0, 1, 2)
 N_PHASES = 8
-ATTACKS = {"stream": {}, "epoch": {"inject": "epoch"}, "mini": {"timing": "mini"}}
+N_PLACEMENTS = 30
+ATTACKS = {
+    "stream": {},
+    "stream by tlm": {"method": "tlm"},
+    "epoch": {"inject": "epoch", "method": "tlm"},
+    "mini": {"timing": "mini"},
+}
 
 
 def figures(
@@ -37,7 +45,11 @@ def figures(
     for name, options in ATTACKS.items():
         for template in craft_many(decoder, seen, [*map(Goal, targets)], seed=seed, **options):
             found, target = result(template), template.target
-            yield f"{name}, {target}", found["attacked"]["target_rate"]
+            rate = found["attacked"]["target_rate"]
+            if name == "mini":
+                placed = (replace(template, seed=number) for number in range(N_PLACEMENTS))
+                rate = mean(result(each)["attacked"]["target_rate"] for each in placed)
+            yield f"{name}, {target}", rate
             if name == "epoch":
                 moved = result(on_stream(template, decoder.spec))
                 yield f"epoch on the stream, {target}", moved["attacked"]["target_rate"]
@@ -45,7 +57,7 @@ def figures(
                 yield f"clean, {target}", found["clean_target_rate"]
                 yield f"noise rca, {target}", found["noise"]["rca"]
                 yield f"max uV, {target}", template.max_uv
-            if template.timing == "free":
+            if name == "stream" and template.timing == "free":
                 period = template.pattern.shape[1]
                 shifted = (template.shifted(n * period // N_PHASES + n) for n in range(N_PHASES))
                 yield (

@@ -16,7 +16,7 @@ from ..core.victim import VictimSpec
 PAPER_XI = 0.2
 FREE_SECONDS = 0.5  # the period of a `free` template
 DEFENDED_SECONDS = 2.0  # against a defence, which may listen between a short period's harmonics
-MINI_SECONDS = 0.4
+MINI_SECONDS = 0.5
 
 
 @dataclass(frozen=True)

@@ -164,7 +164,7 @@ def test_named_electrodes_alone_are_added_to(classical, seen, toy_recording):
     template = craft(classical, seen, target="b", timing="mini", electrodes=["c4", "C2"])
     changed = (add_template(toy_recording(1), template).data != toy_recording(1).data).any(1)
     assert changed.tolist() == [False, True, False, True]
-    assert craft(classical, [], method="noise", timing="mini").pattern.shape == (4, 51)
+    assert craft(classical, [], method="noise", timing="mini").pattern.shape == (4, 64)
     for options, message in [
         ({"electrodes": ["Oz"]}, "needs Oz"),
         ({"electrodes": 0}, "from 1 to 4"),
