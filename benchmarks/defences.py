@@ -35,6 +35,7 @@ BRIEF: dict[str, Any] = {
     "n_rounds": 30,
 }
 Rows = Iterator[dict[str, Any]]
+tlm = partial(craft_many, method="tlm")
 
 
 def data(path: str) -> Path:
@@ -83,10 +84,13 @@ def judged(folder: Path, subject: Subject, defence: str, seed: int) -> dict[str,
     rates = defaultdict(list)
     for attempt in found.attempts + found.per_trial:
         rates[attempt.attack].append(round(attempt.rate, 3))
-    for template in craft_many(hardened, subject.seen, [*map(Goal, subject.targets)], seed=seed):
-        attacked = evaluate(hardened, subject.unseen, template).to_json()["attacked"]
-        rates["craft's defaults"].append(round(attacked["target_rate"], 3))
-    row = asdict(found) | {"name": subject.name, "seed": seed, "rates": rates}
+    goals, chosen = [*map(Goal, subject.targets)], defaultdict(list)
+    for name, decoder in ("auto", hardened), ("auto on the plain decoder", plain):
+        for template in craft_many(decoder, subject.seen, goals, method="auto", seed=seed):
+            attacked = evaluate(decoder, subject.unseen, template).to_json()["attacked"]
+            rates[name].append(round(attacked["target_rate"], 3))
+            chosen[name].append(template.origin["chosen"])
+    row = asdict(found) | {"name": subject.name, "seed": seed, "rates": rates, "chosen": chosen}
     del row["attempts"], row["per_trial"]
     return row | {"signs": [sign.name for sign in found.signs if sign.present]}
 
@@ -106,7 +110,7 @@ def locked(folder: Path) -> Rows:
         rates, goals = [], [*map(Goal, subject.targets)]
         for seed in SEEDS:
             decoder = subject.decoder(folder, seed, defence)
-            for template in craft_many(decoder, subject.seen, goals, timing="locked", seed=seed):
+            for template in tlm(decoder, subject.seen, goals, timing="locked", seed=seed):
                 attacked = evaluate(decoder, subject.unseen, template).to_json()["attacked"]
                 rates.append(attacked["target_rate"])
         yield {"name": subject.name, "defence": defence, "target_rate": mean(rates)}
@@ -171,7 +175,7 @@ def detection(folder: Path, subjects: list[Subject], seeds: tuple[int, ...], tim
     for subject, seed in ((subject, seed) for subject in subjects for seed in seeds):
         decoder, (unseen,) = calibrated(folder, subject, seed), subject.unseen
         goals = [*map(Goal, subject.targets)]
-        for template in craft_many(decoder, subject.seen, goals, timing=timing, seed=seed):
+        for template in tlm(decoder, subject.seen, goals, timing=timing, seed=seed):
             kinds = {timing: template}
             if (timing, seed) == ("free", 0):
                 kinds |= {f"jitter {j}": defences.unsteady(template, j) for j in (0.02, 0.25)}

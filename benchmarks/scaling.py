@@ -43,7 +43,7 @@ def _costs(n_trials: int) -> dict[str, Cost]:
     costs = {}
     decoder, costs["train"] = _measure(lambda: train([seen], device="cpu"))
     target = decoder.spec.classes[0]
-    template, costs["craft"] = _measure(lambda: craft(decoder, [seen], target=target))
+    template, costs["craft"] = _measure(lambda: craft(decoder, [seen], target=target, method="tlm"))
     _, costs["evaluate"] = _measure(lambda: evaluate(decoder, [unseen], template))
     return costs
 

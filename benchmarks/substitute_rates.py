@@ -21,6 +21,7 @@ from neurojam.audit.substitutes import (
     substitute_classifiers,
     substitute_decoders,
 )
+from neurojam.core import Recording
 from neurojam.decoder import Decoder, images, train
 from neurojam.jammer import Goal, craft_many
 from neurojam.streamer import read_recording
@@ -74,6 +75,22 @@ def image_rows(data_path: Path, folder: Path, names: Sequence[str], budget: int)
         }
 
 
+def target_rates(
+    victim: Decoder,
+    unseen: Recording,
+    attacked: Decoder,
+    seen: Sequence[Recording],
+    method: str,
+    seed: int,
+) -> Row:
+    """The victim's rate towards each class, under templates that were crafted on ``attacked``."""
+    goals = [*map(Goal, victim.spec.classes)]
+    return {
+        str(each.target): evaluate(victim, [unseen], each, seed=seed).rates()[0]
+        for each in craft_many(attacked, seen, goals, method=method, seed=seed)
+    }
+
+
 def eeg_rows(
     root: Path, folder: Path, names: Sequence[str], budget: int, seeds: Sequence[int]
 ) -> Iterator[Row]:
@@ -89,14 +106,10 @@ def eeg_rows(
             for name in names:
                 row, start = {"name": name, "subject": subject, "seed": seed}, time.process_time()
                 if name == "white-box":
-                    goals = [*map(Goal, victim.spec.classes)]
-                    rates = {
-                        each.target: evaluate(victim, [unseen], each).to_json()["attacked"][
-                            "target_rate"
-                        ]
-                        for each in craft_many(victim, seen, goals, seed=seed)
+                    yield row | {
+                        method: target_rates(victim, unseen, victim, seen, method, seed)
+                        for method in ("tlm", "auto")
                     }
-                    yield row | {"target_rates": rates}
                     continue
                 counts = {
                     "untrained": [0],
@@ -107,7 +120,14 @@ def eeg_rows(
                 found = substitute_decoders(victim, counts.get(name, [budget]), how)
                 row["cpu_s"] = round(time.process_time() - start)
                 for count, substitute in found.items():
-                    yield row | {"queries": count} | judge.point(substitute)
+                    point = judge.point(substitute)  # which crafts with auto
+                    yield row | {
+                        "queries": count,
+                        "accuracy": point["accuracy"],
+                        "agreement": point["agreement"],
+                        "tlm": target_rates(victim, unseen, substitute, [], "tlm", seed),
+                        "auto": point["target_rates"],
+                    }
 
 
 def main() -> None:

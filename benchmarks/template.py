@@ -80,7 +80,7 @@ class Contest:
     def ours(self, settings: Tlm | None = None) -> np.ndarray:
         target = self._decoder.spec.classes[self._target]
         options = {"target": target, "xi": XI, "inject": "epoch", "settings": settings}
-        return craft(self._decoder, self._recordings, **options).pattern
+        return craft(self._decoder, self._recordings, method="tlm", **options).pattern
 
     def art(self, setting: Setting) -> np.ndarray:
         """ART pays for filtering the recordings, but not for cutting its windows."""
