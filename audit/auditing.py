@@ -4,21 +4,26 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from ..core import InputError
 from .cells import Plan, make_plan
 from .engine import LocalWorkers, Status, Store, Workers, run_cells
 from .engine.cluster import DaskWorkers
 from .report import OutputFolder, write_outputs
 from .results import Results, gather
 from .study import Data, Study, load_data
-from .study.table import at
+from .study.table import LocatedError, at
 
 
 def prepare(study: Study) -> tuple[Data, Plan]:
     """Read the recordings and list the cells. Whatever is wrong with the study is raised here."""
-    with at(str(study.path)):
-        data = load_data(study)
-        plan = make_plan(study, data)
-    return data, plan
+    try:
+        with at(str(study.path)):
+            data = load_data(study)
+            return data, make_plan(study, data)
+    except LocatedError as error:
+        if study.is_typed:
+            raise
+        raise InputError(error.bare) from error
 
 
 def run_study(

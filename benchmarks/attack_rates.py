@@ -1,6 +1,7 @@
 """Measures the tables of docs/results.md: `python -m benchmarks.attack_rates [mi] [p300]`.
 
-What is not named here is the default. Each row is one JSON line, and each figure lists seeds 0, 1 and 2.
+What is not named here is the default. Each row is one JSON line, and each figure lists
+seeds 0, 1 and 2.
 """
 
 import json

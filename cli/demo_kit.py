@@ -8,10 +8,11 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from ..core import InputError, Recording, Template
+from ..core import Recording, Template
 from ..core.channels import match_channels, match_rate
 from ..core.fetch import file_hash
 from ..core.files import write_atomically
+from ..core.recording import check_no_copies
 from ..dashboard.names import SUFFIX, slug
 from .output import progress_bar
 
@@ -42,12 +43,7 @@ def hold_out(recordings: Sequence[Recording]) -> tuple[list[Recording], Recordin
     if not others:
         split = last.start + 2 * last.n_times // 3
         return [last.crop(last.start, split)], last.crop(split, last.stop)
-    for other in others:
-        if last.used_by([other.source]):
-            raise InputError(
-                f"{last.name} is held out for the replay, but {other.name} holds the same signal "
-                "and would be trained on. Give each recording once."
-            )
+    check_no_copies(recordings)
     sides = {"needed_by": others[0].name, "source": last.name}
     match_channels(others[0].ch_names, last.ch_names, **sides)
     match_rate(others[0].sfreq, last.sfreq, **sides)

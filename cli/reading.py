@@ -71,6 +71,11 @@ def reads(part: Part = "all") -> Callable[[Command], Command]:
                 typed = _use_dataset(name, part, values, context)
             if required and not typed:
                 raise InputError("Name at least one recording, or a data set with --dataset.")
+            if not typed and (given := [name for name, value in chosen.items() if value]):
+                raise InputError(
+                    f"--{given[0].replace('_', '-')} says how to read a recording, and none is "
+                    "named here. In a study, put it after the path, as in run.csv::unit=mV."
+                )
             sources = _sources(typed, chosen, expand=not single)
             if sources:
                 values[key] = sources[0] if single else sources

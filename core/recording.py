@@ -203,3 +203,14 @@ def check_distinct(recordings: Sequence[Recording]) -> None:
                 "trials would count twice. Give it once."
             )
         seen[recording.digest] = recording
+
+
+def check_no_copies(recordings: Sequence[Recording]) -> None:
+    """Refuse two that share signal: whichever is tested or validated on would have been learned."""
+    for number, recording in enumerate(recordings):
+        for earlier in recordings[:number]:
+            if recording.used_by([earlier.source]):
+                raise InputError(
+                    f"{recording.name} holds the same signal as {earlier.name}, wholly or in part, "
+                    "so a decoder would be scored on what it learned from. Give only one of them."
+                )

@@ -74,6 +74,8 @@ class Examples:
     recording: NDArray[np.intp]  # (n_trials,), index into the recordings
     cue: NDArray[np.intp]  # (n_trials,), position in that recording
     has_gradient: bool = True  # if not, ``logits`` gives the model's scores with no autograd graph
+    # The logits of simple classifiers that are fitted to these windows. They have a gradient.
+    lookalikes: Callable[[], Sequence[Logits]] = list
 
     def of_trials(self, trials: NDArray[np.intp]) -> "Examples":
         """Only these trials, given in rising order, and their windows."""
@@ -81,7 +83,7 @@ class Examples:
 
         kept = np.flatnonzero(np.isin(self.trial, trials))
         rows = torch.from_numpy(kept).to(self.device)
-        return Examples(
+        return Examples(  # with no lookalikes, which would have learned from the other trials
             logits=lambda index, delta, which=None: self.logits(rows[index], delta, which),
             clean_logits=lambda: self.clean_logits()[rows],
             device=self.device,

@@ -1,6 +1,7 @@
 """A trained decoder: its description, its classifier and its file."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..core.files import pack, read_file, unpack, write_atomically
 from ..core.victim import Examples, Logits
 from .classifiers import Classifier, NetworkClassifier
 from .loading import load_classifier
+from .lookalikes import lookalikes
 from .models import Network
 from .preprocessing import band_pass, robust_spread
 from .scaling import rescaled
@@ -103,14 +105,22 @@ class Decoder:
         trials = cut_trials(self.spec, accepted, filtered)
         windows = torch.from_numpy(trials.windows).to(self.device)
         classifier = self.classifier.checked_on(windows)
-        logits: Logits
-        if inject == "epoch" or trials.unit is None:
-            logits = classifier.perturbed(windows)
-        else:
-            unit = torch.from_numpy(trials.unit).to(self.device)
-            logits = self._through_scaling(classifier, windows, unit)
+
+        def perturbed(classifier: Classifier, windows: Tensor) -> Logits:
+            if inject == "epoch" or trials.unit is None:
+                return classifier.perturbed(windows)
+            unit = torch.from_numpy(trials.unit).to(windows.device)
+            return self._through_scaling(classifier, windows, unit)
+
+        def alike() -> list[Logits]:
+            if self.device.type != "cpu":  # They are fitted and run on the CPU.
+                return []
+            labels, evoked = trials.labels[trials.trial], self.spec.paradigm != "mi"
+            fitted = lookalikes(trials.windows, labels, len(self.spec.classes), evoked=evoked)
+            return [perturbed(each, windows) for each in fitted]
+
         return Examples(
-            logits=logits,
+            logits=perturbed(classifier, windows),
             clean_logits=lambda: windows.new_tensor(self.classifier.predict(trials.windows)),
             device=self.device,
             trial=trials.trial,
@@ -118,6 +128,7 @@ class Decoder:
             recording=trials.recording,
             cue=trials.cue,
             has_gradient=classifier.has_gradient,
+            lookalikes=cache(alike),
         )
 
     def _through_scaling(self, classifier: Classifier, windows: Tensor, unit: Tensor) -> Logits:

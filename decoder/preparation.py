@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..core import InputError, Recording
 from ..core.errors import listing
-from ..core.recording import check_distinct
+from ..core.recording import check_distinct, check_no_copies
 from .preprocessing import PRESETS, Preprocessing, band_pass, robust_spread
 from .scaling import Scaling
 from .spec import DecoderSpec
@@ -34,6 +34,7 @@ def prepare(
     """Describe the decoder from the training recordings alone, and cut the trials of all."""
     everything = [*recordings, *validation]
     check_distinct(everything if recordings else [])
+    check_no_copies(everything)
     check_unperturbed(everything)
     first = recordings[0]
     paradigm, event_map = choose_task(recordings, paradigm, events)

@@ -36,14 +36,12 @@ class Goal:
             raise InputError(f"A budget in microvolts must be above 0, not {self.budget_uv:g}.")
 
     def apply(self, blank: Template, spec: VictimSpec) -> Template:
-        """``blank`` with this target and budget.
-
-        For a budget in microvolts, every channel is given the median spread as its unit.
-        """
+        """``blank`` with this target and budget."""
         target = None if self.target is None else find_name("class", self.target, spec.classes)
         if self.budget_uv is None:
             return replace(blank, target=target, xi=self.xi or PAPER_XI)
-        spread = float(np.float32(np.median(spec.spread_uv)))
+        blank = with_even_spreads(blank, spec)
+        spread = float(blank.spread_uv[0])
         if (xi := self.budget_uv / spread) > MAX_XI:
             raise InputError(
                 f"{self.budget_uv:g} microvolts is over {MAX_XI:g} times the EEG's spread of "
@@ -51,7 +49,12 @@ class Goal:
             )
         if xi * spread > self.budget_uv:
             xi = math.nextafter(xi, 0)
-        return replace(blank, target=target, xi=xi, spread_uv=np.full_like(blank.spread_uv, spread))
+        return replace(blank, target=target, xi=xi)
+
+
+def with_even_spreads(blank: Template, spec: VictimSpec) -> Template:
+    """With the decoder's median spread as every channel's unit: for a budget in microvolts."""
+    return replace(blank, spread_uv=np.full_like(blank.spread_uv, np.median(spec.spread_uv)))
 
 
 def blank_template(

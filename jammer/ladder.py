@@ -8,15 +8,17 @@ import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..core import Progress, Recording, Template
-from ..core.device import gpu_memory
 from ..core.progress import part, silent
 from ..core.victim import Victim
 from .attacks import Aim, Auto, Found
-from .blanks import PAPER_XI, blank_template
+from .blanks import PAPER_XI, blank_template, with_even_spreads
 from .crafting import pose, signed
-from .problem import Problem
+
+if TYPE_CHECKING:
+    from .problem import Problem
 
 LARGEST_XI = 2.0
 _STEPS, _OCTAVES = 6, 10  # so each budget is 12% above the last, from xi 0.002
@@ -29,25 +31,38 @@ _MOST = 4  # craftings
 
 
 def craft_ladder(
-    victim: Victim, recordings: Sequence[Recording], *, seed: int = 0, progress: Progress = silent
+    victim: Victim,
+    recordings: Sequence[Recording],
+    *,
+    uniform: bool = False,
+    seed: int = 0,
+    progress: Progress = silent,
 ) -> list[Template]:
-    """For each budget of ``LADDER``, a stream template that goes for the lowest accuracy."""
+    """For each budget of ``LADDER``, a stream template that goes for the lowest accuracy.
+
+    If ``uniform``, a budget is a share of the median spread, and the same on every channel.
+    """
+    from ..core.device import gpu_memory
+
     blank = blank_template(victim.spec, None, "stream", seed=seed)
+    if uniform:
+        blank = with_even_spreads(blank, victim.spec)
     with gpu_memory():
         problem = pose(victim, recordings, blank).tempered()
         crafted = _craft_near_the_break(problem, progress)
         # One that was crafted for another budget may still be the best at this one.
         best = {xi: _best_at(xi, crafted, problem) for xi in crafted}
+    shortfall = max(each.origin["shortfall"] for each in crafted.values())
     blank = signed(blank, victim.spec, recordings, Auto())
     templates = []
     for xi in LADDER:
         found = best[min(best, key=lambda crafted_at: _octaves(xi, crafted_at))]
-        origin = {**blank.origin, **found.origin}
+        origin = {**blank.origin, **found.origin, "shortfall": shortfall}
         templates.append(replace(blank, xi=xi, pattern=xi * found.pattern, origin=origin))
     return templates
 
 
-def _craft_near_the_break(problem: Problem, progress: Progress) -> dict[float, Found]:
+def _craft_near_the_break(problem: "Problem", progress: Progress) -> dict[float, Found]:
     """Patterns in units of xi, by the budget that each was crafted for."""
     clean = problem.judge(problem.blank.pattern, 1.0)[None].rate
     broken = (clean + 1 - 1 / problem.n_classes) / 2
@@ -72,7 +87,7 @@ def _craft_near_the_break(problem: Problem, progress: Progress) -> dict[float, F
     return crafted
 
 
-def _best_at(xi: float, crafted: Mapping[float, Found], problem: Problem) -> Found:
+def _best_at(xi: float, crafted: Mapping[float, Found], problem: "Problem") -> Found:
     """The pattern crafted for ``xi``, unless another does clearly more."""
     merits = {at: problem.judge(xi * each.pattern, xi)[None] for at, each in crafted.items()}
     rival = max(merits, key=merits.__getitem__)

@@ -10,7 +10,6 @@ import numpy as np
 from ...core import Template
 from ...jammer import Goal, craft_many
 from ...jammer.attacks import TemplateAttack
-from ...jammer.attacks.auto import gradient_shortfall
 from ..study import Recipe, Stretch
 from .base import Cell, Context, Output, as_array
 from .substitute import Substitute
@@ -111,7 +110,7 @@ def _describe_origin(template: Template) -> dict[str, Any]:
         "max_uv": template.max_uv,
         "median_uv": float(np.median(template.budget_uv)),
         "chosen": template.origin.get("chosen"),
-        "shortfall": gradient_shortfall(template.origin.get("tried", {})),
+        "shortfall": template.origin.get("shortfall", 0.0),
         "ch_names": template.ch_names,
     }
 

@@ -1,15 +1,17 @@
 """Which conditions a gate judges, and the direct attacks that the audit adds for it.
 
 A gate says that no attacker within the budget gets past a limit. A weak attack cannot show that,
-so beside whatever a gate selects stands `auto` on the decoder itself, under the same conditions.
+so beside whatever a gate selects stands `auto` on each decoder itself, with the whole budget.
 Only a gate that names its attacks declines that.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
-from ...core import InputError, Timing
+from ...core import InputError
+from ...core.errors import listing
 from ...jammer import Auto
 from ..study import AttackChoice, Budget, Gate, Recipe, Study
 from ..study.records import NON_TARGET, PLACEMENTS
@@ -49,38 +51,47 @@ def selects(gate: Gate, condition: Condition) -> bool:
 
 def _required(study: Study, gate: Gate, conditions: Collection[Condition]) -> Iterator[_Direct]:
     """The runs of `auto` without which the gate cannot pass."""
-    for each in conditions:
-        if not selects(gate, each) or each.is_adaptive:
-            continue
-        recipe = each.recipe
-        stood_in = bool(recipe.queries) and not recipe.is_black_box
-        if gate.attacks and not stood_in:
-            # With no target, auto goes for the balanced accuracy, which may not be the gate's.
-            if recipe.method != Auto.name or recipe.queries or each.target or not _as_direct(each):
-                continue
-        elif recipe.is_universal or stood_in:
-            recipe = _direct_recipe(each, study)
-        else:
-            continue  # The decoder's own gradient on each trial does more than a template can.
-        targets = [each.target]
-        if not gate.needs_target and (each.target is None or not (gate.targets or gate.attacks)):
-            targets = [None, *study.classes]
-        for target in targets:
-            yield _Direct(each.protocol, each.decoder, recipe, each.budget, target)
-
-
-def _direct_recipe(condition: Condition, study: Study) -> Recipe:
-    """`auto` with the timing, size and electrodes that the condition allows an attacker."""
     from ...decoder.preprocessing import PRESETS
 
-    recipe = condition.recipe
-    if not condition.is_as_crafted:
-        return Recipe(
-            Auto.name, "stream", PRESETS[study.paradigm].timing, None, None, recipe.electrodes
-        )
-    timing: Timing = recipe.timing or "locked"
-    sizes = recipe.n_channels, recipe.n_samples, recipe.electrodes
-    return Recipe(Auto.name, recipe.inject, timing, *sizes)
+    usual = Recipe(Auto.name, "stream", PRESETS[study.paradigm].timing)
+    selected = [each for each in conditions if selects(gate, each) and not each.is_adaptive]
+    for each in selected:
+        recipe = each.recipe
+        like = Recipe(Auto.name, recipe.inject, recipe.timing or "locked")
+        if not gate.attacks:
+            # Another place or timing may allow more than the usual. A smaller size cannot.
+            wanted = like if like.timing != "mini" and each.is_as_crafted else None
+        elif recipe.queries and not recipe.is_black_box and each.is_as_crafted:
+            sizes = recipe.n_channels, recipe.n_samples, recipe.electrodes
+            wanted = Recipe(Auto.name, like.inject, like.timing, *sizes)
+        else:
+            is_auto = recipe.method == Auto.name and not recipe.queries and _as_direct(each)
+            wanted = recipe if is_auto else None
+        if wanted:
+            for target in _targets(study, gate, [each]):
+                yield _Direct(each.protocol, each.decoder, wanted, each.budget, target)
+    if selected and not gate.attacks:
+        protocols = dict.fromkeys(each.protocol for each in selected)
+        decoders = gate.decoders or [each.name for each in study.decoders]
+        budgets = gate.budgets or dict.fromkeys(each.budget for each in selected)
+        for protocol, decoder, budget in product(protocols, decoders, budgets):
+            for target in _targets(study, gate, selected):
+                yield _Direct(protocol, decoder, usual, budget, target)
+
+
+def _targets(study: Study, gate: Gate, selected: Sequence[Condition]) -> list[str | None]:
+    """With no target, `auto` goes for the balanced accuracy, which may not be the gate's measure.
+
+    So "any wrong class" also stands for each class in turn.
+    """
+    targets = [each.target for each in selected]
+    if gate.targets and not gate.attacks:
+        targets = [None if name == NON_TARGET else name for name in gate.targets]
+    if gate.needs_target:
+        return [each for each in dict.fromkeys(targets) if each is not None]
+    if None in targets or not (gate.targets or gate.attacks):
+        return [None, *study.classes]
+    return list(dict.fromkeys(targets))
 
 
 def attacks_to_add(study: Study, conditions: Collection[Condition]) -> list[AttackChoice]:
@@ -127,9 +138,21 @@ def judged(
 def check_reach(gates: Sequence[Gate], conditions: Collection[Condition]) -> None:
     """Refuse a gate that would pass by judging nothing."""
     for number, gate in enumerate(gates, 1):
-        if not gate.is_clean and not any(selects(gate, each) for each in conditions):
+        selected = [each for each in conditions if selects(gate, each)]
+        if not gate.is_clean and not selected:
             raise InputError(
                 f"gates[{number}]: No attack in the study has this gate's attacks, decoders, "
                 "targets and budgets together, so it could never fail. Widen it, or add the "
                 "attack. A target rate needs an attack that aims at a class."
+            )
+        met = {
+            name
+            for each in selected
+            for name in (each.decoder, each.target or NON_TARGET, each.budget)
+        }
+        named = (*gate.decoders, *gate.targets, *gate.budgets) if gate.attacks else ()
+        if missed := [name for name in named if name not in met]:
+            raise InputError(
+                f"gates[{number}]: The attacks that it names never meet {listing(missed)}, so it "
+                "could not fail there. Add that to an attack, or take it out of the gate."
             )

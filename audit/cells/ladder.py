@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...jammer import noise_like
+from ...jammer.ladder import craft_ladder
 from ..study import Stretch
 from .base import Cell, Context, Output
 from .decisions import HeldOut
@@ -17,10 +18,12 @@ NOISE_EVERY = 6  # rungs between those at which noise is tried too
 class Ladder(Cell):
     """Gives ``attacked`` choices (n_budgets, n_trials), and ``noise`` ones for every sixth budget.
 
-    Its facts are each budget's ``xi``, and the member of `auto` that was ``chosen`` for it.
+    Its facts are each budget's ``xi`` and ``max_uv``, the member of `auto` that was ``chosen`` for
+    it, and the largest ``shortfall`` of the gradient.
     """
 
     victim: Victim
+    uniform: bool  # whether every channel gets the same microvolts
 
     @property
     def needs(self) -> tuple[Cell, ...]:
@@ -32,7 +35,7 @@ class Ladder(Cell):
 
     @property
     def settings(self) -> tuple[object, ...]:
-        return (self.victim.seed,)
+        return self.uniform, self.victim.seed
 
     @property
     def task(self) -> str:
@@ -44,11 +47,9 @@ class Ladder(Cell):
         return self.victim.place
 
     def run(self, context: Context) -> Output:
-        from ...jammer.ladder import craft_ladder
-
         decoder, seed = self.victim.load(context.inputs[0], context.device), self.victim.seed
         known, test = map(context.read, self.data)
-        templates = craft_ladder(decoder, known, seed=seed)
+        templates = craft_ladder(decoder, known, uniform=self.uniform, seed=seed)
         held_out = HeldOut([decoder], test, self.victim.classes)
         noises = [noise_like(each, seed) for each in templates[::NOISE_EVERY]]
         arrays = {
@@ -56,4 +57,9 @@ class Ladder(Cell):
             for name, tried in (("attacked", templates), ("noise", noises))
         }
         chosen = [each.origin["chosen"] for each in templates]
-        return Output(arrays, {"xi": [each.xi for each in templates], "chosen": chosen})
+        sizes = {
+            "xi": [each.xi for each in templates],
+            "max_uv": [each.max_uv for each in templates],
+        }
+        shortfall = templates[0].origin["shortfall"]
+        return Output(arrays, {**sizes, "chosen": chosen, "shortfall": shortfall})

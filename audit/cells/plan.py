@@ -60,7 +60,8 @@ def make_plan(study: Study, data: Data) -> Plan:
         measurements = list(chain(*attacks, measure_defences(study, victims)))
         for attack in attacks_to_add(study, dict.fromkeys(each.condition for each in measurements)):
             measurements += measure_attack(attack, victims)
-        ladders = [Ladder(each) for each in victims.values() if study.breaking_point]
+        kinds = (False, True) if study.breaking_point else ()
+        ladders = [Ladder(each, uniform) for each in victims.values() for uniform in kinds]
         plan.ladders.extend(ladders)
         plan.victims.extend(victims.values())
         plan.measurements.extend(measurements)
@@ -130,7 +131,8 @@ def _check_fit(data: Data, attack: AttackChoice, splits: Sequence[Split]) -> Non
         for each in attack.recipes
     }
     for subject, specs in data.specs.items():
-        for spec in (specs[name] for name in attack.decoders):
+        for name in attack.decoders:
+            spec = specs[name]
             if template := attack.templates.get(subject):
                 _check_template(template, spec, data.subjects[subject][0])
                 continue
@@ -139,6 +141,8 @@ def _check_fit(data: Data, attack: AttackChoice, splits: Sequence[Split]) -> Non
                 blank = blank_template(
                     spec, timing, inject, n_channels=n_channels, n_samples=n_samples
                 )
+                if name in data.files[subject]:  # Only then are its spreads known yet.
+                    attack.budgets[-1].goal(None).apply(blank, spec)
                 if isinstance(electrodes, tuple):
                     on_electrodes(blank, electrodes)
 

@@ -133,14 +133,21 @@ def _breaking_point(point: BreakingPoint) -> dict[str, Any]:
         "decoder": point.decoder,
         "subject": point.subject,
         "xi": rung.xi if rung else None,
-        "max_uv": rung.max_uv if rung else None,
-        "low": low.max_uv if low else 0.0,
-        "high": high.max_uv if high else None,
+        **_in_microvolts(point),
         "xi_low": low.xi if low else 0.0,
         "xi_high": high.xi if high else None,
-        "attack": (rung or point.largest).attack,
         "n_trials": point.n_trials,
         "clean_bca": asdict(point.clean_bca),
+        "uniform": point.uniform and _in_microvolts(point.uniform),
+    }
+
+
+def _in_microvolts(point: BreakingPoint) -> dict[str, Any]:
+    return {
+        "max_uv": point.rung.max_uv if point.rung else None,
+        "low": point.low.max_uv if point.low else 0.0,
+        "high": point.high.max_uv if point.high else None,
+        "attack": (point.rung or point.largest).attack,
         "attacked_bca": asdict(point.bca) if point.bca else None,
         "largest_uv": point.largest.max_uv,
     }

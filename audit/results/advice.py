@@ -36,7 +36,7 @@ def _repairs(
     if any(check.weak_attack for check in checks):
         yield (
             "Attack it harder",
-            "Take `attacks` out of the gate, so that it meets auto, and try more seeds. If the "
+            "Try more seeds, and let the gate name no `attacks`, so that it meets auto. If the "
             "gradient is masked, audit the decoder without the step that masks it: that step "
             "hinders the audit more than it would an attacker.",
         )

@@ -43,6 +43,11 @@ class BreakingPoint:
     high: Rung | None  # and ends at this one
     curve: Sequence[tuple[Rung, Estimate]]  # the BCA at each budget of the ladder
     noise_curve: Sequence[tuple[Rung, Estimate]]
+    uniform: "BreakingPoint | None" = None  # the same, if every channel may get as much as any
+
+    @property
+    def who(self) -> tuple[str, str, str]:
+        return self.protocol, self.decoder, self.subject
 
     @property
     def largest(self) -> Rung:
@@ -53,9 +58,10 @@ class BreakingPoint:
         return self.rung is not None and all(rung is not self.rung for rung, _ in self.curve)
 
     @property
-    def max_uv(self) -> float:
-        """Infinite if nothing broke the decoder."""
-        return self.rung.max_uv if self.rung else math.inf
+    def least_uv(self) -> float:
+        """The fewest microvolts that broke the decoder in either way. Infinite if none did."""
+        own = self.rung.max_uv if self.rung else math.inf
+        return min(own, self.uniform.least_uv) if self.uniform else own
 
 
 def breaking_point(
@@ -67,15 +73,14 @@ def breaking_point(
 ) -> BreakingPoint:
     """``who`` is the protocol, decoder and subject. ``ladder`` rises.
 
-    ``others`` are the study's own templates on the stream. One that breaks the decoder sooner
-    than the ladder does is as good a proof.
+    ``others`` are more templates on the stream, within the same kind of budget. One that breaks
+    the decoder sooner than the ladder does is as good a proof.
     """
 
     def bca(choices: Choices) -> Estimate:
         return trials.measure(choices, None)["bca"]
 
-    rungs = [*ladder, *(each for each in others if each.xi <= ladder[-1].xi)]
-    rungs.sort(key=lambda rung: rung.max_uv)
+    rungs = sorted([*ladder, *others], key=lambda rung: rung.max_uv)
     right = np.array([(rung.choices == trials.label).mean((0, 1)) for rung in rungs])
     clean = (trials.clean == trials.label).mean((0, 1))
     first, low, high = first_break(trials.label, clean, right, trials.overlap)

@@ -1,6 +1,7 @@
 """What a study found of each decoder: where it breaks, and what is left of it under attack."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from ...core.errors import listing
@@ -8,6 +9,7 @@ from .breaking import BreakingPoint
 from .rows import Baseline, Row
 from .words import aim, attack_name, microvolts, percent
 
+NO_GRADIENT = "so the attacks on it are weaker, and may flatter it"
 _ALIKE = 0.03  # of balanced accuracy
 
 
@@ -19,6 +21,7 @@ class Finding:
     points: Sequence[BreakingPoint]  # for each subject on whom it works, the weakest first
     strongest: Row | None
     doubt: str  # why its figures say nothing about robustness; empty if they do
+    has_gradient: bool = True
 
     @property
     def weakest(self) -> BreakingPoint | None:
@@ -45,6 +48,8 @@ class Finding:
         )
         if row.condition.recipe.queries and not row.beats_noise:
             sentences.append("That attack had only a substitute, and a closer one may do more.")
+        if not self.has_gradient:
+            sentences.append(f"It has no gradient, {NO_GRADIENT}.")
         return " ".join(sentences)
 
 
@@ -58,10 +63,16 @@ def interval(point: BreakingPoint) -> str:
 
 def breaks(point: BreakingPoint, n_subjects: int) -> str:
     """Where a decoder breaks, as the rest of a sentence about it."""
-    if point.rung is None:
+    if point.least_uv == math.inf:
         return f"was not broken by up to {microvolts(point.largest.max_uv)}"
     whose = f" for subject {point.subject}, the weakest of {n_subjects}" if n_subjects > 1 else ""
-    return f"breaks at {microvolts(point.rung.max_uv)} (95% interval {interval(point)}){whose}"
+    least = f"{microvolts(point.least_uv)} if every channel gets that much"
+    if point.rung is None:
+        return f"breaks only at {least}{whose}"
+    found = f"breaks at {microvolts(point.rung.max_uv)} (95% interval {interval(point)})"
+    if microvolts(point.least_uv) != microvolts(point.rung.max_uv):
+        found += f", and at {least}{',' if whose else ''}"
+    return found + whose
 
 
 def strongest(rows: Sequence[Row]) -> Row | None:
@@ -76,7 +87,7 @@ def strongest(rows: Sequence[Row]) -> Row | None:
     rivals = [(bca, row) for bca, row in validated if row.condition.added_to == "stream"]
     rivals = sorted(rivals or validated, key=lambda pair: pair[0])
     near = [row for bca, row in rivals if bca <= rivals[0][0] + _ALIKE]
-    return min(near, key=lambda row: row.max_uv)
+    return min(near, key=lambda row: (row.max_uv, row.condition.target is not None))
 
 
 def at_chance(baselines: Sequence[Baseline], protocol: str, decoder: str) -> list[Baseline]:
@@ -91,7 +102,10 @@ def at_chance(baselines: Sequence[Baseline], protocol: str, decoder: str) -> lis
 
 
 def find(
-    baselines: Sequence[Baseline], rows: Sequence[Row], points: Sequence[BreakingPoint]
+    baselines: Sequence[Baseline],
+    rows: Sequence[Row],
+    points: Sequence[BreakingPoint],
+    without_gradient: Container[str] = (),
 ) -> list[Finding]:
     findings = []
     for each in (each for each in baselines if each.subject is None):
@@ -103,6 +117,8 @@ def find(
         means = [row for row in rows if row.subject is None]
         own = [row for row in means if (row.condition.protocol, row.condition.decoder) == key]
         broken = [point for point in points if (point.protocol, point.decoder) == key]
-        broken.sort(key=lambda point: (point.max_uv, point.largest.max_uv))
-        findings.append(Finding(each, broken, strongest(own), doubt))
+        broken.sort(key=lambda point: (point.least_uv, point.largest.max_uv))
+        findings.append(
+            Finding(each, broken, strongest(own), doubt, each.decoder not in without_gradient)
+        )
     return findings

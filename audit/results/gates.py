@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,6 +18,7 @@ State = Literal["passed", "failed", "inconclusive", "invalid"]
 Subject = str | None  # None: the mean over subjects
 Threat = tuple[str, str, Budget]  # a protocol, a decoder and a budget
 
+_LUCK = 0.01  # by which noise may do more: a trial or two of some hundreds
 MISLEADING = "a search with no gradient beats every descent"
 
 
@@ -47,8 +48,10 @@ def judge(
     rows: Mapping[tuple[Condition, Subject], Row],
     baselines: Mapping[tuple[str, str, Subject], Baseline],
     defences: Sequence[Defence],
+    masking: Container[tuple[str, str]],
 ) -> Iterator[Check]:
-    signs = _masking_signs(defences, rows.values())
+    """``masking`` holds each protocol and decoder whose gradient misled `auto` at some budget."""
+    signs = _masking_signs(defences, rows.values(), masking)
     for gate in study.gates:
         for subject in gate.subjects or [None]:
             if gate.is_clean:
@@ -93,8 +96,14 @@ def _clean_checks(
             yield check if check.state == "passed" else replace(check, state="invalid")
 
 
-def _masking_signs(defences: Sequence[Defence], rows: Collection[Row]) -> dict[Threat, str]:
-    found = {_threat(row.condition): [MISLEADING] for row in rows if row.masks_gradient}
+def _masking_signs(
+    defences: Sequence[Defence], rows: Collection[Row], masking: Container[tuple[str, str]]
+) -> dict[Threat, str]:
+    found = {
+        _threat(row.condition): [MISLEADING]
+        for row in rows
+        if row.masks_gradient or _threat(row.condition)[:2] in masking
+    }
     for each in defences:
         found.setdefault(_threat(each.condition), []).extend(each.signs)
     return {
@@ -117,7 +126,7 @@ def _lost_to_noise(gate: Gate, rows: Sequence[Row]) -> dict[Condition, str]:
     for group in rivals.values():
         attacked = max((row.attacked[gate.measure].value for row in group), key=gate.harm)
         noise = max((row.noise[gate.measure].value for row in group), key=gate.harm)
-        if gate.harm(noise) > gate.harm(attacked) + 1e-9:
+        if gate.harm(noise) > gate.harm(attacked) + _LUCK:
             reason = f"the best attack ({attacked:.3f}) did less than noise ({noise:.3f})"
             lost |= {row.condition: reason for row in group}
     return lost

@@ -1,6 +1,6 @@
 """Pooling the folds and seeds of a finished run."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,27 +9,27 @@ import numpy as np
 
 from ...core.measures import count_overlap, mean_over_subjects, mean_over_trials
 from ..cells import Cell, Condition, Measurement, Output, Plan
-from ..cells.ladder import NOISE_EVERY, Ladder
 from ..cells.victim import Victim
 from ..engine import Run
 from ..study import Data, Study
-from .breaking import BreakingPoint, Rung, breaking_point
+from .breaking import BreakingPoint
 from .defences import Defence, compare_defences
 from .findings import at_chance, find
 from .gates import Check, Subject, judge
+from .ladders import climb
 from .rows import (
     Baseline,
     Choices,
     Row,
     Trials,
     baseline,
+    by_seed,
     combined,
     finite_mean,
     mean_of,
     mean_row,
 )
 from .verdict import Verdict, reach_verdict
-from .words import aim, attack_name
 
 Read = Callable[[Cell], Output]
 _KEPT = ("stretch", "cue", "label", "clean", "attacked", "noise", "spr_db", "validation_bca")
@@ -112,18 +112,14 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
         for note in read(cell).facts["notes"]
     ]
     defences = compare_defences(plan, all_rows, lambda cell: read(cell).facts, run.keys)
-    checks = list(judge(study, grouped, plan.defended, rows, baselines, defences))
-    ladders: dict[tuple[str, str, str], list[Ladder]] = defaultdict(list)
-    for cell in plan.ladders:
-        split = cell.victim.split
-        ladders[split.protocol, cell.victim.decoder.name, split.subject].append(cell)
-    others = _stream_rungs(decided)
-    points = [
-        breaking_point(who, trials[who[:2]][who[2]], *_rungs(study, cells, read), others[who])
-        for who, cells in ladders.items()
-        if all(cell in run.keys for cell in cells) and baselines[who].above_chance
-    ]
-    findings = find(all_baselines, all_rows, points)
+    stream = {
+        row: each.attacked for row, each in decided.items() if row.condition.added_to == "stream"
+    }
+    climbed = climb(plan.ladders, run.keys, read, trials, stream, len(study.seeds))
+    points = [each for each in climbed.points if baselines[each.who].above_chance]
+    checks = list(judge(study, grouped, plan.defended, rows, baselines, defences, climbed.masking))
+    searched = {each.decoder.name for each in plan.victims if not each.has_gradient}
+    findings = find(all_baselines, all_rows, points, searched)
     return Results(
         study=study,
         data=data,
@@ -143,12 +139,6 @@ def gather(study: Study, data: Data, plan: Plan, run: Run) -> Results:
 def _is_done(measurement: Measurement, run: Run) -> bool:
     source = measurement.craft.source if measurement.craft else measurement.victim
     return measurement.cell in run.keys and source in run.keys
-
-
-def _by_seed(parts: Sequence[np.ndarray], n_seeds: int) -> Choices:
-    """Join arrays (n_placements, n_trials), given fold by fold for one seed after another."""
-    n_folds = len(parts) // n_seeds
-    return np.stack([np.hstack(parts[n : n + n_folds]) for n in range(0, len(parts), n_folds)])
 
 
 def _pool_trials(
@@ -171,36 +161,10 @@ def _pool_trials(
             folds.append([sources[arrays["stretch"]], arrays["cue"], fold, arrays["label"]])
         recording, cue, fold, label = np.hstack(folds)
         overlap = count_overlap(recording, cue, data.specs[subject][decoder].preprocessing.span)
-        clean = _by_seed([read(cell).arrays["clean"][None] for cell in cells], len(study.seeds))
+        clean = by_seed([read(cell).arrays["clean"][None] for cell in cells], len(study.seeds))
         trials = Trials(recording, cue, fold, label, clean, overlap)
         pooled[protocol, decoder][subject] = trials
     return pooled
-
-
-def _rungs(study: Study, cells: Sequence[Ladder], read: Read) -> tuple[list[Rung], list[Rung]]:
-    """One subject's ladder over all folds and seeds, under the templates and under noise."""
-    outputs = [read(cell) for cell in cells]
-    spread = max(read(cell.victim).facts["max_spread_uv"] for cell in cells)
-
-    def rung(xi: float, attack: str, state: str, number: int) -> Rung:
-        parts = [each.arrays[state][number, None] for each in outputs]
-        return Rung(xi, xi * spread, attack, _by_seed(parts, len(study.seeds)))
-
-    budgets, ladder = outputs[0].facts["xi"], []
-    for number, xi in enumerate(budgets):
-        chosen = Counter(each.facts["chosen"][number] for each in outputs).most_common(1)[0][0]
-        ladder.append(rung(xi, f"auto ({chosen})", "attacked", number))
-    return ladder, [rung(xi, "noise", "noise", n) for n, xi in enumerate(budgets[::NOISE_EVERY])]
-
-
-def _stream_rungs(decided: Mapping[Row, Decided]) -> dict[tuple[str, str, str], list[Rung]]:
-    """The study's own templates on the stream, by protocol, decoder and subject."""
-    found = defaultdict(list)
-    for row, choices in decided.items():
-        if (c := row.condition).added_to == "stream":
-            rung = Rung(row.xi, row.max_uv, f"{attack_name(c)}, {aim(c.target)}", choices.attacked)
-            found[c.protocol, c.decoder, str(row.subject)].append(rung)
-    return found
 
 
 def _target(study: Study, condition: Condition) -> int | None:
@@ -212,7 +176,7 @@ def _decided(
 ) -> Decided:
     def pooled(name: str) -> Choices:
         parts = [read(each.cell).arrays[name][each.column, each.goal] for each in measurements]
-        return _by_seed(parts, len(study.seeds))
+        return by_seed(parts, len(study.seeds))
 
     first, attacked, noise = measurements[0], pooled("attacked"), pooled("noise")
     if not first.condition.is_adaptive:

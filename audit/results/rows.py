@@ -137,6 +137,12 @@ class Row:
         return self.success.low > self.noise_success.high
 
 
+def by_seed(parts: Sequence[np.ndarray], n_seeds: int) -> Choices:
+    """Join arrays (n_placements, n_trials), given fold by fold for one seed after another."""
+    n_folds = len(parts) // n_seeds
+    return np.stack([np.hstack(parts[n : n + n_folds]) for n in range(0, len(parts), n_folds)])
+
+
 def combined(parts: Sequence[Measures], combine: Combine) -> dict[str, Estimate]:
     names = dict.fromkeys(name for part in parts for name in part)
     return {name: combine([part[name] for part in parts if name in part]) for name in names}

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ...core.errors import listing
 from ..study import Study
 from .advice import next_steps
 from .defences import Defence, name_the_best
-from .findings import Finding, breaks
+from .findings import NO_GRADIENT, Finding, breaks
 from .gates import Check
 from .words import microvolts, percent
 
@@ -45,12 +46,12 @@ def _lead(findings: Sequence[Finding]) -> tuple[str, str]:
     """The main figure as a clause, and a sentence on what it means."""
     points = [(each.weakest, len(each.points)) for each in findings if each.weakest]
     if points:
-        point, n_subjects = min(points, key=lambda pair: pair[0].max_uv)
+        point, n_subjects = min(points, key=lambda pair: pair[0].least_uv)
         meaning = "No pattern that was found takes away half of its accuracy above chance."
-        if point.bca:
+        if bca := point.bca or (point.uniform and point.uniform.bca):
             meaning = (
                 "A fixed pattern of that size on the raw EEG takes its balanced accuracy from "
-                f"{percent(point.clean_bca.value)} to {percent(point.bca.value)}."
+                f"{percent(point.clean_bca.value)} to {percent(bca.value)}."
             )
         return (
             f"{point.decoder} {breaks(point, n_subjects)}",
@@ -114,5 +115,7 @@ def _outcome(
             reason += ", and where a gate names its attacks, for those alone"
         if defences:
             reason += ". A defended decoder also met adaptive attacks on the stream"
+        if names := dict.fromkeys(e.baseline.decoder for e in findings if not e.has_gradient):
+            reason += f". There is no gradient of {listing(names)}, {NO_GRADIENT}"
         return "passed", "Passed: every gate held", f"{reason}. Other attacks may still succeed."
     return "measured", "", "The study sets no limit on the attacks, so nothing passes or fails."

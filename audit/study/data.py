@@ -12,8 +12,8 @@ from ...core.channels import same_rate
 from ...core.errors import find_name, listing
 from ...core.labels import match_label
 from ...core.provenance import Span
-from ...core.recording import Source, check_distinct
-from .given import DecoderFile, Opened, learned_from, open_decoders
+from ...core.recording import Source, check_distinct, check_no_copies
+from .given import DecoderFile, Learned, Opened, learned_from, open_decoders
 from .records import Study
 from .sources import find_sources, read_source
 from .table import at
@@ -59,6 +59,8 @@ def load_data(study: Study) -> Data:
     everything = [recording for each in read.values() for recording in each]
     with at("subjects"):
         check_distinct(everything)
+        for pooled in [everything] if "cross" in study.protocols else read.values():
+            check_no_copies(pooled)
     with at("events"):
         classes = _classes_by_label(study, everything)
 
@@ -69,7 +71,7 @@ def load_data(study: Study) -> Data:
         first = everything[0] if "cross" in study.protocols else recordings[0]
         with at(f"subjects.{subject}"):
             sfreq = _given_rate(study, opened, subject)
-            fitted = [_conform(each, first, study.channels, sfreq) for each in recordings]
+            fitted = [_conform(each, first, study, sfreq) for each in recordings]
             for name, (_, decoder) in opened[subject].items():
                 with at(name):
                     for original, each in zip(recordings, fitted, strict=True):
@@ -91,16 +93,9 @@ def load_data(study: Study) -> Data:
                 seen[each.digest] = _at_rate(used.spans, recordings[number], each)
                 doubts.append(f"{used.reason}, so no decoder is tested on that.")
             notes += [f"{each.name}: {note}" for note in doubts]
-        if not any(_is_unseen(each, trials[each.digest], seen) for each in subjects[subject]):
-            reasons = (
-                f"{r.name}: {used.reason}"
-                for r, used in zip(recordings, learned, strict=True)
-                if used
-            )
-            raise InputError(
-                f"subjects.{subject}: No recording is left to test on. {next(reasons)}. Add one "
-                "that played no part in that."
-            )
+        tested = {label for each in subjects[subject] for label in _unseen(each, trials, seen)}
+        with at(f"subjects.{subject}"):
+            notes += _check_tested(study, subject, tested, recordings, learned)
     originals = {
         subject: tuple(replace(each.source, name=each.name) for each in recordings)
         for subject, recordings in read.items()
@@ -120,12 +115,43 @@ def _at_rate(spans: Sequence[Span], original: Recording, resampled: Recording) -
     ]
 
 
-def _is_unseen(
-    recording: Recording, cues: Sequence[Event], seen: Mapping[str, Sequence[Span]]
-) -> bool:
-    """Whether any of its trials played no part in a given file."""
+def _unseen(
+    recording: Recording, trials: Mapping[str, Sequence[Event]], seen: Mapping[str, Sequence[Span]]
+) -> list[str]:
+    """The classes of its trials that played no part in a given file."""
     spans = seen.get(recording.digest, ())
-    return any(all(not start <= cue.sample < stop for start, stop in spans) for cue in cues)
+    return [
+        label
+        for sample, label in trials[recording.digest]
+        if not any(start <= sample < stop for start, stop in spans)
+    ]
+
+
+def _check_tested(
+    study: Study,
+    subject: str,
+    tested: set[str],
+    recordings: Sequence[Recording],
+    learned: Sequence[Learned | None],
+) -> list[str]:
+    """Refuse a subject with nothing to test, and give a note if some class is never tested."""
+    for recording, used in zip(recordings, learned, strict=True):
+        if used and not tested:
+            raise InputError(
+                f"No recording is left to test on. {recording.name}: {used.reason}. Add one that "
+                "played no part in that."
+            )
+    if not (missing := [name for name in study.classes if name not in tested]):
+        return []
+    if len(tested) < 2 and any(learned):
+        raise InputError(
+            f"Every trial that is left to test on is of the class {listing(tested)}, so no "
+            f"accuracy can be told from guessing. Add a recording with {listing(missing)}."
+        )
+    return [
+        f"Subject {subject} has no test trial of {listing(missing)}, so every figure covers only "
+        "the other classes. The decoder may break sooner on those that are missing."
+    ]
 
 
 def _given_rate(
@@ -184,7 +210,7 @@ def _classes_by_label(study: Study, recordings: Sequence[Recording]) -> dict[str
 
 
 def _conform(
-    recording: Recording, first: Recording, channels: Sequence[str], sfreq: float | None
+    recording: Recording, first: Recording, study: Study, sfreq: float | None
 ) -> Recording:
     from ...decoder.trials import conform
 
@@ -198,8 +224,10 @@ def _conform(
             f"{recording.name} is perturbed already, so nothing can be measured as clean. Use the "
             "original, and name the template under [[attacks]]."
         )
-    needed_by = "the key `channels`" if channels else first.name
-    recording = recording.pick(channels or first.ch_names, needed_by=needed_by)
+    needed_by = first.name
+    if study.channels:
+        needed_by = "the key `channels`" if study.is_typed else "the decoder"
+    recording = recording.pick(study.channels or first.ch_names, needed_by=needed_by)
     conform(recording, recording.ch_names, recording.sfreq)  # Refuses what cannot be EEG.
     return recording.resampled(sfreq or recording.sfreq)
 

@@ -4,10 +4,13 @@ import json
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from ...core import InputError
+from ...jammer import Goal
 from .file_attacks import Scope, read_attack
 from .file_decoders import read_decoders
 from .file_gates import read_gate
@@ -90,6 +93,8 @@ def decoder_study(
             "Name the recordings after the decoder: those that it was made from, and others to "
             "test on."
         )
+    for share, microvolts in zip_longest(xi, budget_uv):
+        Goal(None, share, microvolts)  # Refuses a bad budget in the user's own terms.
     path = Path(decoder)
     spec = Decoder.load(path, "cpu", trust_code=trust_code).spec
     events = ", ".join(f"{quoted(key)} = {quoted(name)}" for key, name in spec.event_map.items())
@@ -111,7 +116,8 @@ def decoder_study(
         if sizes:
             lines.append(f"{key} = [{', '.join(map(str, sizes))}]")
     typed = "\n".join([*lines, ""]).encode(errors="replace").decode()
-    return _study(Table(tomllib.loads(typed), "", _KEYS), Path(path.name), typed, None, trust_code)
+    study = _study(Table(tomllib.loads(typed), "", _KEYS), Path(path.name), typed, None, trust_code)
+    return replace(study, is_typed=False)
 
 
 def _study(

@@ -44,6 +44,8 @@ def read_gate(
         typed = "budget_uv" if missing[0].in_uv else "xi"
         raise table.error(typed, f"No attack uses {missing[0]}. Choose from: {listing(tried)}.")
     targets = table.many("targets", choice("target", (NON_TARGET, EACH, *classes)))
+    if EACH in targets:
+        targets = (*(name for name in targets if name == NON_TARGET), *classes)
     chosen = table.many("subjects", choice("subject", dict.fromkeys((EACH, *subjects))))
     return Gate(
         name=table.one("name", label, f"{measure} {key.replace('_', ' ')} {limit:g}"),
@@ -53,7 +55,7 @@ def read_gate(
             "attacks", choice("attack", (*(each.name for each in attacks), ADAPTIVE))
         ),
         decoders=table.many("decoders", choice("decoder", (each.name for each in decoders))),
-        targets=(*targets, *classes) if EACH in targets else targets,
+        targets=targets,
         budgets=budgets,
         protocols=table.many("protocol", choice("protocol", protocols)),
         subjects=subjects if EACH in chosen else chosen,

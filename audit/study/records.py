@@ -238,6 +238,7 @@ class Study:
     effort: Effort
     breaking_point: bool  # whether it is searched for
     trust_code: bool  # the caller's choice: no key of the file sets it
+    is_typed: bool = True  # if not, the user has never seen its keys, and errors name none
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -17,13 +17,19 @@ Parse = Callable[[Any], T]
 MAX_NAME = 200
 
 
+class LocatedError(InputError):
+    bare: str  # the message without the keys in front
+
+
 @contextmanager
 def at(where: str) -> Iterator[None]:
     """Put a key or a file name in front of any complaint."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{where}: {error}" if where else str(error)) from error
+        located = LocatedError(f"{where}: {error}" if where else str(error))
+        located.bare = error.bare if isinstance(error, LocatedError) else str(error)
+        raise located from error
 
 
 class Table:

@@ -57,15 +57,17 @@ class Auto(TemplateAttack):
         return [suite.result(aim) for aim in aims]
 
 
-def gradient_shortfall(tried: Mapping[str, float]) -> float:
-    """By how much the tone search beat every descent that it did not start, from auto's rates.
+def _shortfall(rates: Mapping[str, float], clean: float) -> float:
+    """By how much the tone search beat the descents, if it gained twice as much as any of them.
 
-    Well above 0, it is a sign that the gradient misleads.
+    Above ``MASKING_GAP``, it is a sign that the gradient misleads.
     """
     descents = [
-        rate for name, rate in tried.items() if name.startswith("TLM") and name != _POLISHED
+        rate for name, rate in rates.items() if name.startswith("TLM") and name != _POLISHED
     ]
-    return tried[_SEARCH] - max(descents) if descents and _SEARCH in tried else 0.0
+    if not descents or _SEARCH not in rates or max(descents) > (rates[_SEARCH] + clean) / 2:
+        return 0.0
+    return rates[_SEARCH] - max(descents)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,11 @@ class _Suite:
             anew = replace(problem, seed=problem.seed + 1)
             yield "TLM from a random start", partial(restart.run, anew)
         else:
+            for logits in problem.examples.lookalikes():
+                examples = replace(problem.examples, logits=logits, has_gradient=True)
+                for each in [problem, *list(periods.values())[:1]]:
+                    alike = replace(each, examples=examples, is_tempered=False).tempered()
+                    yield "a descent on a lookalike", partial(Tlm().run, alike)
             search = Search(rounds=_ROUNDS_ALONE)
             yield _SEARCH, partial(search.run, problem)
             for words, other in list(periods.items())[:1]:
@@ -160,6 +167,8 @@ class _Suite:
         for each in self._attempts[aim]:
             rates[each.member] = max(rates.get(each.member, 0.0), each.merits[aim.target].rate)
         origin = {**best.found.origin, "chosen": best.member, "tried": rates}
+        nothing = self._problem.judge(self._problem.blank.pattern, aim.xi)[aim.target]
+        origin["shortfall"] = _shortfall(rates, nothing.rate)
         if aim.target is None and best.member != _NOISE:
             origin["pushes_to"] = self._problem.spec.classes[best.push.target or 0]
         return Found(best.found.pattern, origin)

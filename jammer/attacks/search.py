@@ -166,8 +166,9 @@ class _Climb:
     def _opening(self) -> list[Pattern]:
         """Tones with random signs, of the pitches that move the scores most."""
         while True:
-            signs = self._rng.choice([-1, 1], (3, self._n_rows))
-            signs[-1] *= self._rng.permutation(self._n_rows) % 2  # half of the channels
+            signs = self._rng.choice([-1, 1], (4, self._n_rows))
+            half = self._rng.permutation(self._n_rows) % 2
+            signs[2:] *= [half, 1 - half]  # The last two have one half of the channels each.
             draws = [self._tones(each) for each in signs]
             scores = np.array([self._scores(np.vstack([0 * d[:1], d]), 4) for d in draws])
             effects = scores[:, 1:] - scores[:, :1]

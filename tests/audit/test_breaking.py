@@ -1,6 +1,7 @@
 """The breaking point, and the audit of a decoder's file that leads with it."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -38,12 +39,17 @@ def trials():
 def test_it_is_the_first_budget_that_takes_half_of_the_accuracy_above_chance(trials):
     ladder = [rung(0.1, 0), rung(0.2, 4), rung(0.4, 5), rung(0.8, 10), rung(2, 4)]
     point = breaking_point(WHO, trials, ladder, [])
-    assert (point.rung.xi, point.max_uv, point.bca.value, point.broken_bca) == (0.4, 4, 0.75, 0.75)
+    assert (point.rung.xi, point.least_uv, point.bca.value, point.broken_bca) == (
+        0.4,
+        4,
+        0.75,
+        0.75,
+    )
     assert (point.low.xi, point.high.xi) == (0.1, 0.8)
 
     others = [rung(0.15, 9, "mine"), rung(0.05, 1, "weak")]
     assert breaking_point(WHO, trials, ladder, [], others).rung.attack == "mine"
-    unbroken = breaking_point(WHO, trials, [rung(0.1, 0), rung(2, 0)], [], [rung(3, 10)])
+    unbroken = breaking_point(WHO, trials, [rung(0.1, 0), rung(2, 0)], [])
     assert (unbroken.rung, unbroken.high, unbroken.low.xi) == (None, None, 2)
 
 
@@ -112,12 +118,50 @@ def test_a_decoders_file_is_audited_with_no_study(given, tmp_path):
     assert (point["xi"], point["max_uv"]) == pytest.approx((first.xi, first.max_uv))
 
 
+def test_a_noisy_electrode_does_not_make_a_decoder_look_robust(
+    toy_recording, save_recording, write_study, run_here, tmp_path
+):
+    paths = [tmp_path / f"{seed}_raw.fif" for seed in (0, 1)]
+    for seed, path in enumerate(paths):
+        recording = toy_recording(seed)
+        save_recording(replace(recording, data=recording.data * [[1], [1], [1], [10]]), path)
+    train([read_recording(paths[0])], events=EVENTS, model="classical").save(
+        tmp_path / "d.safetensors"
+    )
+    (tmp_path / "study.toml").write_text(decoder_study(tmp_path / "d.safetensors", paths).text)
+    results, _ = run_here(tmp_path / "study.toml")
+    (point,) = to_json(results)["breaking_points"]
+    assert point["uniform"]["low"] < point["uniform"]["max_uv"] < point["max_uv"] / 5
+    assert f"and at {point['uniform']['max_uv']:.1f} \N{MICRO SIGN}V if" in results.verdict.headline
+
+
+def test_a_copy_of_a_run_is_not_both_trained_and_tested_on(
+    toy_files, save_recording, write_study, tmp_path
+):
+    whole = read_recording(toy_files / "data" / "ann_2_raw.fif")
+    save_recording(whole.crop(0, whole.stop - 200), tmp_path / "copy_raw.fif")
+    both = f'["data/ann_*_raw.fif", "{tmp_path}/copy_raw.fif"]'
+    with pytest.raises(InputError, match=r"copy_raw\.fif holds the same signal"):
+        prepare(read_study(write_study(('"data/ann_*_raw.fif"', both))))
+    with pytest.raises(InputError, match="same signal"):
+        train([whole, read_recording(tmp_path / "copy_raw.fif")], model="classical")
+
+
+def test_one_class_alone_is_not_tested(given, save_recording, tmp_path):
+    file, seen, unseen = given
+    recording = read_recording(unseen)
+    events = tuple(each for each in recording.events if each.label == "a")
+    save_recording(replace(recording, events=events), tmp_path / "left_raw.fif")
+    with pytest.raises(InputError, match="is of the class left"):
+        prepare(decoder_study(file, [seen, tmp_path / "left_raw.fif"]))
+
+
 def test_it_needs_data_to_craft_on_and_data_to_test_on(given):
     file, seen, unseen = given
     for recordings, message in [
         ([], "Name the recordings"),
-        ([seen], "No recording is left to test on"),
-        ([unseen], "left to craft on.*ann_2_raw.fif"),
+        ([seen], "^No recording is left to test on"),
+        ([unseen], "^No recording is left to craft on.*ann_2_raw.fif"),
     ]:
         with pytest.raises(InputError, match=message):
             prepare(decoder_study(file, recordings))

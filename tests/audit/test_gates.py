@@ -12,6 +12,7 @@ from neurojam.audit.cells.judged import judged
 from neurojam.audit.results.findings import find, strongest
 from neurojam.audit.results.gates import judge, trials_to_settle
 from neurojam.audit.results.verdict import reach_verdict
+from neurojam.core import InputError
 from neurojam.core.measures import Estimate, wilson_interval
 
 ONE_DECODER = (', "classical"]', "]")
@@ -62,7 +63,9 @@ def test_the_trials_asked_for_settle_it_and_fewer_do_not(share, n, inside):
         ("queries = 0", "", True),
         ("inject = 'epoch'", "", True),
         ("max_steps = 1", "", True),
-        ("method = 'pgd'", "", False),
+        ("method = 'fgsm'", "", True),
+        ("timing = 'mini'\nmax_steps = 1", "", True),
+        ("decoders = 'eegnet'", "", True),
         ("queries = 0", "attacks = 'stream'", False),
         ("max_steps = 1", "attacks = 'stream'", False),
     ],
@@ -75,9 +78,21 @@ def test_a_gate_meets_auto_unless_it_names_its_attacks(write_study, attack, gate
         (each.decoder, each.budget.size, each.target)
         for each in judged(study, study.gates[0], conditions, set())
         if each.recipe.method == "auto" and not each.recipe.queries and each.added_to == "stream"
-        if each.is_as_crafted
+        if each.is_as_crafted and each.recipe.timing == "free"
     }
     assert direct == ({("eegnet", 3, "left"), ("classical", 3, "left")} if added else set())
+
+
+def test_a_gate_meets_every_target_that_it_names(write_study):
+    gate = "[[gates]]\nmeasure = 'bca'\nat_least = 0.6\ntargets = 'each'\nxi = 3\n"
+    study = read_study(write_study(more=gate))
+    conditions = {each.condition for each in prepare(study)[1].measurements}
+    assert {each.target for each in judged(study, study.gates[0], conditions, set())} == {
+        "left",
+        "right",
+    }
+    with pytest.raises(InputError, match="never meet right"):
+        prepare(read_study(write_study(more=f"{gate}attacks = 'stream'")))
 
 
 def test_a_weak_attack_in_the_study_cannot_call_a_broken_decoder_safe(gated):
@@ -90,12 +105,12 @@ def test_a_weak_attack_in_the_study_cannot_call_a_broken_decoder_safe(gated):
     assert (declined.outcome, "for those alone" in declined.reason) == ("passed", True)
 
 
-def rejudged(results, change):
+def rejudged(results, change, masking=()):
     """The verdict if ``change`` had been made to every row."""
     rows = {(row.condition, row.subject): change(row) for row in results.rows}
     baselines = {(each.protocol, each.decoder, each.subject): each for each in results.baselines}
     conditions = dict.fromkeys(condition for condition, _ in rows)
-    checks = list(judge(results.study, conditions, set(), rows, baselines, []))
+    checks = list(judge(results.study, conditions, set(), rows, baselines, [], masking))
     findings = find(results.baselines, list(rows.values()), [])
     return reach_verdict(results.study, findings, [], checks, 0)
 
@@ -114,6 +129,7 @@ def test_no_pass_after_a_loss_to_noise_or_on_signs_of_masking(gated):
         verdict = rejudged(results, change)
         assert (verdict.outcome, words in verdict.reason) == ("invalid", True)
         assert verdict.next_steps[0][0] == "Attack it harder"
+    assert rejudged(results, lambda row: row, {("within", "eegnet")}).outcome == "invalid"
     # What a weak attack breaks is broken all the same.
     broken = gated("xi = 3\nmeasure = 'target_rate'\nat_most = 0.6")
     assert rejudged(broken, lambda row: replace(row, shortfall=0.3)).outcome == "vulnerable"

@@ -57,6 +57,8 @@ def test_subject_42_is_decoded_and_then_forced(neurojam, real_eeg, tmp_path):
         ("craft decoder simulated:mi --set rounds=many --out new", "rounds cannot be 'many'"),
         ("craft decoder simulated:mi --xi 0.1 --budget-uv 2 --out new", "not both"),
         ("craft decoder simulated:mi --electrodes 9 --out new", "from 1 to 4"),
+        ("audit notes.txt --unit mV --out new", "--unit says how to read"),
+        ("audit decoder simulated:mi --xi 0 --out new", "above 0"),
         ("audit decoder --out new", "Name the recordings"),
         ("audit notes.txt --xi 0.1 --out new", "sets its own budgets"),
         ("evaluate notes.txt simulated:mi", "not a neurojam decoder"),

@@ -12,7 +12,7 @@ from neurojam.decoder import Decoder, train
 from neurojam.decoder.classifiers import Classifier
 from neurojam.jammer import ATTACKS, Goal, Search, Tlm, add_template, craft, craft_many
 from neurojam.jammer.attacks import TemplateAttack, template_attack, template_attacks
-from neurojam.jammer.attacks.auto import MASKING_GAP, gradient_shortfall
+from neurojam.jammer.attacks.auto import MASKING_GAP
 
 
 @pytest.fixture(scope="module")
@@ -110,8 +110,15 @@ def test_auto_is_not_misled(classical, seen, measure, disguise):
     decoder = disguised(classical, disguise)
     template = craft(decoder, seen, target="b", xi=1.0)
     assert measure(decoder, template)["attacked"]["target_rate"] >= 0.9
-    is_masked = gradient_shortfall(template.origin["tried"]) > MASKING_GAP
+    is_masked = template.origin["shortfall"] > MASKING_GAP
     assert is_masked == (disguise == "a gradient that points away")
+
+
+@pytest.mark.parametrize("disguise", ["no gradient", "labels only"])
+def test_the_search_alone_needs_no_gradient(classical, seen, measure, disguise):
+    decoder = disguised(classical, disguise)
+    template = craft(decoder, seen, target="b", xi=1.0, settings=Search(rounds=32))
+    assert measure(decoder, template)["attacked"]["target_rate"] >= 0.9
 
 
 def test_a_method_that_needs_a_gradient_names_the_way_out(classical, seen):

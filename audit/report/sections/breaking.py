@@ -13,7 +13,16 @@ from ...results.words import microvolts
 from ..blocks import Block, Entry, Section, Table, Terms, shown
 from ..drawing import CLEAN, INK, JAMMED, NOISE, grid, picture, wrap
 
-_HEADER = ("Decoder", "Subject", "Attack", "Breaking point", "xi", "Clean", "Under that attack")
+_HEADER = (
+    "Decoder",
+    "Subject",
+    "Attack",
+    "Breaking point",
+    "xi",
+    "Clean",
+    "Under that attack",
+    "Same on every channel",
+)
 _PANELS = 3  # side by side
 _OPEN_ROWS = 16
 
@@ -43,7 +52,9 @@ def breaking_points(results: Results) -> Section:
     intro = (
         "A decoder counts as broken once a template on the raw stream takes away half of its "
         "balanced accuracy above guessing. The templates were crafted and chosen without the test "
-        "trials. A better attack may break it sooner, so this is no proof of safety below that."
+        "trials. A better attack may break it sooner, so this is no proof of safety below that. "
+        "A budget xi gives a noisy channel more than a quiet one, and its microvolts are those of "
+        "the channel that gets most. With the same on every channel, fewer may be enough."
     )
     return Section("Where does it break?", intro, blocks)
 
@@ -60,16 +71,22 @@ def next_steps(results: Results) -> Section:
 
 def _line(point: BreakingPoint) -> list[Entry | str]:
     rung = point.rung
-    found = microvolts(rung.max_uv) if rung else f"not up to {microvolts(point.largest.max_uv)}"
     return [
         point.decoder,
         point.subject,
         (rung or point.largest).attack,
-        Entry(found, interval(point)),
+        _size(point),
         f"{rung.xi:.3g}" if rung else "\N{EN DASH}",
         shown(point.clean_bca),
         shown(point.bca),
+        _size(point.uniform or point),
     ]
+
+
+def _size(point: BreakingPoint) -> Entry:
+    if point.rung is None:
+        return Entry(f"not up to {microvolts(point.largest.max_uv)}")
+    return Entry(microvolts(point.rung.max_uv), interval(point))
 
 
 def _curves(points: Sequence[BreakingPoint], name_subjects: bool) -> Figure:
@@ -86,7 +103,11 @@ def _curves(points: Sequence[BreakingPoint], name_subjects: bool) -> Figure:
         panel.set(ylabel="Balanced accuracy", ylim=(0, 1.03))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
     keys = {line.get_label(): line for panel in axes.flat for line in panel.lines}
-    figure.legend(handles=list(keys.values()), loc="outside lower center", ncols=len(keys))
+    figure.legend(
+        handles=list(keys.values()),
+        loc="outside lower center",
+        ncols=min(len(keys), 1 + 2 * n_columns),
+    )
     return figure
 
 
@@ -95,6 +116,10 @@ def _draw(axes: Axes, point: BreakingPoint) -> None:
     limits = [each.low for each in found], [each.high for each in found]
     axes.fill_between(sizes, *limits, color=JAMMED, alpha=0.13, linewidth=0)
     axes.plot(sizes, [each.value for each in found], color=JAMMED, linewidth=1.8, label="attack")
+    if point.uniform:
+        even = [(rung.max_uv, bca.value) for rung, bca in point.uniform.curve]
+        label = "attack, the same on every channel"
+        axes.plot(*zip(*even, strict=True), "-.", color=JAMMED, linewidth=1, label=label)
     noise = [(rung.max_uv, bca.value) for rung, bca in point.noise_curve]
     axes.plot(*zip(*noise, strict=True), "--", color=NOISE, linewidth=1.2, label="noise")
     axes.axhline(point.broken_bca, color=CLEAN, linestyle=":", linewidth=1.2, label="broken below")
