@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -120,10 +119,10 @@ def _make(
     with progress_bar("Crafting a template for each class") as progress:
         goals = [Goal(name) for name in spec.classes]
         targeted = craft_many(decoder, training, goals, seed=seed, progress=progress)
-    counts = Counter(spec.event_map.get(label) for each in training for _, label in each.events)
-    rarest = min(spec.classes, key=counts.__getitem__)
+    # Short bursts do less than a whole template, so they aim where that did most.
+    easiest = max(targeted, key=lambda template: template.origin["gain"]).target
     with progress_bar("Crafting a mini template") as progress:
-        mini = craft(decoder, training, target=rarest, timing="mini", seed=seed, progress=progress)
+        mini = craft(decoder, training, target=easiest, timing="mini", seed=seed, progress=progress)
     noise = craft(decoder, training, method="noise", seed=seed)
 
     files = {_DECODER: decoder.to_bytes()}

@@ -168,6 +168,7 @@ class _Suite:
             rates[each.member] = max(rates.get(each.member, 0.0), each.merits[aim.target].rate)
         origin = {**best.found.origin, "chosen": best.member, "tried": rates}
         nothing = self._problem.judge(self._problem.blank.pattern, aim.xi)[aim.target]
+        origin["gain"] = best.merits[aim.target].rate - nothing.rate
         origin["shortfall"] = _shortfall(rates, nothing.rate)
         if aim.target is None and best.member != _NOISE:
             origin["pushes_to"] = self._problem.spec.classes[best.push.target or 0]
