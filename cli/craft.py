@@ -15,9 +15,9 @@ from .output import describe_template, out, print_json, progress_bar, warn
 
 _METHODS = " ".join(f"{name}: {kind.summary}" for name, kind in template_attacks().items())
 _SETTINGS = " ".join(
-    f"{name}: {', '.join(kind.model_fields)}."
+    f"{name}: {', '.join(kind.settings())}."
     for name, kind in template_attacks().items()
-    if kind.model_fields
+    if kind.settings()
 )
 
 

@@ -75,7 +75,8 @@ def demo(
 
     if held_out.simulated:
         err.print("The EEG is simulated. Name recordings to use real EEG.")
-    settings = Settings(paradigm, classes, model, seed, device)
+    # The simulated subject states its paradigm, so both ways of naming it share what was kept.
+    settings = Settings(paradigm if recordings else None, classes, model, seed, device)
     kit = prepare(training, held_out, settings, home)
     err.print(
         f"{'Reusing' if kit.reused else 'Kept'} the decoder and templates in {kit.decoder.parent}"

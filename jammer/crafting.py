@@ -1,7 +1,7 @@
 """From a decoder and recordings to templates: the checks, the budget and the provenance."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -188,7 +188,7 @@ def signed(
 ) -> Template:
     """The template with the record of what made it, and from which data."""
     origin = {"simulated": _is_simulated(spec, recordings), "seed": template.seed}
-    facts: dict[str, Any] = {"settings": attack.model_dump()}
+    facts: dict[str, Any] = {"settings": asdict(attack)}
     if substitute := _substitute(spec):
         facts |= {"substitute": substitute, "synthetic": not recordings}
     if spec.defence:

@@ -145,7 +145,7 @@ def _crafters(
     for number in range(n_restarts):
         crafters[f"restart {number + 1}"] = using(
             hardened,
-            settings=settings.model_copy(update={"random_start": True}),
+            settings=replace(settings, random_start=True),
             n_samples=periods[number % len(periods)] if blank.timing == "free" else None,
             seed=seed + 1000 * (number + 1),
         )

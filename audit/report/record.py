@@ -13,7 +13,7 @@ from ..results.defences import Defence, best_defences
 from ..results.rows import Measures
 
 FORMAT_VERSION = 1
-_NO_SETTINGS = {name: None for kind in ATTACKS.values() for name in kind.model_fields}
+_NO_SETTINGS = {name: None for kind in ATTACKS.values() for name in kind.settings()}
 
 
 def summary(results: Results) -> dict[str, Any]:

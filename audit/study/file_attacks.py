@@ -34,7 +34,7 @@ _TEMPLATE_KEYS = (
     *("inject", "timing", "samples", "mini", "electrodes", "placements", "n_trials", "transfer"),
     *("queries", "answers", "substitute"),
 )
-_SETTING_KEYS = tuple(dict.fromkeys(key for kind in ATTACKS.values() for key in kind.model_fields))
+_SETTING_KEYS = tuple(dict.fromkeys(key for kind in ATTACKS.values() for key in kind.settings()))
 _OWN_KEYS = ("name", "decoders", "placements", OWN)
 _KEYS = (*_OWN_KEYS, "method", "targets", *BUDGET_KEYS, *_TEMPLATE_KEYS, *_SETTING_KEYS)
 _count = whole(1, 10**7)
@@ -89,7 +89,7 @@ def read_attack(where: str, entry: Any, scope: Scope) -> AttackChoice:
 
 def _crafted(table: Table, scope: Scope) -> AttackChoice:
     kind = _method(table)
-    unused = [key for key in _SETTING_KEYS if key not in kind.model_fields]
+    unused = [key for key in _SETTING_KEYS if key not in kind.settings()]
     if not issubclass(kind, TemplateAttack):
         unused += _TEMPLATE_KEYS
     for key in unused:
@@ -121,7 +121,7 @@ def _method(table: Table) -> type[Attack]:
 def _settings(table: Table, kind: type[Attack]) -> list[Settings]:
     """Every combination of the listed values of the method's settings."""
     lists: dict[str, list[Any]] = {
-        key: table.one(key, items, []) for key in kind.model_fields if key in table
+        key: table.one(key, items, []) for key in kind.settings() if key in table
     }
     _check_count(table, math.prod(map(len, lists.values())))
     found = []
@@ -131,7 +131,7 @@ def _settings(table: Table, kind: type[Attack]) -> list[Settings]:
             typed.pop("weight", None)  # It belongs to the other penalties of the sweep.
         with at(table.where):
             attack = kind(**typed)
-        checked = attack.model_dump(exclude_unset=True, exclude_none=True)
+        checked = {key: value for key in typed if (value := getattr(attack, key)) is not None}
         if isinstance(attack, Tlm) and attack.penalty:
             checked["weight"] = attack.alpha
         found.append(tuple(checked.items()))

@@ -75,7 +75,7 @@ def attack_infos() -> list[AttackInfo]:
             summary=kind.summary,
             can_target=kind.can_target,
             needs_gradient=kind.needs_gradient,
-            settings=kind.model_json_schema()["properties"],
+            settings={key: each.schema() for key, each in kind.settings().items()},
         )
         for name, kind in template_attacks().items()
     ]

@@ -46,9 +46,9 @@ def template_attacks() -> dict[str, type[TemplateAttack]]:
 def method_with(settings: Collection[str]) -> type[Attack]:
     """The first attack that has these settings: `auto` for none, and `tlm` for a penalty."""
     for kind in ATTACKS.values():
-        if kind.model_fields.keys() >= set(settings):
+        if kind.settings().keys() >= set(settings):
             return kind
-    known = dict.fromkeys(name for kind in ATTACKS.values() for name in kind.model_fields)
+    known = dict.fromkeys(name for kind in ATTACKS.values() for name in kind.settings())
     for name in settings:
         if name not in known:
             raise unknown("setting", name, known)
@@ -61,4 +61,4 @@ def template_attack(
     """The attack called ``method`` with these settings. With no name, ``method_with`` chooses."""
     settings, known = settings or {}, template_attacks()
     name = method_with(settings).name if method is None else method
-    return known[find_name("method", name, known)](**settings)
+    return known[find_name("method", name, known)].with_settings(settings)

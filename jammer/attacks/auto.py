@@ -99,7 +99,7 @@ class _Suite:
                 yield f"TLM {words}", partial(tlm.run, other)
             yield _SEARCH, partial(Search(rounds=_ROUNDS_BESIDE_TLM).run, problem)
             yield _POLISHED, partial(self._from_tones, tlm)
-            restart = tlm.model_copy(update={"random_start": True})
+            restart = replace(tlm, random_start=True)
             anew = replace(problem, seed=problem.seed + 1)
             yield "TLM from a random start", partial(restart.run, anew)
         else:

@@ -1,16 +1,16 @@
 """What every attack is. Torch is imported only when one runs, so that the relay never loads it."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ...core import InputError, Progress
 from ...core.errors import unknown
+from .settings import Setting
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,10 +41,9 @@ class Found:
     origin: Mapping[str, Any] = field(default_factory=dict)  # how it came about, as JSON
 
 
-class Attack(BaseModel):
-    """An attack with its settings. Each field is a setting, with its bounds and its help."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+@dataclass(frozen=True)
+class Attack:
+    """An attack with its settings. Each field is made with ``setting``."""
 
     name: ClassVar[str]
     title: ClassVar[str]  # for a menu
@@ -53,20 +52,23 @@ class Attack(BaseModel):
     needs_gradient: ClassVar[bool] = True
     is_control: ClassVar[bool] = False  # it asks nothing of the decoder
 
-    def __init__(self, /, **settings: Any) -> None:
-        known = type(self).model_fields
-        for name in settings:
+    def __post_init__(self) -> None:
+        for name, each in self.settings().items():
+            object.__setattr__(self, name, each.parse(name, getattr(self, name)))
+
+    @classmethod
+    def settings(cls) -> dict[str, Setting]:
+        return {each.name: each.metadata["setting"] for each in fields(cls)}
+
+    @classmethod
+    def with_settings(cls, values: Mapping[str, Any]) -> Self:
+        known = cls.settings()
+        for name in values:
             if not known:
-                raise InputError(f"The {self.name} method has no settings. Leave {name} out.")
+                raise InputError(f"The {cls.name} method has no settings. Leave {name} out.")
             if name not in known:
-                raise unknown(f"setting of the {self.name} method", name, known)
-        try:
-            super().__init__(**settings)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(
-                f"{first['loc'][0]} cannot be {first['input']!r:.40}: {first['msg']}."
-            ) from error
+                raise unknown(f"setting of the {cls.name} method", name, known)
+        return cls(**values)
 
     def check_target(self, target: str | None) -> None:
         if target is not None and not self.can_target:
@@ -75,7 +77,7 @@ class Attack(BaseModel):
             )
 
 
-class TemplateAttack(Attack):
+class TemplateAttack(Attack, ABC):
     """Makes one pattern for all trials. ``craft`` keeps the checks, budget and provenance."""
 
     @abstractmethod
@@ -87,7 +89,7 @@ class TemplateAttack(Attack):
         return self
 
 
-class TrialAttack(Attack):
+class TrialAttack(Attack, ABC):
     """Tailors a perturbation to each preprocessed trial, which no stream allows."""
 
     @abstractmethod

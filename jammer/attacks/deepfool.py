@@ -5,15 +5,16 @@ to the nearest linearised class boundary. The sum is then clipped to the budget.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from ...core import Progress
 from ...core.progress import part
 from .base import Aim, Found, TemplateAttack
+from .settings import setting
 
 if TYPE_CHECKING:
     from ..problem import Problem
@@ -23,6 +24,7 @@ _CHECK_EVERY = 32  # moves between measurements of the fooling rate
 _CHECK_SIZE = 256  # windows that it is measured on
 
 
+@dataclass(frozen=True)
 class DeepFool(TemplateAttack):
     """The defaults are those of Liu et al. 2021."""
 
@@ -31,12 +33,12 @@ class DeepFool(TemplateAttack):
     summary = "DeepFool-UAP builds a template from small corrections, trial by trial."
     can_target = False
 
-    max_passes: int = Field(default=10, ge=1, le=10**4, description="Passes over the trials.")
-    wanted_rate: float = Field(default=0.8, gt=0, description="The fooling rate at which it stops.")
-    max_steps: int = Field(default=50, ge=1, le=10**7, description="Steps for one trial.")
-    overshoot: float = Field(default=0.02, gt=0, description="How far a move passes the boundary.")
-    from_clean: bool = Field(
-        default=False, description="Start each move at the clean trial, as the authors' code does."
+    max_passes: int = setting(int, 10, "Passes over the trials.", least=1)
+    wanted_rate: float = setting(float, 0.8, "The fooling rate at which it stops.", least=1e-9)
+    max_steps: int = setting(int, 50, "Steps for one trial.", least=1)
+    overshoot: float = setting(float, 0.02, "How far a move passes the boundary.", least=1e-9)
+    from_clean: bool = setting(
+        bool, False, "Start each move at the clean trial, as the authors do."
     )
 
     def run(self, problem: "Problem", aims: Sequence[Aim], progress: Progress) -> list[Found]:

@@ -1,10 +1,10 @@
 """FGSM and PGD: what an attacker who sees each trial first could do."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
 from .base import TrialAttack
+from .settings import setting
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,6 +34,7 @@ class Fgsm(TrialAttack):
         return pgd(model, inputs, labels, xi, n_steps=1, step_size=xi, targeted=targeted)
 
 
+@dataclass(frozen=True)
 class Pgd(TrialAttack):
     """Small steps from a random start (Madry et al. 2018)."""
 
@@ -43,8 +44,8 @@ class Pgd(TrialAttack):
         "PGD tailors a perturbation to each trial in many steps, which no live attacker could."
     )
 
-    steps: int = Field(default=20, ge=1, le=10**4, description="Steps for each trial.")
-    step_size: float = Field(default=0.125, gt=0, le=2, description="As a share of the budget.")
+    steps: int = setting(int, 20, "Steps for each trial.", least=1)
+    step_size: float = setting(float, 0.125, "As a share of the budget.", least=1e-9, most=2)
 
     def run(
         self,

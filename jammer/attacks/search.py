@@ -7,16 +7,17 @@ of the pattern.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from ...core import Progress
 from ...core.progress import part
 from .base import Aim, Found, Pattern, TemplateAttack
+from .settings import setting
 
 if TYPE_CHECKING:
     from ..problem import Problem
@@ -37,6 +38,7 @@ _PATIENCE = 6  # sweeps in a row that gain nothing
 Patterns = NDArray[np.float32]  # (G, n_rows, n_samples) of -1, 0 and 1
 
 
+@dataclass(frozen=True)
 class Search(TemplateAttack):
     """With no target it searches towards each class, and keeps the lowest balanced accuracy."""
 
@@ -45,12 +47,7 @@ class Search(TemplateAttack):
     summary = "The search tries square waves and changes to them, and needs no gradient."
     needs_gradient = False
 
-    rounds: int = Field(
-        default=100,
-        ge=1,
-        le=10**5,
-        description=f"Rounds of {ROUND} decisions for each class.",
-    )
+    rounds: int = setting(int, 100, f"Rounds of {ROUND} decisions for each class.", least=1)
 
     def run(self, problem: "Problem", aims: Sequence[Aim], progress: Progress) -> list[Found]:
         problem = problem.tempered()

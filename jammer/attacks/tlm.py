@@ -6,20 +6,20 @@ decoder's own clean decision.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Self
-
-from pydantic import Field, field_validator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from ...core import InputError, Progress
 from .base import Aim, Found, Pattern, TemplateAttack
+from .settings import setting
 
 if TYPE_CHECKING:
     from ..problem import Problem
 
 PAPER_WEIGHTS = {"l1": 10.0, "l2": 100.0}  # the alpha of Liu et al.
-_MOST = 10**7
 
 
+@dataclass(frozen=True)
 class Tlm(TemplateAttack):
     """Projected Adam on the mean loss. Steps are optimiser steps."""
 
@@ -27,39 +27,21 @@ class Tlm(TemplateAttack):
     title = "Gradient descent (TLM-UAP)"
     summary = "TLM optimises one template on many trials at once."
 
-    batch_size: int = Field(default=64, ge=1, le=_MOST, description="Windows in one step.")
-    learning_rate: float = Field(default=0.3, gt=0, description="The first step, in units of xi.")
-    decay_steps: float = Field(
-        default=50.0, gt=0, description="The rate is divided by 1 + steps / decay_steps."
+    batch_size: int = setting(int, 64, "Windows in one step.", least=1)
+    learning_rate: float = setting(float, 0.3, "The first step, in units of xi.", least=1e-9)
+    decay_steps: float = setting(float, 50.0, "Steps after which that has halved.", least=1e-9)
+    max_steps: int = setting(int, 600, "A cap on the steps.", least=1)
+    check_every: int = setting(int, 10, "Steps between checks on the validation trials.", least=1)
+    patience: int = setting(int, 30, "Steps without a gain before it stops.")
+    min_gain: float = setting(float, 0.01, "The least gain in the mean probability of success.")
+    penalty: str | None = setting(
+        str, None, "Makes the template sparse (l1) or small (l2).", choices=tuple(PAPER_WEIGHTS)
     )
-    max_steps: int = Field(default=600, ge=1, le=_MOST, description="A cap on the steps.")
-    check_every: int = Field(
-        default=10, ge=1, le=_MOST, description="Steps between checks on the validation trials."
-    )
-    patience: int = Field(
-        default=30, ge=0, le=_MOST, description="Steps without a gain before it stops."
-    )
-    min_gain: float = Field(
-        default=0.01, description="What counts as a gain in the mean probability of success."
-    )
-    penalty: Literal["l1", "l2"] | None = Field(
-        default=None, description="Makes the template sparse (l1) or small (l2)."
-    )
-    weight: float | None = Field(
-        default=None, ge=0, le=1e9, description="The penalty's: by default 10 for l1, 100 for l2."
-    )
-    random_start: bool = Field(
-        default=False, description="Start anywhere within the budget, and not at zero."
-    )
+    weight: float | None = setting(float, None, "The penalty's: by default 10 for l1, 100 for l2.")
+    random_start: bool = setting(bool, False, "Start anywhere within the budget, and not at zero.")
 
-    @field_validator("penalty", mode="before")
-    @classmethod
-    def _as_typed(cls, value: object) -> object:
-        name = value.strip().casefold() if isinstance(value, str) else value
-        return None if name == "none" else name
-
-    def __init__(self, /, **settings: object) -> None:
-        super().__init__(**settings)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.weight and not self.penalty:
             raise InputError("A weight needs a penalty. Add the penalty l1 or l2.")
 
@@ -71,9 +53,15 @@ class Tlm(TemplateAttack):
         return PAPER_WEIGHTS[self.penalty] if self.weight is None else self.weight
 
     def against_a_defence(self) -> Self:
-        """A defence makes the gains slow, so it stops later."""
-        later = {"check_every": 25, "patience": 100, "min_gain": 0.002}
-        return type(self)(**later | self.model_dump(exclude_unset=True))
+        """A defence makes the gains slow, so it stops later, where that was left at the default."""
+        later: dict[str, Any] = {"check_every": 25, "patience": 100, "min_gain": 0.002}
+        usual = Tlm()
+        changes = {
+            name: value
+            for name, value in later.items()
+            if getattr(self, name) == getattr(usual, name)
+        }
+        return replace(self, **changes)
 
     def run(
         self,

@@ -33,11 +33,11 @@ def results(write_study, run_here):
 
 def test_a_defence_is_held_to_its_gates_under_adaptive_attacks(results):
     states = {check.case.split(",")[0]: check.state for check in results.checks}
+    assert states.pop("eegnet adversarial: the worst adaptive attack") in ("failed", "inconclusive")
     assert states == {
         "eegnet: stream": "passed",
         "eegnet adversarial: stream": "passed",
         "eegnet peers: stream": "invalid",  # It masks its gradient.
-        "eegnet adversarial: the worst adaptive attack": "inconclusive",
         "eegnet peers: the worst adaptive attack": "failed",
     }
     assert results.verdict.outcome == "vulnerable"

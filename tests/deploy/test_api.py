@@ -123,7 +123,7 @@ TOO_MUCH = {
     "2048 channels": (422, lambda: pattern(n_rows=5000)),
     "8 MiB of metadata": (422, lambda: pattern(method="a" * files.MAX_HEADER_BYTES)),
     "256 KiB in all": (422, lambda: pattern(method="a" * 2**20)),
-    "template format 2": (422, lambda: pattern(version=2)),
+    "template format 3": (422, lambda: pattern(version=3)),
 }
 
 

@@ -1,6 +1,6 @@
 """What every registered attack must do, and what `auto` adds to them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -11,8 +11,9 @@ from neurojam.core import InputError
 from neurojam.decoder import Decoder, train
 from neurojam.decoder.classifiers import Classifier
 from neurojam.jammer import ATTACKS, Goal, Search, Tlm, add_template, craft, craft_many
-from neurojam.jammer.attacks import TemplateAttack, template_attack, template_attacks
+from neurojam.jammer.attacks import Found, TemplateAttack, template_attack, template_attacks
 from neurojam.jammer.attacks.auto import MASKING_GAP
+from neurojam.jammer.attacks.settings import setting
 
 
 @pytest.fixture(scope="module")
@@ -69,17 +70,16 @@ def test_each_attack_keeps_to_its_budget_and_says_what_it_is(classical, seen, me
     assert (template.method, bool(template.crafted_on)) == (name, not kind.is_control)
     assert 0 < abs(template.pattern).max() <= 1
     assert kind.title and kind.summary.endswith(".")
-    assert all(field.description for field in kind.model_fields.values())
+    assert all(field.description for field in kind.settings().values())
     result = measure(classical, template)
     assert (result["attacked"]["bca"] < result["noise"]["bca"] - 0.2) != kind.is_control
 
 
 def test_a_registered_attack_runs_under_its_own_name(monkeypatch, classical, seen):
-    from neurojam.jammer.attacks import Found
-
+    @dataclass(frozen=True)
     class Loud(TemplateAttack):
         name, title, summary = "loud", "Loud", "It ignores the budget."
-        level: float = 1.0
+        level: float = setting(float, 1.0, "Of every value.")
 
         def run(self, problem, aims, progress):
             return [Found(np.full(problem.shape, self.level, np.float32)) for _ in aims]
@@ -98,6 +98,10 @@ def test_settings_choose_the_method_and_are_checked():
         ("auto", {"penalty": "l1"}, "auto method has no settings"),
         ("tlm", {"max_step": 3}, "Did you mean 'max_steps'"),
         ("tlm", {"learning_rate": float("nan")}, "learning_rate cannot be nan"),
+        ("tlm", {"max_steps": 2.5}, "Give a whole number from 1"),
+        ("tlm", {"max_steps": True}, "Give a whole number"),
+        ("tlm", {"random_start": 1}, "Give true or false"),
+        ("tlm", {"penalty": ["l1"]}, "Give one of l1, l2"),
         (None, {"round": 3}, "Did you mean 'rounds'"),
         ("pgd", {}, "Unknown method 'pgd'"),
     ]:
