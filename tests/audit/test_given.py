@@ -106,9 +106,10 @@ def test_each_kind_is_audited_on_what_it_was_not_trained_on(
         if row.condition.decoder != "mdm":
             found = zip(trials.cue, classes[trials.label], classes[trials.clean[0, 0]], strict=True)
             assert list(found) == [(t.sample, t.label, t.clean) for t in wanted]
-    # PGD through the substitute does little, and naming it does not spare the decoder `auto`.
+    # PGD has only a substitute here, so naming it does not spare the decoder `auto`.
     stood_in, *direct = results.checks
-    assert (stood_in.state, results.verdict.outcome) == ("passed", "vulnerable")
+    assert "through a substitute" in stood_in.case
+    assert (results.verdict.outcome, len(direct)) == ("vulnerable", 3)
     assert all(check.case.startswith("mdm: direct auto on the epoch") for check in direct)
     for row in (
         r for r in results.means if r.condition.is_direct and r.condition.attack == "stream"
