@@ -106,7 +106,7 @@ class Decoder:
         windows = torch.from_numpy(trials.windows).to(self.device)
         classifier = self.classifier.checked_on(windows)
 
-        def perturbed(classifier: Classifier, windows: Tensor) -> Logits:
+        def perturbed(classifier: Classifier) -> Logits:
             if inject == "epoch" or trials.unit is None:
                 return classifier.perturbed(windows)
             unit = torch.from_numpy(trials.unit).to(windows.device)
@@ -117,10 +117,10 @@ class Decoder:
                 return []
             labels, evoked = trials.labels[trials.trial], self.spec.paradigm != "mi"
             fitted = lookalikes(trials.windows, labels, len(self.spec.classes), evoked=evoked)
-            return [perturbed(each, windows) for each in fitted]
+            return [perturbed(each) for each in fitted]
 
         return Examples(
-            logits=perturbed(classifier, windows),
+            logits=perturbed(classifier),
             clean_logits=lambda: windows.new_tensor(self.classifier.predict(trials.windows)),
             device=self.device,
             trial=trials.trial,

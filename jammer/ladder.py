@@ -64,7 +64,7 @@ def craft_ladder(
 
 def _craft_near_the_break(problem: "Problem", progress: Progress) -> dict[float, Found]:
     """Patterns in units of xi, by the budget that each was crafted for."""
-    clean = problem.judge(problem.blank.pattern, 1.0)[None].rate
+    clean = problem.clean_merits[None].rate
     broken = (clean + 1 - 1 / problem.n_classes) / 2
     crafted: dict[float, Found] = {}
     wanted, breaks_at = [PAPER_XI], LARGEST_XI

@@ -104,11 +104,10 @@ class Problem:
         self, patterns: NDArray[np.float32], xi: float, windows: NDArray[np.intp], place: int
     ) -> NDArray[np.float32]:
         """The same with no gradient, as each class's log odds against the others."""
-        problem = self.with_length(patterns.shape[2])
         size = max(1, _MAX_VALUES // (len(windows) * len(self.spec.ch_names) * self.spec.n_times))
         groups = torch.from_numpy(patterns).to(self.examples.device).split(size)
         with torch.no_grad():
-            logits = torch.cat([problem.logits(group, xi, windows, place) for group in groups])
+            logits = torch.cat([self.logits(group, xi, windows, place) for group in groups])
         values = logits.nan_to_num(neginf=-1e6, posinf=1e6).cpu().numpy()
         rivals = [logsumexp(np.delete(values, k, axis=2), axis=2) for k in range(self.n_classes)]
         return values - np.stack(rivals, axis=2)
@@ -123,7 +122,15 @@ class Problem:
 
         The pattern is in spreads, and may have any length. Windows and places are always the same.
         """
-        odds = self._judged_odds(pattern, xi).astype(float)
+        return self._merits(self._judged_odds(pattern, xi))
+
+    @cached_property
+    def clean_merits(self) -> dict[int | None, Merit]:
+        """``judge`` with nothing added."""
+        return self._merits(self.clean_odds)
+
+    def _merits(self, judged_odds: NDArray[np.float32]) -> dict[int | None, Merit]:
+        odds = judged_odds.astype(float)
         decided = odds.argmax(1)
         merits: dict[int | None, Merit] = {
             k: Merit(float(expit(2 * odds[:, k]).mean()), float(np.mean(decided == k)))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ...core import Progress
 from ...core.progress import part
-from .base import Aim, Found, TemplateAttack
+from .base import Aim, Found, TemplateAttack, all_pushes
 from .noise import Noise
 from .search import Search
 from .tlm import Tlm
@@ -128,7 +128,7 @@ class _Suite:
         """Run a member for the aims that have not succeeded yet."""
         n_classes = self._problem.n_classes
         aims = [aim for aim in self._attempts if not self._is_met(aim)]
-        pushes = list(dict.fromkeys(push for aim in aims for push in aim.pushes(n_classes)))
+        pushes = all_pushes(aims, n_classes)
         found = member(pushes, lambda done, note: progress(done, f"trying {name}"))
         for push, each in zip(pushes, found, strict=True):
             attempt = _Attempt(name, push, each, self._problem.judge(each.pattern, push.xi))
@@ -167,7 +167,7 @@ class _Suite:
         for each in self._attempts[aim]:
             rates[each.member] = max(rates.get(each.member, 0.0), each.merits[aim.target].rate)
         origin = {**best.found.origin, "chosen": best.member, "tried": rates}
-        nothing = self._problem.judge(self._problem.blank.pattern, aim.xi)[aim.target]
+        nothing = self._problem.clean_merits[aim.target]
         origin["gain"] = best.merits[aim.target].rate - nothing.rate
         origin["shortfall"] = _shortfall(rates, nothing.rate)
         if aim.target is None and best.member != _NOISE:

@@ -33,6 +33,11 @@ class Aim(NamedTuple):
         return [Aim(target, self.xi) for target in targets]
 
 
+def all_pushes(aims: Sequence[Aim], n_classes: int) -> list[Aim]:
+    """The pushes of these aims, each once."""
+    return list(dict.fromkeys(push for aim in aims for push in aim.pushes(n_classes)))
+
+
 @dataclass(frozen=True, eq=False)
 class Found:
     """What an attack returns for one aim."""

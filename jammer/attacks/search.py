@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ...core import Progress
 from ...core.progress import part
-from .base import Aim, Found, Pattern, TemplateAttack
+from .base import Aim, Found, Pattern, TemplateAttack, all_pushes
 from .settings import setting
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Search(TemplateAttack):
 
     def run(self, problem: "Problem", aims: Sequence[Aim], progress: Progress) -> list[Found]:
         problem = problem.tempered()
-        pushes = list(dict.fromkeys(push for aim in aims for push in aim.pushes(problem.n_classes)))
+        pushes = all_pushes(aims, problem.n_classes)
         found = {}
         for number, push in enumerate(pushes):
             report = part(progress, number / len(pushes), (number + 1) / len(pushes))
