@@ -18,4 +18,4 @@ from .readers.registry import (
     upload_suffixes as upload_suffixes,
 )
 from .readers.sources import Source as Source, natural_key as natural_key
-from .simulation import simulate as simulate
+from .simulation.protocols import simulate as simulate

@@ -20,7 +20,7 @@ from ...core import Event, InputError, Recording, find_name, listing, option
 from ...core.eeg.names import TRIGGER, named_like_eeg, parse_unit, plain_label
 from ...core.eeg.recording import unpack_recording
 from ...core.storage import stored_kind
-from ..simulation import simulate_source
+from ..simulation.protocols import simulate_source
 from .arrays import ARRAY, from_array
 from .base import PERTURBED, SIMULATED, ReadOptions, Signal, name_channels, no_samples
 from .columns import as_labels, marker_events

@@ -7,7 +7,7 @@ from itertools import compress
 from pathlib import Path
 
 from ...core import InputError, find_name, listing, option
-from ..simulation import PREFIX
+from ..simulation.protocols import PREFIX
 from .base import ReadOptions, Signal, bad_channel_notes
 from .registry import readers_by_suffix
 

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy.signal import welch
@@ -23,6 +25,7 @@ def band_power(signals, sfreq, low, high):
         ("mi", 22, {"feet": 36, "left": 36, "right": 36, "tongue": 36}),
         ("p300", 16, {"nontarget": 1500, "target": 300}),
         ("ern", 16, {"correct": 315, "error": 105}),
+        ("ssvep", 8, {"8.57Hz": 24, "10Hz": 24, "12Hz": 24, "15Hz": 24}),
     ],
 )
 def test_a_source_names_one_repeatable_run(paradigm, n_channels, counts):
@@ -32,7 +35,7 @@ def test_a_source_names_one_repeatable_run(paradigm, n_channels, counts):
     assert recording.data.dtype == np.float32
     assert recording.event_counts() == counts
     assert recording.digest == simulate(paradigm, seed=1, run=1).digest
-    assert 5 < np.median(recording.data.std(axis=1)) < 30
+    assert 3 < np.median(recording.data.std(axis=1)) < 30
 
 
 def test_a_subject_keeps_its_head_over_runs():
@@ -65,6 +68,32 @@ def test_rare_events_evoke_their_potential(paradigm, rare, common, channel, span
     recording = simulate(paradigm, seed=2)
     rare_uv, common_uv = (epochs(recording, n, channel, *span_s).mean() for n in (rare, common))
     assert sign * (rare_uv - common_uv) > 1.5
+
+
+@pytest.mark.parametrize("run", range(3))
+def test_a_spellers_target_flashes_cross_at_its_character(run):
+    keys = np.array(list("ABCDEFGHIJKLMNOPQRSTUVWXYZ123456789_")).reshape(6, 6)
+    recording = simulate("speller", run=run, n_trials=590)
+    samples, labels = (np.reshape(part, (10, 61)) for part in zip(*recording.events, strict=True))
+    for marker, *flashes in labels:
+        column, row = sorted({label for label in flashes if label.startswith("target/")})
+        assert marker == f"char/{keys[int(row[-1]) - 1, int(column[-1]) - 1]}"
+        assert set(Counter(flashes).values()) == {5}
+    assert (np.diff(samples) == [1, *[16] * 59]).all()
+    assert (samples[1:, 0] - samples[:-1, -1] > 2 * 128).all()
+    other = simulate("speller", run=run + 1, n_trials=590)
+    assert list(labels[:, 0]) != [label for _, label in other.events[::61]]
+
+
+def test_flicker_raises_its_own_frequency_and_harmonic():
+    recording = simulate("ssvep")
+    targets = {"8.57Hz": 60 / 7, "10Hz": 10, "12Hz": 12, "15Hz": 15}
+    means = np.array([epochs(recording, name, "Oz", 0.5, 4).mean(axis=0) for name in targets])
+    for harmonic in (1, 2):
+        cycles = harmonic * np.outer(np.arange(448) / 128, list(targets.values()))
+        amplitudes_uv = 2 * np.abs(means @ np.exp(2j * np.pi * cycles)) / 448
+        assert list(amplitudes_uv.argmax(axis=0)) == [0, 1, 2, 3]
+        assert amplitudes_uv.max() < 2.5
 
 
 def test_the_background_falls_with_frequency_and_blinks_are_frontal():

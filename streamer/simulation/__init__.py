@@ -1,0 +1,1 @@
+"""A simulated subject, for trying the bench with no download. It proves nothing about people."""
