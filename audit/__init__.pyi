@@ -15,6 +15,7 @@ from .registered import (
     list_registered as list_registered,
 )
 from .results import Results as Results
+from .spelling import SpellerResult as SpellerResult
 from .study import (
     Study as Study,
     decoder_study as decoder_study,

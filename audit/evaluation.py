@@ -1,20 +1,24 @@
 """Offline evaluation: recordings go through the same stages as a live stream does."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import Chunk, Event, InputError, Recording, Template, listing
+from ..core import Chunk, Event, Flash, InputError, Recording, Template, listing, option
 from ..core.eeg.quality import goes_flat
 from ..core.eeg.recording import check_distinct
+from ..core.eeg.spelling import Characters, Keys, by_character, flash_scores
+from ..core.eeg.template import with_text
+from ..core.eeg.victim import target_class
 from ..core.measures import Trial, compare_with_chance, count_overlap
 from ..jammer import Renderer, check_cues, noise_like, render_epoch
 from ..streamer import Recordings, as_recordings
 from .evaluation_result import Evaluation
+from .spelling import SpellerResult, attacker_texts, carried_over, wanted_keys
 
 if TYPE_CHECKING:
     from ..decoder import Decoder, DecoderSpec, Window
@@ -43,10 +47,14 @@ def trial_windows(
     spec, name = decoder.spec, recording.name
     recording = recording.resampled(spec.sfreq)
     windower = Windower(spec, recording.ch_names, recording.sfreq, sliding=False, source=name)
+
+    def labelled(chunk: Chunk) -> list["Window"]:
+        return [window for window in windower.push(chunk) if window.label is not None]
+
     if template is None or template.inject == "stream":
-        yield from map(windower.push, chunks_under(recording, template))
+        yield from map(labelled, chunks_under(recording, template))
     else:
-        for windows in map(windower.push, chunks_under(recording, None)):
+        for windows in map(labelled, chunks_under(recording, None)):
             yield add_to_epochs(decoder, windows, template)
 
 
@@ -100,6 +108,7 @@ def evaluate(
     recordings: Recordings,
     template: Template | None = None,
     *,
+    spell: str | None = None,
     seed: int = 0,
 ) -> Evaluation:
     """Decide every whole trial: clean, under a template, and under noise of the same size.
@@ -113,6 +122,8 @@ def evaluate(
             ``Recording``, alone or in a list. They are brought to the decoder's channels and rate.
         template: What to add, from each recording's first sample on. None measures only the clean
             decoder.
+        spell: The attacker's text, for a speller's template. With none, each key of the layout is
+            tried on each character, or on long recordings as many as make 360 attempts.
         seed: Draws the noise.
 
     Returns:
@@ -126,22 +137,25 @@ def evaluate(
     spec = decoder.spec
     recordings = as_recordings(recordings)
     check_distinct(recordings)
-    if template and template.target not in (None, *spec.classes):
-        raise InputError(
-            f"The template's target is {template.target!r}, and the decoder's classes are "
-            f"{listing(spec.classes)}. Craft a template for this decoder."
-        )
+    template = with_text(template, spell)
     conditions: dict[str, Template | None] = {"clean": None}
+    texts: list[Template] = []
     if template:
-        conditions |= {"attacked": template, "noise": noise_like(template, seed)}
-    parts = [_decide(decoder, recording, conditions) for recording in recordings]
-    scores = {state: np.vstack([part.scores[state] for part in parts]) for state in conditions}
+        _check_fit(template, spec)
+        texts = attacker_texts(template, _count_characters(spec, recordings))
+        for number, each in enumerate(texts):
+            conditions[_state("attacked", number)] = each
+            conditions[_state("noise", number)] = noise_like(each, seed)
+    parts = _decide_all(decoder, recordings, conditions)
+    shown = ["clean", "attacked", "noise"] if template else ["clean"]
+    scores = {state: np.vstack([part.scores[state] for part in parts]) for state in shown}
+    speller = _spelled(spec, parts, len(texts)) if spec.speller else None
     clean = [trial for part in parts for trial in part.trials]
 
     numbers = [number for number, part in enumerate(parts) for _ in part.trials]
     cues = np.concatenate([part.cues for part in parts])
     overlap = count_overlap(numbers, cues, spec.preprocessing.span)
-    flaws = [*_leaks(decoder, template, parts), *_chance(clean, overlap)]
+    flaws = [*_leaks(decoder, template, parts), *_chance(clean, overlap, speller)]
     flaws += [
         ("perturbed", f"{each.name} is perturbed already, so its clean figures are not clean.")
         for each in recordings
@@ -156,9 +170,62 @@ def evaluate(
         overlap=overlap,
         spr_db=decibels(np.sum([part.energy for part in parts], axis=0)),
         simulated=spec.simulated or any(recording.simulated for recording in recordings),
-        warnings=[message for _, message in flaws] + _cautions(decoder, template, parts),
+        warnings=[message for _, message in flaws] + _cautions(decoder, template, parts, speller),
         invalid_because=tuple(dict.fromkeys(flaw for flaw, _ in flaws)),
+        flashes=[flash for part in parts for flash in part.flashes],
+        speller=speller,
     )
+
+
+def _check_fit(template: Template, spec: "DecoderSpec") -> None:
+    if template.target not in (None, *spec.classes):
+        raise InputError(
+            f"The template's target is {template.target!r}, and the decoder's classes are "
+            f"{listing(spec.classes)}. Craft a template for this decoder."
+        )
+    if template.speller and not spec.speller:
+        raise InputError(
+            "The template spells, and this decoder selects no characters, so its figures would "
+            f"hide the harm. Train or import it with {option('paradigm', 'speller')}."
+        )
+    if template.speller and spec.speller and template.speller.layout != spec.speller.layout:
+        raise InputError(
+            f"The template is for the layout {' '.join(template.speller.layout)}, and the decoder "
+            f"has {' '.join(spec.speller.layout)}. Craft a template for this decoder."
+        )
+
+
+def _count_characters(spec: "DecoderSpec", recordings: Sequence[Recording]) -> int:
+    speller = spec.speller
+    return sum(len(by_character(speller.flashes(each))) for each in recordings) if speller else 0
+
+
+def _state(name: str, number: int) -> str:
+    """What is added, with which of the attacker's texts."""
+    return f"{name} {number}" if number else name
+
+
+def _spelled(spec: "DecoderSpec", parts: Sequence["_Decided"], n_texts: int) -> SpellerResult:
+    assert spec.speller
+    characters = Characters.of(spec.speller, [part.flashes for part in parts], spec.sfreq)
+    if not characters:
+        raise InputError(
+            f"{listing(part.recording.name for part in parts)} has no whole character: each of "
+            f"{characters.n_left_out} is cut short, touches missing samples or lies outside the "
+            f"layout. A usual one has {spec.speller.n_flashes} flashes. Use a longer recording."
+        )
+
+    def joined(values: Callable[["_Decided"], Mapping[str, np.ndarray]], name: str) -> np.ndarray:
+        states = [_state(name, number) for number in range(1 if name == "clean" else n_texts)]
+        return np.array([np.concatenate([values(part)[each] for part in parts]) for each in states])
+
+    scores = {
+        name: flash_scores(joined(lambda part: part.scores, name), target_class(spec))
+        for name in ("clean", "noise", "attacked")
+        if name in parts[0].scores
+    }
+    wanted = joined(lambda part: part.wanted, "attacked") if parts[0].wanted else None
+    return SpellerResult.of(characters, scores, wanted)
 
 
 def attacked_trials(
@@ -166,7 +233,7 @@ def attacked_trials(
 ) -> list[list[Trial]]:
     """For each template the ``trials`` that ``evaluate`` gives, in one pass over the recordings."""
     states = {str(number): template for number, template in enumerate(templates)}
-    parts = [_decide(decoder, recording, {"clean": None, **states}) for recording in recordings]
+    parts = _decide_all(decoder, recordings, {"clean": None, **states})
     return [_under(state, parts, decoder.spec.classes) for state in states]
 
 
@@ -181,6 +248,20 @@ class _Decided:
     energy: NDArray[np.float64]  # see `energies`
     n_artefacts: int
     n_skipped: int
+    flashes: list[Flash]  # of a speller's trials
+    wanted: Mapping[str, Keys]  # (n_trials,), under each template that spells
+
+
+def _decide_all(
+    decoder: "Decoder", recordings: Sequence[Recording], conditions: Mapping[str, Template | None]
+) -> list[_Decided]:
+    in_turn = {state: carried_over(each, recordings) for state, each in conditions.items() if each}
+    return [
+        _decide(
+            decoder, recording, {"clean": None} | {state: in_turn[state][n] for state in in_turn}
+        )
+        for n, recording in enumerate(recordings)
+    ]
 
 
 def _decide(
@@ -195,6 +276,7 @@ def _decide(
         check_cues(each, recording)
     batch_scores: dict[str, list[NDArray[np.float32]]] = {state: [] for state in conditions}
     events: list[Event] = []
+    flashes: list[Flash] = []
     energy, n_artefacts = np.zeros(2), 0
     streams = [trial_windows(decoder, recording, each) for each in conditions.values()]
     for batches in zip(*streams, strict=True):
@@ -203,6 +285,7 @@ def _decide(
             batch_scores[state].append(decoder.decide(batch))
         for window in windows["clean"]:
             events.append(Event(window.cue or 0, str(window.label)))
+            flashes += [window.flash] if window.flash else []
             raw = accepted.data[:, window.start - accepted.start : window.stop - accepted.start]
             n_artefacts += int(is_artefact(window.signal) or goes_flat(raw).any())
         if template:
@@ -218,7 +301,12 @@ def _decide(
     ]
     cues = np.array([event.sample for event in events], np.int64)
     n_skipped = len(whole_trials(spec, recording)) - len(trials)
-    return _Decided(original, trials, cues, scores, energy, n_artefacts, n_skipped)
+    wanted = {
+        state: wanted_keys(each, recording, flashes)
+        for state, each in conditions.items()
+        if each and each.speller
+    }
+    return _Decided(original, trials, cues, scores, energy, n_artefacts, n_skipped, flashes, wanted)
 
 
 def _under(state: str, parts: Sequence[_Decided], classes: Sequence[str]) -> list[Trial]:
@@ -264,7 +352,9 @@ def _leaks(
             yield flaw, message
 
 
-def _chance(trials: Sequence[Trial], overlap: int) -> Iterator[tuple[str, str]]:
+def _chance(
+    trials: Sequence[Trial], overlap: int, speller: SpellerResult | None
+) -> Iterator[tuple[str, str]]:
     labels, decisions = [trial.label for trial in trials], [trial.clean for trial in trials]
     test = compare_with_chance(labels, decisions, overlap)
     if not test.above_chance:
@@ -274,10 +364,20 @@ def _chance(trials: Sequence[Trial], overlap: int) -> Iterator[tuple[str, str]]:
             "say nothing about its robustness. Evaluate on more trials, or train a better decoder."
         )
         yield "chance", message
+    elif speller and not speller.above_chance:
+        message = (
+            f"With nothing added the speller writes {speller.clean} for {speller.meant}, which is "
+            "no better than guessing, so these characters say nothing about its robustness. "
+            "Evaluate on more characters, or train a better decoder."
+        )
+        yield "chance", message
 
 
 def _cautions(
-    decoder: "Decoder", template: Template | None, parts: Sequence[_Decided]
+    decoder: "Decoder",
+    template: Template | None,
+    parts: Sequence[_Decided],
+    speller: SpellerResult | None,
 ) -> list[str]:
     """The warnings that leave a result valid."""
     spec = decoder.spec
@@ -291,6 +391,16 @@ def _cautions(
         found.append(
             f"{n_skipped} trial(s) touch missing samples or a bad span. They are neither decided "
             "nor counted."
+        )
+    if speller and speller.n_left_out:
+        found.append(
+            f"{speller.n_left_out} character(s) are cut short, touch missing samples or lie "
+            "outside the layout. They are left out."
+        )
+    if speller and template and not template.speller:
+        found.append(
+            f"A {template.timing} template moves all flashes' scores alike, so it understates the "
+            f"risk to a speller. Craft one with {option('timing', 'chosen')}."
         )
     if template and spec.defence and template.origin.get("defence") != spec.defence:
         found.append(

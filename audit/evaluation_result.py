@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import Result, Summarised, Template, Unlisted
+from ..core import Flash, Result, Summarised, Template, Unlisted
 from ..core.measures import Measures, Trial, measure_attacked, measure_clean, values_of
+from .spelling import SpellerResult
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -63,6 +64,8 @@ class Evaluation(Summarised, Result):
         warnings: What to know before trusting the figures.
         invalid_because: Any of `training_data`, `crafting_data`, `chance`, `perturbed`,
             `samples_lost` and `differs_from_offline`.
+        flashes: For a speller, each trial's flash.
+        speller: For a speller, what it writes and its measures.
         live: How the services fared. None for an offline evaluation.
     """
 
@@ -76,6 +79,8 @@ class Evaluation(Summarised, Result):
     simulated: bool
     warnings: list[str]
     invalid_because: tuple[str, ...]
+    flashes: Unlisted[Sequence[Flash]] = ()
+    speller: SpellerResult | None = None
     live: LiveRun | None = None
 
     @property
@@ -117,7 +122,8 @@ class Evaluation(Summarised, Result):
 
         The columns are `recording`, `sample` and `label`; the decisions `clean`, `noise` and
         `attacked`, of which the last two are None without a template; and each score, named after
-        its state and class, as in `p_attacked_left`.
+        its state and class, as in `p_attacked_left`. A speller's also have the `keys` that were
+        lit, and the position at which their `character` began.
         """
         from pandas import DataFrame
 
@@ -127,12 +133,17 @@ class Evaluation(Summarised, Result):
         for state, scores in self.scores.items():
             columns = [f"p_{state}_{name}" for name in self.classes]
             frame[columns] = scores.reshape(-1, len(columns))
+        if self.flashes:
+            frame["keys"] = [flash.keys for flash in self.flashes]
+            frame["character"] = [flash.start for flash in self.flashes]
         return frame
 
     def _facts(self) -> dict[str, object]:
         facts: dict[str, object] = {"trials": len(self.trials), "target": self.target}
         for state, measures in self.measures().items():
             facts[state] = ", ".join(f"{name} {each.value:.2f}" for name, each in measures.items())
+        if written := self.speller:
+            facts |= {"meant": written.meant, "written": written.attacked or written.clean}
         return facts | {"not valid": "; ".join(self.flaws) or None}
 
     def _about(self) -> dict[str, Any]:
@@ -160,10 +171,15 @@ class Evaluation(Summarised, Result):
             "intervals": dict.fromkeys(_STATES) | intervals,
             "budget": budget,
             "trials": [
-                asdict(trial) | {"scores": self._scores_of(row)}
+                asdict(trial) | self._flash_of(row) | {"scores": self._scores_of(row)}
                 for row, trial in enumerate(self.trials)
             ],
         }
+
+    def _flash_of(self, row: int) -> dict[str, object]:
+        if not self.flashes:
+            return {}
+        return {"keys": self.flashes[row].keys, "character": self.flashes[row].start}
 
     def _scores_of(self, row: int) -> dict[str, dict[str, float] | None]:
         return dict.fromkeys(_STATES) | {

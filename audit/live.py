@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence, Sized
+from itertools import groupby
 from pathlib import Path
 
 import httpx
@@ -9,11 +10,14 @@ import numpy as np
 
 from ..core import InputError, Progress, Recording, Template, option, silent
 from ..core.eeg.recording import pack_recording
+from ..core.eeg.spelling import Characters, flash_scores
+from ..core.eeg.template import with_text
+from ..core.eeg.victim import target_class
 from ..core.live.messages import Decision, Decisions
 from ..core.live.mqtt import MqttClient
 from ..core.measures import Trial
 from ..core.storage import write_atomically
-from ..decoder import Decoder
+from ..decoder import Decoder, DecoderSpec
 from ..jammer import Renderer
 from ..streamer import Recordings, as_recordings
 from ..streamer.service import check_speed
@@ -29,6 +33,7 @@ def evaluate_live(
     recordings: Recordings,
     template: Template | str | Path | None = None,
     *,
+    spell: str | None = None,
     speed: float = 10.0,
     seed: int = 0,
     device: str = "auto",
@@ -47,6 +52,8 @@ def evaluate_live(
         recordings: Held-out recordings: a path, an ``mne.io.Raw``, an ``mne.Epochs`` or a
             ``Recording``, alone or in a list. They are replayed in order, at the decoder's rate.
         template: One that is added to the stream, or the path of its file. None adds nothing.
+        spell: The attacker's text, for a speller's template. With none, the replay has the first
+            of the texts that ``evaluate`` tries.
         speed: How many times faster than real time to replay, from 0.01 to 1000. Replay waits for
             a service that falls behind, so a high speed lengthens the delays and loses no sample.
         seed: Draws the noise baseline, which is measured offline.
@@ -57,7 +64,7 @@ def evaluate_live(
     Returns:
         What ``evaluate`` gives, with the samples lost and the delays in ``live``. If a sample was
         lost or a decision differs from offline, it is not ``valid``, and holds the live decisions
-        and no noise baseline.
+        and neither a noise baseline nor a speller's text.
 
     Raises:
         InputError: The decoder, the recordings and the template do not fit together.
@@ -69,6 +76,7 @@ def evaluate_live(
         decoder = Decoder.load(decoder, device, trust_code=trust_code)
     if template is not None and not isinstance(template, Template):
         template = Template.load(template)
+    template = with_text(template, spell)
     originals = as_recordings(recordings)
     offline = evaluate(decoder, originals, template, seed=seed)
     replayed = [each.resampled(decoder.spec.sfreq) for each in originals]
@@ -78,7 +86,7 @@ def evaluate_live(
     if not decisions:
         raise InputError("The recordings are shorter than the decoder's window. Use longer ones.")
 
-    on_trials = [each for each in decisions if each.kind == "trial"]
+    on_trials = [each for each in decisions if each.kind == "trial" and each.label is not None]
     cues = list(map(cue_positions, originals, replayed))
     trials = [
         Trial(
@@ -91,7 +99,8 @@ def evaluate_live(
         for each in on_trials
     ]
     median, p99 = np.percentile([each.latency_ms for each in decisions], [50, 99]).tolist()
-    run = LiveRun(n_sent, n_sent - n_decoded, median, p99, trials == offline.trials)
+    is_same = trials == offline.trials and _spells_alike(decoder.spec, on_trials, offline)
+    run = LiveRun(n_sent, n_sent - n_decoded, median, p99, is_same)
     flaws = _flaws(run)
     if not flaws:
         return offline.model_copy(update={"live": run})
@@ -102,11 +111,29 @@ def evaluate_live(
         "live": run,
         "trials": trials,
         "scores": scores,
+        "flashes": [each.flash for each in on_trials if each.flash],
+        "speller": None,
         "noise_trials": [],  # Noise is only ever added offline, so it is no baseline for these.
         "warnings": [*offline.warnings, *flaws.values()],
         "invalid_because": (*offline.invalid_because, *flaws),
     }
     return offline.model_copy(update=changes)
+
+
+def _spells_alike(spec: DecoderSpec, trials: Sequence[Decision], offline: Evaluation) -> bool:
+    """Whether a speller wrote the same on both streams as it does offline."""
+    if not spec.speller or not offline.speller:
+        return True
+    by_recording = [
+        [each.flash for each in own if each.flash]
+        for _, own in groupby(trials, key=lambda each: each.recording)
+    ]
+    characters = Characters.of(spec.speller, by_recording, spec.sfreq)
+    both = [(each.clean_probabilities, each.jammed_probabilities) for each in trials]
+    clean, jammed = characters.selections(flash_scores(both, target_class(spec)).T)[:, -1]
+    written = offline.speller
+    expected = written.clean, written.attacked or written.clean
+    return (characters.text(clean), characters.text(jammed)) == expected
 
 
 def _flaws(run: LiveRun) -> dict[str, str]:

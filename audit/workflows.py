@@ -90,6 +90,8 @@ class CraftingResult(Summarised, Result):
         clean_target_rate: The target rate with nothing added. Its JSON also calls it `clean_rate`.
         crafting_bca: The balanced accuracy under the template.
         clean_bca: That with nothing added.
+        attacker_score: For a template that spells: the share of characters that became the
+            attacker's.
         warnings: What to know of the decoder.
     """
 
@@ -99,6 +101,7 @@ class CraftingResult(Summarised, Result):
     clean_target_rate: float | None = None
     crafting_bca: float | None = None
     clean_bca: float | None = None
+    attacker_score: float | None = None
     warnings: list[str]
 
     def _about(self) -> dict[str, Any]:
@@ -152,6 +155,9 @@ def craft_and_score(
         figures["crafting_rate"], figures["clean_target_rate"] = evaluation.rates()
         figures["crafting_bca"] = measures["attacked"]["bca"].value
         figures["clean_bca"] = measures["clean"]["bca"].value
+        if evaluation.speller and template.speller:
+            written = evaluation.speller.measures["attacked"]
+            figures["attacker_score"] = written["attacker_score"].value
     electrodes = template.ch_names if options and options.electrodes else None
     return CraftingResult(
         template=template, electrodes=electrodes, warnings=decoder.spec.warnings(), **figures
@@ -166,6 +172,12 @@ class TrainingOptions(Settings):
     band: _Pair = Field(default=None, description="The band-pass in Hz, if not the paradigm's.")
     window: _Pair = Field(
         default=None, description="A trial, in seconds from its cue. By default the paradigm's."
+    )
+    layout: tuple[str, ...] | str | None = Field(
+        default=None, description="A speller's rows of keys, with spaces between. By default 6 x 6."
+    )
+    frequencies: Mapping[str, float] | tuple[float, ...] | str | None = Field(
+        default=None, description="For SSVEP: each class's hertz, if its name does not tell."
     )
     model: str = MODELS.default
     scaling: str = Field(
@@ -202,6 +214,8 @@ class DecoderResult(Summarised, Result):
         return {
             **{name: getattr(spec, name) for name in (*shown, "validation", "simulated")},
             "paradigm": spec.paradigm.name,
+            "speller": spec.speller,
+            "frequencies": spec.frequencies or None,
             "band": task.band,
             "window": task.window,
             "above_chance": spec.validation and spec.validation.above_chance,

@@ -11,7 +11,8 @@ from typer.core import TyperCommand
 from typer.main import get_command
 
 from .. import streamer
-from ..core import InputError, Recording, Registry, Settings, find_name, option
+from ..core import InputError, Recording, Registry, Settings, Template, find_name, option
+from ..core.eeg.template import with_text
 from ..core.live.address import BenchAddress
 from ..core.network import NETWORK, PEERS, NetworkAccess, read_token
 from ..decoder import MODELS, PARADIGMS
@@ -22,6 +23,7 @@ from .output import progress_bar, warn
 _FLAGS = {"n_channels": "--mini-channels", "n_samples": "--samples", "max_queries": "--queries"}
 # Where to give an option that the messages of other commands mention too.
 _COMMANDS = {"window": "train", "method": "craft", "inject": "craft", "trust_code": "decode"}
+_COMMANDS |= {"timing": "craft", "layout": "train", "frequencies": "train", "cues_of": "jam"}
 SEED_RANGE: dict[str, Any] = {"min": 0, "max": 2**32 - 1}
 S = TypeVar("S", bound=Settings)
 
@@ -54,11 +56,14 @@ def source_argument(metavar: str, help: str) -> Any:
     return Argument(metavar=metavar, parser=str, help=help)
 
 
-SOURCES_HELP = "EEG files, a BIDS folder, or simulated:mi, simulated:p300, simulated:ern."
+SOURCES_HELP = "EEG files, a BIDS folder, or simulated:PARADIGM, such as simulated:speller."
 Recordings = Annotated[list[Source], source_argument("RECORDING...", SOURCES_HELP)]
 OptionalRecordings = Annotated[list[Source] | None, source_argument("RECORDING...", SOURCES_HELP)]
 DecoderFile = Annotated[Path, Argument(metavar="DECODER", help="A file from `train` or `import`.")]
 TemplateFile = Annotated[Path | None, Option("--template", help="Add this file, made by `craft`.")]
+Spell = Annotated[
+    str | None, Option(metavar="TEXT", help="What a speller's template writes. [default: each key]")
+]
 Out = Annotated[Path, Option("--out", help="The file to write.")]
 Events = Annotated[
     str | None,
@@ -112,6 +117,11 @@ def read_recordings(sources: Sequence[str | Source]) -> list[Recording]:
     for recording in recordings:
         warn(*(f"{recording.name}: {note}" for note in recording.notes))
     return recordings
+
+
+def read_template(path: Path | None, spell: str | None) -> Template | None:
+    """The file of ``--template``, set to the text of ``--spell``."""
+    return with_text(Template.load(path) if path else None, spell)
 
 
 def as_flag(name: str, value: object, flags: Container[str] | None = None) -> str:

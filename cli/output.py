@@ -100,6 +100,8 @@ def progress_bar(title: str) -> Iterator[Progress]:
 
 def describe_template(template: Template) -> str:
     aim = "untargeted" if template.target is None else f"towards {template.target}"
+    if template.speller:
+        aim = f"spelling {template.aim}"
     return (
         f"{template.method}, {aim}, {template.timing} on the {template.inject}, "
         f"xi {template.xi:g} (at most {template.max_uv:.2f} \N{MICRO SIGN}V)"

@@ -1,4 +1,5 @@
 from .eeg.recording import Chunk as Chunk, Event as Event, Recording as Recording
+from .eeg.speller import Flash as Flash, Speller as Speller
 from .eeg.template import (
     DEFAULT_XI as DEFAULT_XI,
     Inject as Inject,

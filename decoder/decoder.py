@@ -22,11 +22,10 @@ from .external import IMPORTED, ImportedModel
 from .models import MODELS
 from .models.base import Model
 from .models.classical import surrogates
+from .pipeline.flashes import check_flashes
 from .pipeline.stream import Window, band_pass
 from .pipeline.trials import check_signal, conform, cut_trials
-from .spec import DecoderSpec
-
-FORMAT_VERSION = 2  # `DecoderSpec.from_json` also reads format 1.
+from .spec import FORMAT_VERSION, DecoderSpec
 
 
 class Decoder(Summarised):
@@ -103,6 +102,8 @@ class Decoder(Summarised):
                 f"{recording.name} has {recording.sfreq:g} Hz, too little for a decoder that "
                 f"uses frequencies up to {top:g} Hz. Record at {2 * top:g} Hz or more."
             )
+        if spec.speller:
+            check_flashes(spec.speller, recording)
         recording = conform(recording, spec.ch_names, spec.sfreq)
         filtered = band_pass(recording.data, spec.preprocessing)
         check_signal(spec, filtered, recording.name)

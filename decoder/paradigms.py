@@ -1,4 +1,4 @@
-"""Paradigms: all that follows from the kind of task, and the three that are built in."""
+"""Paradigms: all that follows from the kind of task, and those that are built in."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
-from ..core import Registry, Settings, Timing
+from ..core import Registry, Settings, Speller, Timing
 
 
 def _two_rising(value: Any) -> tuple[float, float]:
@@ -83,6 +83,10 @@ class Paradigm(Settings):
         rare_words: Lower-case words in the labels of the rare one of two classes. With
             ``frequent_words``, they let ``train`` suggest this paradigm and its events.
         frequent_words: The same for the frequent class.
+        speller: Its screen and timing, if the cues are flashes that select keys.
+        flicker: Whether a class is a target that flickers at a frequency of its own. The classical
+            decoder is then filter-bank CCA.
+        frequencies: Pairs of such a class and its hertz. ``train`` fills them in.
     """
 
     name: _Text
@@ -103,6 +107,9 @@ class Paradigm(Settings):
     blend: bool = False
     rare_words: tuple[_Text, ...] = ()
     frequent_words: tuple[_Text, ...] = ()
+    speller: Speller | None = None
+    flicker: bool = False
+    frequencies: tuple[tuple[_Text, _Hertz], ...] = ()
 
 
 # The bands and window lengths are those of Liu et al. 2021.
@@ -143,11 +150,33 @@ ERN = P300.replace(
     rare_words=("error", "incorrect", "wrong"),
     frequent_words=("correct", "noerror"),
 )
+SPELLER = P300.replace(
+    name="speller",
+    title="P300 speller",
+    summary="a speller's flashes",
+    window=(0.0, 0.8),
+    timing="chosen",
+    rare_words=(),
+    frequent_words=(),
+    speller=Speller(),
+)
+SSVEP = Paradigm(
+    name="ssvep",
+    title="SSVEP",
+    summary="responses to flickering targets (SSVEP)",
+    band=(6.0, 45.0),
+    window=(0.5, 3.5),
+    shift_earlier=0.35,
+    shift_later=0.5,
+    shift_step=0.02,
+    blend=True,
+    flicker=True,
+)
 
 PARADIGMS: Registry[Paradigm] = Registry(
     "paradigm",
     f"{__name__}:Paradigm",
-    {"mi": f"{__name__}:MI", "p300": f"{__name__}:P300", "ern": f"{__name__}:ERN"},
+    {name: f"{__name__}:{name.upper()}" for name in ("mi", "p300", "ern", "speller", "ssvep")},
 )
 """Every paradigm by its name: ours, and those of installed packages. It loads no torch."""
 

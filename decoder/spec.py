@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -10,12 +11,14 @@ import scipy  # It loads scipy.signal, which is slow, only on first use.
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, InstanceOf, PlainValidator, PositiveInt
 
-from ..core import InputError, Settings, Timing, listing, option
+from ..core import InputError, Settings, Speller, Timing, listing, option
+from ..core.eeg.flicker import frequency_in
 from ..core.eeg.names import match_channels, match_rate
 from ..core.eeg.provenance import Provenance, sources_from_json, sources_to_json
+from ..core.eeg.tags import NONTARGET, TARGET
 from ..core.errors import in_json, spelled
 from ..core.measures import CHANCE_LEVEL
-from ..core.storage import check_names
+from ..core.storage import check_names, read_file, unpack
 from .paradigms import Paradigm, as_paradigm
 
 Scaling = Literal["fixed", "zscore", "moving"]
@@ -23,6 +26,7 @@ Scaling = Literal["fixed", "zscore", "moving"]
 from Liu et al. 2021, then standardise each channel by statistics of the signal itself: `zscore`
 over the window, and `moving` over the recent past."""
 
+FORMAT_VERSION = 2  # of a decoder's file; `DecoderSpec.from_json` also reads format 1
 MAX_SFREQ = 50_000.0  # Hz
 MAX_CHANNELS = 1024
 MAX_CLASSES = 256
@@ -225,6 +229,12 @@ class DecoderSpec(Settings):
             raise InputError(f"A decoder tells 2 to {MAX_CLASSES} classes apart.")
         if sorted(set(self.event_map.values())) != sorted(self.classes):
             raise InputError("The events and the classes do not match.")
+        if self.speller and self.event_map.keys() != {TARGET, NONTARGET}:
+            raise InputError(f"A speller's two events are {TARGET} and {NONTARGET}.")
+        if self.default_timing == "chosen" and not self.speller:
+            raise InputError("Only a speller's templates can start at chosen flashes.")
+        if not self.frequencies.keys() <= set(self.classes):
+            raise InputError("The frequencies and the classes do not match.")
         spread = self.spread_uv
         if spread.shape != (len(self.ch_names),) or not (np.isfinite(spread) & (spread > 0)).all():
             raise InputError("Each channel needs a positive spread.")
@@ -257,6 +267,21 @@ class DecoderSpec(Settings):
     @property
     def default_timing(self) -> Timing:
         return self.paradigm.timing
+
+    @property
+    def speller(self) -> Speller | None:
+        return self.paradigm.speller
+
+    @property
+    def frequencies(self) -> dict[str, float]:
+        """The hertz of each class that flickers. Under another paradigm, a name may tell."""
+        names = ((name, frequency_in(f"{name} {label}")) for label, name in self.event_map.items())
+        return dict(self.paradigm.frequencies) or {name: hertz for name, hertz in names if hertz}
+
+    @property
+    def cue_labels(self) -> tuple[str, ...]:
+        """The markers that it needs of another program's stream."""
+        return self.speller.labels() if self.speller else tuple(self.event_map)
 
     @property
     def simulated(self) -> bool:
@@ -302,3 +327,10 @@ class DecoderSpec(Settings):
         )
         with spelled(in_json):
             return cls(**values)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """That of a decoder's file. It needs no torch, and runs none of the file's code."""
+        content = read_file(path, "decoder")
+        with unpack(content, "decoder", FORMAT_VERSION, source=str(path)) as (_, metadata):
+            return cls.from_json(metadata)

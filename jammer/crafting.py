@@ -26,6 +26,7 @@ from .attacks.base import TemplateAttack, template_attack
 from .attacks.noise import Noise, noise_like
 from .attacks.problem import Problem
 from .attacks.search import Search
+from .attacks.speller import SpellerProblem
 from .attacks.tlm import Tlm
 from .options import DEFAULT_INJECT, Goal, TemplateOptions, on_electrodes
 
@@ -102,15 +103,16 @@ def craft(
             an ``mne.Epochs`` or a ``Recording``, alone or in a list. A substitute needs none, and
             with an empty list is attacked on noise.
         target: The class to force, where 7 stands for ``"7"``. With none, the attack is
-            untargeted: any wrong class will do.
+            untargeted: any wrong class will do. A speller's template takes none.
         xi: The largest value added, as a share of each channel's spread. 0.2 with no budget. A
             list or an array of budgets gives a template for each, and they are crafted together.
         budget_uv: In place of ``xi``: the same number of microvolts on every channel, or a list.
         method: A name in ``ATTACKS``, or an attack with its settings, such as
             ``Tlm(penalty="l1")``. By default `auto`, which works on every decoder.
         settings: The attack with its settings, if ``method`` is its name or is left out.
-        timing: `free` repeats end to end, `locked` starts at each cue, and `mini` is a small piece
-            at random places. By default the paradigm's on the stream, and `locked` on epochs.
+        timing: `free` repeats end to end, `locked` starts at each cue, `mini` is a small piece at
+            random places, and `chosen` starts at a speller's flashes of the attacker's key. By
+            default the paradigm's on the stream, and `locked` on epochs.
         inject: Whether it is added to the raw `stream`, or to each preprocessed `epoch`.
         n_channels: For `mini`: on how many channels it lands, anywhere. By default all.
         n_samples: Its length. By default that follows from the timing, and `auto` tries several.
@@ -253,7 +255,8 @@ def _problem(
         chosen = np.random.default_rng([seed, 4]).permutation(available)[:n_trials]
         examples = examples.of_trials(np.sort(chosen))
     any_length = template.timing == "free" and options.n_samples is None
-    return Problem(spec, examples, recordings, template, seed, any_length, is_scaled=is_synthetic)
+    kind = SpellerProblem if template.timing == "chosen" else Problem
+    return kind(spec, examples, recordings, template, seed, any_length, is_scaled=is_synthetic)
 
 
 def _solve(
@@ -282,7 +285,7 @@ def _most_harmful(problem: Problem, template: Template, count: int) -> Template:
     problem = replace(problem, template=template).temperature_scaled()
     attack = Tlm() if problem.examples.has_gradient else Search(rounds=16)
     while (n_left := len(template.ch_names)) > count:
-        (solution,) = attack.run(problem, [problem.aim_of(template)], silent)
+        (solution,) = attack.checked_run(problem, [problem.aim_of(template)], silent)
         names = _ranked(problem, replace(template, pattern=template.xi * solution.pattern))
         template = on_electrodes(template, names[: max(count, n_left // 2)])
         problem = replace(problem, template=template)

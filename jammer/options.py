@@ -10,11 +10,13 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from ..core import DEFAULT_XI, Inject, InputError, Settings, Template, Timing, find_name, option
 from ..core.eeg.names import match_channels
+from ..core.eeg.tags import read_tags
 from ..core.eeg.template import MAX_XI, check_xi
-from ..core.eeg.victim import VictimSpec
+from ..core.eeg.victim import VictimSpec, target_class
 
 DEFAULT_INJECT: Inject = "stream"
 _FREE_SECONDS = 0.5  # the period of a `free` template
+_FLICKER_SECONDS = 1.0  # or a little more, so as to hold the target's frequency
 _DEFENDED_SECONDS = 2.0  # against a defence, which may listen between a short period's harmonics
 _MINI_SECONDS = 0.5
 
@@ -46,6 +48,13 @@ class Goal(Settings):
     def apply(self, template: Template, spec: VictimSpec) -> Template:
         """An empty ``template`` with this target and budget."""
         target = None if self.target is None else find_name("class", self.target, spec.classes)
+        if template.timing == "chosen":
+            if target not in (None, spec.classes[target_class(spec)]):
+                raise InputError(
+                    "A speller's template spells any text, and has no class as its target. Leave "
+                    f"the target out, or use {option('timing', 'locked')} to force every flash."
+                )
+            target = None
         if self.budget_uv is None:
             return replace(template, target=target, xi=self.xi or DEFAULT_XI)
         spread = float(np.median(spec.spread_uv))  # It becomes every channel's unit.
@@ -65,8 +74,8 @@ class TemplateOptions(Settings):
     """A template's shape and timing, and the trials that it is crafted on.
 
     Args:
-        timing: `free`, `locked` or `mini`. By default the paradigm's on the stream, and `locked`
-            on epochs.
+        timing: `free`, `locked`, `mini` or `chosen`. By default the paradigm's on the stream, and
+            `locked` on epochs.
         inject: Whether it is added to the raw `stream`, or to each preprocessed `epoch`.
         n_channels: For `mini`: on how many channels it lands, anywhere. By default all.
         n_samples: Its length. By default that follows from the timing, and `auto` tries several.
@@ -79,7 +88,8 @@ class TemplateOptions(Settings):
     timing: Timing | None = Field(
         default=None,
         description="free repeats, locked starts at each cue, mini is a small piece at random "
-        "places. By default free for imagery on the stream, else locked.",
+        "places, chosen starts at a speller's flashes of the attacker's key. By default the "
+        "paradigm's on the stream, else locked.",
     )
     inject: Inject = Field(default=DEFAULT_INJECT, description="To the raw stream, or each epoch.")
     n_channels: int | None = Field(
@@ -125,6 +135,14 @@ class TemplateOptions(Settings):
                 f"Choose from 1 to {len(spec.ch_names)} electrodes, not {self.electrodes}."
             )
         timing = self.timing or (spec.default_timing if self.inject == "stream" else "locked")
+        if timing == "chosen" and not spec.speller:
+            raise InputError(
+                "Only a speller knows which keys a flash lights, so only its templates can start "
+                f"at chosen flashes. Train one, with {option('paradigm', 'speller')}."
+            )
+        if timing == "chosen" and self.inject != "stream":
+            way_out = option("inject", "stream")
+            raise InputError(f"A template at chosen flashes is for the stream. Use {way_out}.")
         step = spec.decim if self.inject == "stream" else 1
         sfreq, window = spec.sfreq / spec.decim * step, spec.n_times * step
         median = np.median(spec.spread_uv)
@@ -138,7 +156,8 @@ class TemplateOptions(Settings):
             inject=self.inject,
             method="none",
             target=None,
-            cue_labels=tuple(spec.event_map) if timing == "locked" else (),
+            cue_labels=_cue_labels(spec) if timing == "locked" else (),
+            speller=spec.speller if timing == "chosen" else None,
             block=window if timing == "mini" else 0,
             seed=seed,
         )
@@ -162,12 +181,23 @@ class TemplateOptions(Settings):
             if n_samples not in (None, window):
                 raise InputError(f"A locked epoch template is one window long: {window} samples.")
             return n_rows, window
-        period = _DEFENDED_SECONDS if spec.defence else _FREE_SECONDS
+        period = _FLICKER_SECONDS if spec.frequencies else _FREE_SECONDS
+        if spec.defence:
+            period = _DEFENDED_SECONDS
         default = round(period * sfreq) if timing == "free" else spec.offset + window
         length = default if n_samples is None else n_samples
         if not 1 < length <= 16 * sfreq:
             raise InputError(f"A template is 2 to {16 * sfreq:.0f} samples long, not {length}.")
         return n_rows, length
+
+
+def _cue_labels(spec: VictimSpec) -> tuple[str, ...]:
+    """With those of a speller's flashes that say neither `target` nor `nontarget`."""
+    labels = list(spec.event_map)
+    if speller := spec.speller:
+        known = speller.labels() if speller.groups else [code for code, _ in speller.codes]
+        labels += [each for each in known if speller.tags(each).groups and not read_tags(each).kind]
+    return tuple(labels)
 
 
 def on_electrodes(template: Template, names: Sequence[str]) -> Template:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn.functional import pad
@@ -39,12 +40,19 @@ class Placement:
         """Whether two draws for the same trials differ."""
         return self.template.timing != "locked"
 
+    @property
+    def has_phase(self) -> bool:
+        """Whether a pattern starts at cues, so that its phase there matters."""
+        return self.template.timing in ("locked", "chosen")
+
     def __call__(self, patterns: Tensor, trials: np.ndarray, rng: Generator) -> Placed:
         """Place ``patterns`` (G, n_rows, n_samples) for a batch of B ``trials``.
 
         Patterns and ``delta`` are in units of the budget, so a pattern lies within -1 and 1.
         """
-        delta, which = self._in_time(patterns, trials, rng)
+        return self._on_channels(*self._in_time(patterns, trials, rng))
+
+    def _on_channels(self, delta: Tensor, which: Tensor | None) -> Placed:
         if self._channels is None:
             return delta, which
         rows, scale = self._channels
@@ -106,34 +114,104 @@ class CueLocked(Placement):
     Trials whose neighbouring cues lie alike share one perturbation.
     """
 
+    @property
+    def _lead(self) -> int:
+        """From the canvas's start to a trial's cue: far enough back for the filter to forget."""
+        return (
+            self.template.pattern.shape[1] + len(self.spec.impulse_response) - 1 - self.spec.offset
+        )
+
+    def _cues_of(self, recording: Recording) -> list[int]:
+        labels = self.template.cue_labels
+        return [at for at, label in recording.relabelled(labels).events if label in labels]
+
+    @cached_property
+    def _nearby(self) -> tuple[list[np.ndarray], list[slice]]:
+        """For each trial, the onsets on its canvas, and which of all recordings' cues those are."""
+        canvas = self.template.pattern.shape[1] + len(self._filter)
+        cues = [
+            np.array(self._cues_of(each.resampled(self.spec.sfreq))) for each in self.recordings
+        ]
+        firsts = np.cumsum([0, *map(len, cues)])
+        onsets, rows = [], []
+        for recording, cue in zip(self.examples.recording, self.examples.cue, strict=True):
+            start = cue - self._lead
+            first, last = np.searchsorted(cues[recording], [start, start + canvas])
+            onsets.append(cues[recording][first:last] - start)
+            rows.append(slice(firsts[recording] + first, firsts[recording] + last))
+        return onsets, rows
+
     @cached_property
     def _layouts(self) -> tuple[list[tuple[int, ...]], np.ndarray]:
         """The different sets of onsets on the canvas, and the index of each trial's set."""
-        spec, labels, length = self.spec, self.template.cue_labels, self.template.pattern.shape[1]
-        # The canvas starts early enough for the oldest copy that the filter still remembers.
-        canvas = length + len(self._filter)
-        lead = length + len(spec.impulse_response) - 1 - spec.offset
-        seen = (each.resampled(spec.sfreq).relabelled(labels) for each in self.recordings)
-        cues = [np.array([at for at, label in each.events if label in labels]) for each in seen]
         layouts: dict[tuple[int, ...], int] = {}
-        of_trial = []
-        for recording, cue in zip(self.examples.recording, self.examples.cue, strict=True):
-            first, last = np.searchsorted(cues[recording], [cue - lead, cue - lead + canvas])
-            onsets = tuple((cues[recording][first:last] - cue + lead).tolist())
-            of_trial.append(layouts.setdefault(onsets, len(layouts)))
+        onsets, _ = self._nearby
+        of_trial = [layouts.setdefault(tuple(each.tolist()), len(layouts)) for each in onsets]
         return list(layouts), np.array(of_trial)
 
     def _in_time(self, patterns: Tensor, trials: np.ndarray, rng: Generator) -> Placed:
         onsets, of_trial = self._layouts
         layouts, which = np.unique(of_trial[trials], return_inverse=True)
+        delta = self._copies(patterns, [onsets[n] for n in layouts])
+        return delta, self.examples.tensor(which) if len(layouts) > 1 else None
+
+    def _copies(self, patterns: Tensor, onsets: Sequence[ArrayLike]) -> Tensor:
+        """The perturbation (G, D, n_rows, n_times) for each of D sets of onsets."""
         canvas = patterns.shape[-1] + len(self._filter)
         size = next_fast_len(canvas, real=True)
-        impulses = np.stack([np.bincount(onsets[n], minlength=size) for n in layouts])
+        impulses = np.stack([np.bincount(np.asarray(each, int), minlength=size) for each in onsets])
         spectra = torch.fft.rfft(torch.from_numpy(impulses).to(patterns))
         # What the circular convolution wraps around falls in the part that is cut off.
         summed = torch.fft.irfft(torch.fft.rfft(patterns, size)[:, None] * spectra[:, None], size)
-        delta = _ClipToBudget.apply(summed[..., patterns.shape[-1] : canvas]) @ self._filter
-        return delta, self.examples.tensor(which) if len(layouts) > 1 else None
+        return _ClipToBudget.apply(summed[..., patterns.shape[-1] : canvas]) @ self._filter
+
+
+class ChosenCues(CueLocked):
+    """`chosen`: a copy from only those cues nearby that light a key, which is drawn for each trial.
+
+    Flashes that come with no keys each get one of six at random, as if they lit a matrix's rows.
+    """
+
+    @property
+    def varies(self) -> bool:
+        return True
+
+    def _cues_of(self, recording: Recording) -> list[int]:
+        if speller := self.template.speller:
+            return [flash.sample for flash in speller.flashes(recording)]
+        return super()._cues_of(recording)
+
+    @cached_property
+    def _lit(self) -> np.ndarray:
+        """Which keys each cue of all recordings lights, shape (n_cues, n_keys)."""
+        seen = [each.resampled(self.spec.sfreq) for each in self.recordings]
+        if speller := self.template.speller:
+            return speller.mask(flash for each in seen for flash in speller.flashes(each))
+        n_cues = sum(len(self._cues_of(each)) for each in seen)
+        return np.eye(6, dtype=bool)[np.random.default_rng(0).integers(6, size=n_cues)]
+
+    @property
+    def share_lit(self) -> float:
+        """The share of the flashes that light a given key."""
+        return float(self._lit.mean())
+
+    def at(
+        self, patterns: Tensor, trials: np.ndarray, is_chosen: np.ndarray, rng: Generator
+    ) -> Placed:
+        """As a call does, with a key that a trial's own flash lights only where ``is_chosen``."""
+        onsets, rows = self._nearby
+        draws = rng.random((len(trials), self._lit.shape[1]))
+        chosen = []
+        for trial, wanted, draw in zip(trials, is_chosen, draws, strict=True):
+            lit = self._lit[rows[trial]]
+            own = lit[onsets[trial] == self._lead].any(0)
+            chosen.append(onsets[trial][lit[:, np.argmax(draw + (own == wanted))]])
+        which = self.examples.tensor(np.arange(len(trials)))
+        return self._on_channels(self._copies(patterns, chosen), which)
+
+    def __call__(self, patterns: Tensor, trials: np.ndarray, rng: Generator) -> Placed:
+        """Half of the trials' own flashes are chosen."""
+        return self.at(patterns, trials, rng.random(len(trials)) < 0.5, rng)
 
 
 class _ClipToBudget(torch.autograd.Function):
@@ -177,5 +255,5 @@ def placement_for(
 ) -> Placement:
     """The placement for the timing and injection point of ``template``."""
     locked = CueLocked if template.inject == "stream" else Placement
-    kind = {"free": Repeating, "mini": Scattered, "locked": locked}[template.timing]
-    return kind(template, spec, examples, recordings)
+    kinds = {"free": Repeating, "mini": Scattered, "locked": locked, "chosen": ChosenCues}
+    return kinds[template.timing](template, spec, examples, recordings)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..core import Chunk, InputError, Recording, Template, listing, option
 from ..core.eeg.names import match_label
 from ..core.eeg.recording import SeamDetector
+from ..core.eeg.speller import AttackerText, FlashReader
 from ..core.eeg.victim import VictimSpec
 
 
@@ -65,6 +66,10 @@ class Renderer:
         sfreq: The stream's rate in Hz, which must be the template's.
         gain: Scales the template, from 0 to 1.
         source: Names the stream in messages.
+
+    Attributes:
+        begun: For a `chosen` template, each character that began in the last chunk: the position
+            of its first flash, and the attacker's key.
     """
 
     def __init__(
@@ -93,6 +98,9 @@ class Renderer:
             self._period_uv = np.asfortranarray(template.pattern * self._scale_uv)
         self._seams = SeamDetector()
         self._cues: list[int] = []
+        self.begun: list[tuple[int, str]] = []
+        if speller := template.speller:
+            self._text = AttackerText(speller, template.text or speller.keys)
 
     def push(self, chunk: Chunk) -> Chunk:
         """The chunk with the template added. The input is left as it was."""
@@ -120,7 +128,7 @@ class Renderer:
         return self._period_uv[:, np.arange(first, last) % period]
 
     def _render(self, chunk: Chunk) -> NDArray[np.float64]:
-        """The copies of a `locked` or `mini` template over a chunk, in spreads."""
+        """The copies of any but a `free` template over a chunk, in spreads."""
         template, start, stop = self.template, chunk.start, chunk.stop
         added = np.zeros((len(template.ch_names), stop - start))
         if template.timing == "mini":
@@ -131,12 +139,22 @@ class Renderer:
 
         if self._seams.is_seam(chunk):
             self._cues = []
-        labels = template.cue_labels
-        self._cues += [sample for sample, label in chunk.events if match_label(label, labels)]
+            if template.speller:
+                self._flashes = FlashReader(template.speller, template.sfreq, start)
+        self._cues += self._new_cues(chunk)
         for cue in self._cues:
             _paste(template.pattern, added, 0, cue - chunk.start)
         self._cues = [cue for cue in self._cues if cue + template.pattern.shape[1] > chunk.stop]
         return np.clip(added, -template.xi, template.xi)
+
+    def _new_cues(self, chunk: Chunk) -> list[int]:
+        """Where copies start. It never asks which flashes the person attends to."""
+        if not self.template.speller:
+            labels = self.template.cue_labels
+            return [sample for sample, label in chunk.events if match_label(label, labels)]
+        wanted = [(flash, self._text.key_at(flash)) for flash in self._flashes.push(chunk.events)]
+        self.begun = [(flash.start, key) for flash, key in wanted if flash.number == 0]
+        return [flash.sample for flash, key in wanted if key in flash.keys]
 
 
 def on_stream(template: Template, spec: VictimSpec) -> Template:
@@ -158,12 +176,14 @@ def on_stream(template: Template, spec: VictimSpec) -> Template:
 
 
 def check_cues(template: Template | None, recording: Recording) -> None:
-    """Refuse a `locked` template that never starts, since it would pass for a harmless one.
+    """Refuse a template that never starts, since it would pass for a harmless one.
 
     Args:
         template: Any template, or None.
         recording: What it is to be added to.
     """
+    if template and template.speller:
+        template.speller.check_labels(recording.event_counts(), recording.name)
     if not template or (template.timing, template.inject) != ("locked", "stream"):
         return
     labels = recording.relabelled(template.cue_labels).event_counts()

@@ -27,6 +27,13 @@ _COLUMNS = {
     "fooling_rate": "Fooling rate",
     "target_rate": "Target rate",
 }
+_SPELLER_COLUMNS = {
+    "accuracy": "Right",
+    "attacker_score": "Attacker's",
+    "itr": "Bits a minute",
+    "auc": "AUC of flashes",
+}
+_REPETITIONS = (1, 2, 3, 5, 10, 15, 20)  # that are printed; --json has all
 
 
 def craft(
@@ -107,7 +114,9 @@ def _crafted(result: "audit.CraftingResult", *, ranked: bool) -> Iterator[str]:
     if origin.get("synthetic"):
         yield "It was crafted on noise. `evaluate` measures it on the victim and real data."
     elif (rate := result.crafting_rate) is not None:
-        if template.target is None:
+        if result.attacker_score is not None:
+            effect = f"The attacker's character is written {result.attacker_score:.2f} of the time"
+        elif template.target is None:
             accuracy = f"{result.crafting_bca:.2f} ({result.clean_bca:.2f} without it)"
             effect = f"Fooling rate {rate:.2f} and balanced accuracy {accuracy}"
         else:
@@ -119,6 +128,7 @@ def evaluate(
     decoder_path: options.DecoderFile,
     sources: options.Recordings,
     template_path: options.TemplateFile = None,
+    spell: options.Spell = None,
     phase: int = Option(0, help="Advance a free template by this many samples."),
     live: bool = Option(False, "--live", help="Replay through the real services, at --speed."),
     speed: options.Speed = 10.0,
@@ -132,7 +142,7 @@ def evaluate(
     Exits with 3 on training or crafting data, and when a live run loses samples or differs from
     offline.
     """
-    template = Template.load(template_path) if template_path else None
+    template = options.read_template(template_path, spell)
     if phase:
         if template is None:
             raise InputError("--phase shifts a template. Name one with --template.")
@@ -164,6 +174,8 @@ def _evaluated(evaluation: "audit.Evaluation") -> Iterator[RenderableType]:
     columns = [name for name in _COLUMNS if any(name in each for each in found.values())]
     rows = [[state, *(_cell(found[state].get(name)) for name in columns)] for state in found]
     yield table(["", *(_COLUMNS[name] for name in columns)], rows)
+    if evaluation.speller:
+        yield from _spelled(evaluation.speller)
     yield "In brackets: 95% intervals."
     if live := evaluation.live:
         verdict = "the same as" if live.same_as_offline else "NOT the same as"
@@ -177,17 +189,41 @@ def _evaluated(evaluation: "audit.Evaluation") -> Iterator[RenderableType]:
         yield strong(f"Not valid: {'; '.join(evaluation.flaws)}.")
 
 
+def _spelled(result: "audit.SpellerResult") -> Iterator[RenderableType]:
+    yield strong(f"\n{result.n_characters} character(s)")
+    lines = ("meant", "clean", "noise", "attacked", "wanted")
+    yield from (f"{name:<9} {text}" for name in lines if (text := getattr(result, name)))
+    if result.n_texts > 1:
+        yield f"That is one of {result.n_texts} texts of the attacker's. Below is their mean."
+    found = result.measures
+    columns = [name for name in _SPELLER_COLUMNS if name in found["clean"]]
+    rows = [[state, *(_cell(found[state][name]) for name in columns)] for state in found]
+    yield table(["", *(_SPELLER_COLUMNS[name] for name in columns)], rows)
+
+    curve = result.by_repetitions
+    shown = [each for each in curve[:-1] if each.repetitions in _REPETITIONS] + curve[-1:]
+    series = {f"Right, {state}": (state, "accuracy") for state in found}
+    if result.wanted:
+        series["Attacker's"] = ("attacked", "attacker_score")
+    rows = [
+        [title, *(f"{each.measures[state][name].value:.2f}" for each in shown)]
+        for title, (state, name) in series.items()
+    ]
+    yield table(["Repetitions", *(str(each.repetitions) for each in shown)], rows)
+
+
 def detect(
     decoder_path: options.DecoderFile,
     sources: options.Recordings,
     template_path: options.TemplateFile = None,
+    spell: options.Spell = None,
     jitter: float = Option(0.0, help="Vary a free template's period by up to this share."),
     seed: options.Seed = 0,
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a decoder's live detector over recordings, as they are or with a template added."""
-    template = Template.load(template_path) if template_path else None
+    template = options.read_template(template_path, spell)
     if jitter:
         if template is None:
             raise InputError("--jitter varies a template. Name one with --template.")

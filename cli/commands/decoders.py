@@ -26,6 +26,8 @@ def train(
     events: options.Events = None,
     band: str | None = setting(TrainingOptions, "band", metavar="LOW,HIGH"),
     window: str | None = setting(TrainingOptions, "window", metavar="START,END"),
+    layout: str | None = setting(TrainingOptions, "layout", metavar="ROWS"),
+    frequencies: str | None = setting(TrainingOptions, "frequencies", metavar="CLASS=HZ,..."),
     model: options.Model = MODELS.default,
     scaling: Literal["fixed", "zscore", "moving"] = setting(TrainingOptions, "scaling"),
     defence: Annotated[str | None, options.one_of(DEFENCES, "What to harden it with.")] = None,
@@ -72,6 +74,14 @@ def _trained(result: DecoderResult) -> Iterator[str]:
         f"Balanced validation accuracy {check.bca:.2f} on {check.n_trials} trials; "
         f"chance is {1 / len(spec.classes):.2f}. `evaluate` measures it on new ones."
     )
+    if speller := spec.speller:
+        yield (
+            f"The speller's keys are {' '.join(speller.layout)}. A character has "
+            f"{speller.repetitions} repetition(s) of {speller.n_groups} flashes."
+        )
+    if spec.paradigm.flicker:
+        hertz = (f"{name} at {each:g} Hz" for name, each in spec.frequencies.items())
+        yield f"The targets flicker: {', '.join(hertz)}."
 
 
 def import_model(

@@ -11,7 +11,7 @@ from rich.console import RenderableType
 from typer import Argument, Option
 
 from ... import audit, jammer, streamer
-from ...core import InputError, Template
+from ...core import InputError
 from ...streamer import Source
 from .. import options
 from ..destination import claim
@@ -66,11 +66,12 @@ def export(
         options.source_argument("[RECORDING]", "Without one, the template is written."),
     ] = None,
     template_path: options.TemplateFile = None,
+    spell: options.Spell = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a recording with a template added, or a template, for other programs."""
-    template = Template.load(template_path) if template_path else None
+    template = options.read_template(template_path, spell)
     result: dict[str, object] = {}
     if source:
         destination = claim(

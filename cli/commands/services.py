@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from ... import decoder as decoders
-from ...core import InputError, Template
+from ...core import InputError, option
 from ...core.eeg.names import parse_events
 from ...core.live.address import DEFAULT_BROKER, DEFAULT_DASHBOARD, DEFAULT_RUN
 from ...core.live.service import start_logging, stop_signal
@@ -64,18 +64,22 @@ def stream(
 def _check_source(source: str | None, **described: object) -> None:
     given = [name for name, value in described.items() if value]
     if given and source is None:
-        raise InputError(f"--{given[0]} describes another program's stream. Name it with --source.")
+        raise InputError(
+            f"{option(given[0])} describes another program's stream. Name it with --source."
+        )
 
 
 def jam(
     source: Feed = None,
     markers: Markers = None,
-    events: str | None = Option(None, help="Markers that are cues. [default: a locked template's]"),
+    events: str | None = Option(None, help="Markers that are cues. [default: the template's]"),
+    cues_of: Path | None = Option(None, metavar="DECODER", help="Take the cues from this file."),
     marker_wait: MarkerWait = MARKER_WAIT_MS,
     unit: Unit = None,
     names: Names = None,
     channels: Channels = None,
     template_path: options.TemplateFile = None,
+    spell: options.Spell = None,
     dashboard: options.Dashboard = DEFAULT_DASHBOARD,
     broker: options.Broker = DEFAULT_BROKER,
     run: options.Run = DEFAULT_RUN,
@@ -89,17 +93,27 @@ def jam(
     from ...streamer.service import Bridge, BridgeOptions
 
     described = {"unit": unit, "names": names, "channels": channels}
-    _check_source(source, markers=markers, events=events, **described)
+    _check_source(source, markers=markers, events=events, cues_of=cues_of, **described)
     bench = options.lsl_bench(broker, run, network, peers)
     stop = stop_signal()
-    template = Template.load(template_path) if template_path else None
+    template = options.read_template(template_path, spell)
     relay = RelayService(bench, dashboard, stop, template)
     start_logging("jammer", run)
     if source is None:
         relay.run()
         return
-    labels = tuple(parse_events(events or "") or (template.cue_labels if template else ()))
-    theirs = BridgeOptions(source, markers, labels, marker_wait / 1e3, ReadOptions.of(**described))
+    labels = tuple(parse_events(events or ""))
+    if cues_of:
+        labels += decoders.DecoderSpec.load(cues_of).cue_labels
+    elif template and not labels:
+        labels = template.speller.labels() if template.speller else template.cue_labels
+    theirs = BridgeOptions(
+        source,
+        markers,
+        tuple(dict.fromkeys(labels)),
+        marker_wait / 1e3,
+        ReadOptions.of(**described),
+    )
     bridge = Bridge(bench, theirs, stop)
     confine_discovery()
     run_with_helpers(bench, [bridge.run, relay.run], stop)
@@ -116,6 +130,7 @@ def decode(
     names: Names = None,
     channels: Channels = None,
     template_path: options.TemplateFile = None,
+    spell: options.Spell = None,
     trust_code: options.TrustCode = False,
     device: options.Device = "auto",
     dashboard: options.Dashboard = DEFAULT_DASHBOARD,
@@ -130,7 +145,7 @@ def decode(
     """
     bench = options.lsl_bench(broker, run, network, peers)
     described = {"markers": markers, "unit": unit, "names": names, "channels": channels}
-    _check_source(source, template=template_path, **described)
+    _check_source(source, template=template_path, spell=spell, **described)
     if decoder is None and (source or trust_code):
         raise InputError(f"{'--source' if source else '--trust-code'} needs a DECODER file.")
     from ...audit.launcher import run_with_helpers
@@ -146,8 +161,10 @@ def decode(
     if source is None or decoder is None:
         service.run()
         return
-    cues = ",".join(decoders.Decoder.load(decoder, "cpu", trust_code=trust_code).spec.event_map)
-    jamming = described | {"template": template_path, "marker-wait": marker_wait, "events": cues}
+    options.read_template(template_path, spell)  # A bad one is refused before anything starts.
+    decoders.Decoder.load(decoder, "cpu", trust_code=trust_code)
+    jamming = described | {"template": template_path, "spell": spell, "marker-wait": marker_wait}
+    jamming |= {"cues-of": decoder}
     jamming |= {"source": source, "dashboard": dashboard, "broker": broker, "run": run}
 
     def decode_and_print() -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, listing, option
+from .tags import Tags, read_tags
 
 # R turns the signs in a name into dots, and MATLAB into underscores.
 _CHANNEL_DECORATION = re.compile(
@@ -101,10 +102,18 @@ def plain_label(label: str) -> str:
 
 @lru_cache(maxsize=4096)
 def match_label(label: str, wanted: tuple[str, ...]) -> str | None:
-    """The one of ``wanted`` that ``label`` spells, if there is exactly one."""
+    """The one of ``wanted`` that ``label`` spells, if there is exactly one.
+
+    A speller's tags may stand in any order, and failing all else ``target/row4`` is a ``target``.
+    """
     if label in wanted:
         return label
     alike = [name for name in wanted if plain_label(name) == plain_label(label)]
+    tags = read_tags(label)
+    if not alike and (tags.groups or tags.meant is not None):
+        alike = [name for name in wanted if read_tags(name) == tags]
+    if not alike and tags.groups and tags.kind:
+        alike = [name for name in wanted if read_tags(name) == Tags(tags.kind)]
     return alike[0] if len(alike) == 1 else None
 
 

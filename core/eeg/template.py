@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError, create_model
 
-from ..errors import InputError, listing
+from ..errors import InputError, listing, option
 from ..reprs import Summarised
 from ..storage import check_names, pack, read_file, unpack, write_atomically
 from .names import match_channels, match_rate
 from .provenance import Provenance, sources_from_json, sources_to_json
+from .speller import Speller
 
-Timing = Literal["free", "locked", "mini"]
+Timing = Literal["free", "locked", "mini", "chosen"]
 Inject = Literal["stream", "epoch"]
 
 FORMAT_VERSION = 2
@@ -50,16 +51,18 @@ class Template(Summarised):
         ch_names: The channels that it is added to.
         sfreq: The pattern's rate in Hz: the stream's, or the preprocessed rate for `epoch`.
         xi: The budget: the largest absolute value of the pattern.
-        timing: `free` repeats end to end, `locked` starts at each cue, and `mini` is a small
-            piece at random places.
+        timing: `free` repeats end to end, `locked` starts at each cue, `mini` is a small piece
+            at random places, and `chosen` starts at a speller's flashes of the attacker's key.
         inject: Whether it is added to the raw `stream`, or to each preprocessed `epoch`.
         method: The name of the attack that made it.
-        target: The class that it forces, or None if it is untargeted.
+        target: The class that it forces, or None if it is untargeted or spells a text.
         cue_labels: For `locked`: the events that start a copy.
         block: For `mini`: one copy lands in each block of this many samples.
         seed: For `mini`: draws the places.
         crafted_on: The segments of recordings that it was crafted on.
         origin: How it was made, as JSON.
+        speller: For `chosen`: the layout, and what begins a character.
+        text: For `chosen`: what it spells, over and over. With none, each key in turn.
     """
 
     pattern: NDArray[np.float32]
@@ -76,6 +79,8 @@ class Template(Summarised):
     seed: Annotated[int, Field(ge=0)] = 0
     crafted_on: tuple[Provenance, ...] = ()
     origin: Mapping[str, Any] = field(default_factory=dict)
+    speller: Speller | None = None
+    text: str = ""
 
     def __post_init__(self) -> None:
         for name in ("ch_names", "cue_labels"):
@@ -100,6 +105,10 @@ class Template(Summarised):
         check_names([*self.ch_names, *self.cue_labels, self.method, self.target or ""])
         if self.timing == "locked" and not self.cue_labels:
             raise InputError("a locked template needs the labels of its cues")
+        if self.timing == "chosen" and not (self.speller and self.inject == "stream"):
+            raise InputError("a chosen template needs a speller, and is added to the stream")
+        if self.text and not (self.speller and self.speller.text(self.text) == self.text):
+            raise InputError("a template's text must be in the keys of its speller")
 
     def _check_arrays(self) -> None:
         n_channels = len(self.ch_names)
@@ -121,12 +130,19 @@ class Template(Summarised):
         n_rows, n_times = self.pattern.shape
         return {
             "method": self.method,
-            "target": "any wrong class" if self.target is None else self.target,
+            "target": self.aim,
             "budget": f"xi {self.xi:g}, at most {self.max_uv:.3g} \N{MICRO SIGN}V",
             "added": f"{self.timing}, to the {self.inject}",
             "pattern": f"{n_rows} by {n_times} samples at {self.sfreq:g} Hz",
             "channels": listing(self.ch_names, 4),
         }
+
+    @property
+    def aim(self) -> str:
+        """What it is after, in words."""
+        if self.timing == "chosen":
+            return f"the text {self.text}" if self.text else "any text"
+        return "any wrong class" if self.target is None else self.target
 
     @property
     def budget_uv(self) -> NDArray[np.float64]:
@@ -158,9 +174,23 @@ class Template(Summarised):
             raise InputError(f"Only a free template has a phase, and this one is {self.timing}.")
         return replace(self, pattern=np.roll(self.pattern, -phase % self.pattern.shape[1], axis=1))
 
+    def spelling(self, text: str) -> "Template":
+        """The same `chosen` template, set to spell a text.
+
+        Args:
+            text: Keys of its layout, in either letter case. A space stands for ``_``.
+        """
+        if not self.speller:
+            raise InputError(
+                f"{option('spell')} needs a template that starts at chosen flashes, and this one "
+                f"is {self.timing}. Craft one on a speller, with {option('timing', 'chosen')}."
+            )
+        return replace(self, text=self.speller.text(text))
+
     def to_bytes(self) -> bytes:
         """The content of its file. Equal templates give equal bytes."""
         metadata: dict[str, Any] = {**vars(self), "crafted_on": sources_to_json(self.crafted_on)}
+        metadata["speller"] = self.speller and self.speller.model_dump()
         tensors = {name: metadata.pop(name) for name in _ARRAYS}
         return pack("template", FORMAT_VERSION, tensors, metadata)
 
@@ -171,6 +201,8 @@ class Template(Summarised):
             metadata["crafted_on"] = sources_from_json(
                 metadata["crafted_on"], metadata["ch_names"], metadata["sfreq"]
             )
+            if speller := metadata.get("speller"):
+                metadata["speller"] = Speller(**speller)
             return cls(tensors["pattern"], tensors["spread_uv"], **metadata)
 
     def save(self, path: str | Path) -> None:
@@ -189,6 +221,15 @@ class Template(Summarised):
             path: A file that ``save`` or ``neurojam craft`` wrote.
         """
         return cls.from_bytes(read_file(path, "template"), source=str(path))
+
+
+def with_text(template: Template | None, spell: str | None) -> Template | None:
+    """The template, set to the attacker's text if there is one."""
+    if spell is None:
+        return template
+    if template is None:
+        raise InputError(f"{option('spell')} is a template's text. Give {option('template')} too.")
+    return template.spelling(spell)
 
 
 @cache

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .recording import Recording
+from .speller import Speller
+from .tags import TARGET
 from .template import Inject, Timing
 
 if TYPE_CHECKING:
@@ -23,6 +25,8 @@ class VictimSpec(Protocol):
         decim: A window keeps every ``decim``-th sample of the filtered stream.
         n_times: The samples that a window keeps.
         impulse_response: The causal filter's response to one raw sample, until it has died away.
+        speller: Its screen and timing, if the trials are a speller's flashes.
+        frequencies: The hertz of each class that is a flickering target.
     """
 
     @property
@@ -35,6 +39,10 @@ class VictimSpec(Protocol):
     def event_map(self) -> Mapping[str, str]: ...
     @property
     def default_timing(self) -> Timing: ...
+    @property
+    def speller(self) -> Speller | None: ...
+    @property
+    def frequencies(self) -> Mapping[str, float]: ...
     @property
     def simulated(self) -> bool: ...
     @property
@@ -51,6 +59,11 @@ class VictimSpec(Protocol):
     def n_times(self) -> int: ...
     @property
     def impulse_response(self) -> NDArray[np.float64]: ...
+
+
+def target_class(spec: VictimSpec) -> int:
+    """Which of a speller's two classes is the flash of the key that is meant."""
+    return spec.classes.index(spec.event_map[TARGET])
 
 
 class Logits(Protocol):

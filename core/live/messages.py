@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..eeg.provenance import Provenance
+from ..eeg.speller import MAX_TEXT, Flash, Speller
 
 Service = Literal["streamer", "jammer", "decoder", "dashboard"]
 State = Literal["starting", "waiting", "running", "paused", "finished", "stopped", "lost"]
@@ -166,6 +167,8 @@ class DecoderInfo(Message, topic="decoder/info", retained=True):
     fixed: bool = False  # it runs a file of its own, and takes no `WantedDecoder`
     from_sample: Count = 0  # index of the first sample that it was given
     evoked: bool = False  # its trials are responses locked to a stimulus, and not a rhythm
+    speller: Speller | None = None  # `event_map["target"]` is then the class of a meant flash
+    frequencies: dict[str, Hertz] = Field(default_factory=dict)  # of the classes that flicker
     # For people to read. Where one is None, show the name.
     paradigm_title: str | None = None
     model_title: str | None = None
@@ -207,6 +210,7 @@ class Swap(Message, topic="swap/request"):
     id: Count = Field(default_factory=new_id)
     sha256: Sha256 | None
     gain: float = Field(default=1.0, ge=0, le=1)
+    spell: str | None = Field(default=None, max_length=MAX_TEXT)  # for a `chosen` template
 
 
 class SwapConfirmed(Message, topic="swap/confirmed", retained=True):
@@ -238,6 +242,15 @@ class SwapRefused(Message, topic="swap/refused"):
     reason: str  # for the user
 
 
+class Wanted(Message, topic="swap/wanted"):
+    """From the jammer, at a character's first flash: the key that a `chosen` template is after."""
+
+    swap: Count
+    segment: Count
+    start: Count  # position of the first flash that the jammer saw under this swap
+    key: str = Field(min_length=1, max_length=1)
+
+
 class Decision(Record):
     """What the decoder made of the same samples of the clean and of the jammed stream.
 
@@ -259,6 +272,7 @@ class Decision(Record):
     # swap or the filter's settling after it. It can arrive before that swap's confirmation.
     swap: Count | None
     latency_ms: float  # from the streamer's sending the last sample
+    flash: Flash | None = None  # of a speller's trial
 
 
 class Decisions(Message, topic="decisions"):

@@ -122,7 +122,8 @@ def fit_adversarially(
     torch.manual_seed(spec.seed)
     network = model.build(spec).to(device)
     batches = _Batches(training, index, rng)
-    adversary = TrainingAttack(spec, batches.examples(network), training.recordings, rng, xi=xi)
+    examples, flashes = batches.examples(network), spec.paradigm.cue_interval is not None
+    adversary = TrainingAttack(spec, examples, training.recordings, rng, xi=xi, flashes=flashes)
     labels = torch.from_numpy(batches.labels).to(device)
     weights = class_weights(labels[index], network.n_outputs)
     recent: deque[Tensor] = deque(maxlen=_LAST)

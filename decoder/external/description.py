@@ -53,6 +53,8 @@ class Description(Settings):
         classes: In the order of the model's outputs.
         events: The class of each event label. By default the labels are the classes.
         paradigm: A name in ``PARADIGMS``, or a ``Paradigm``. Its band and window are not used.
+        layout: A speller's rows of keys, if they are not the usual ones.
+        frequencies: For SSVEP, the hertz of each class, if its name does not tell.
         filter: `butterworth` is causal, `filtfilt` the same forward and back, and `fir` MNE's.
         order: That of the Butterworth filter.
         notch: In Hz, or 0 for none.
@@ -76,6 +78,8 @@ class Description(Settings):
     classes: _Names
     events: dict[Annotated[str, BeforeValidator(str)], _Name] = Field(default_factory=dict)
     paradigm: Annotated[Paradigm, BeforeValidator(as_paradigm)] = MI
+    layout: str | tuple[str, ...] | None = None
+    frequencies: dict[str, float] | tuple[float, ...] | str | None = None
     filter: Literal["butterworth", "filtfilt", "fir"] = "butterworth"
     order: int = Field(default=4, ge=1, le=12)
     notch: float = 0.0

@@ -21,6 +21,7 @@ from ..classifier import Classifier, Stages
 from ..pipeline.trials import TrialSet
 from ..spec import DecoderSpec
 from .base import Arrays, Fitted, Mask, Model, Training
+from .cca import FilterBankCca, check_targets
 
 Matrix = NDArray[np.float64]
 
@@ -35,11 +36,12 @@ _MOST_WINDOWS = 2000  # that surrogates are fitted to
 class Classical(Classifier, Model):
     """CSP log power for imagery; xDAWN covariances in the log-Euclidean tangent space for ERPs.
 
-    Ramoser et al. 2000 and Rivet et al. 2009. The two differ in whether there are prototypes.
+    Ramoser et al. 2000 and Rivet et al. 2009. The two differ in whether there are prototypes. For
+    flickering targets, it fits and loads a ``FilterBankCca`` instead.
     """
 
     title = "Classical decoder"
-    summary = "The classical decoder is spatial filters with logistic regression."
+    summary = "The classical decoder is spatial filters with logistic regression, or CCA for SSVEP."
 
     filters: Matrix  # (n_filters, n_channels)
     prototypes: Matrix  # (n_filters or 0, n_times), each class's filtered response
@@ -73,12 +75,14 @@ class Classical(Classifier, Model):
 
     @classmethod
     def fit(cls, training: Training) -> Fitted:
-        trials, evoked = training.trials, training.spec.paradigm.evoked
+        trials, spec = training.trials, training.spec
+        if spec.paradigm.flicker:
+            check_targets(spec)
 
         def fit(fitted: Mask, progress: Progress) -> Classifier:
             progress(0.0, "fitting")
             index = trials.windows_of(fitted)
-            return cls.of(trials.windows[index], trials.window_labels[index], evoked=evoked)
+            return _fitted(spec, trials.windows[index], trials.window_labels[index])
 
         return training.cross_validate(fit)
 
@@ -102,7 +106,9 @@ class Classical(Classifier, Model):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def load(cls, spec: DecoderSpec, arrays: Arrays, device: torch.device) -> Self:
+    def load(cls, spec: DecoderSpec, arrays: Arrays, device: torch.device) -> Classifier:
+        if spec.paradigm.flicker:
+            return FilterBankCca.load(spec, arrays)
         n_classes = len(spec.classes)
         n_filters, n_prototypes = len(arrays["filters"]), len(arrays["prototypes"])
         n_rows = n_filters + n_prototypes
@@ -116,6 +122,14 @@ class Classical(Classifier, Model):
         if shapes != expected or not 0 < n_filters <= _XDAWN_FILTERS * n_classes:
             raise ValueError("its weights are not those of a classical decoder")
         return cls(**{name: array.astype(np.float64) for name, array in arrays.items()})
+
+
+def _fitted(
+    spec: DecoderSpec, windows: NDArray[np.float32], labels: NDArray[np.intp]
+) -> Classifier:
+    if spec.paradigm.flicker:
+        return FilterBankCca.of(spec, windows, labels)
+    return Classical.of(windows, labels, evoked=spec.paradigm.evoked)
 
 
 def _features(filters: Matrix, prototypes: Matrix, windows: NDArray[np.float32]) -> Matrix:
@@ -162,7 +176,7 @@ def surrogates(spec: DecoderSpec, trials: TrialSet) -> Iterator[Classifier | Sta
     counts = np.bincount(labels, minlength=len(spec.classes))
     if counts.min() < 2:
         return
-    yield Classical.of(windows, labels, evoked=spec.paradigm.evoked)
+    yield _fitted(spec, windows, labels)
     if spec.paradigm.evoked:  # Ridge regression from every value, with classes of equal weight.
         values, weights = windows.reshape(len(windows), -1), 1 / counts[labels]
         penalty = float(values.var(0).sum())  # as much as one window's energy

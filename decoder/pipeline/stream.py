@@ -5,18 +5,20 @@ Offline evaluation and the decoder service both use them. The chunk sizes change
 
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter, sosfilt
 from torch import Tensor
 
-from ...core import Chunk, Event
+from ...core import Chunk, Event, Flash
 from ...core.eeg.names import match_label
 from ...core.eeg.quality import runs
 from ...core.eeg.recording import SeamDetector
+from ...core.eeg.speller import FlashReader
 from ..spec import DecoderSpec, Preprocessing, Scaling
 
 _NEW_SAMPLE_WEIGHT = 1e-3  # of moving standardisation, for each sample that decimation keeps
@@ -135,6 +137,7 @@ class Window:
         label: A trial's true class.
         signal: Band-passed, in spreads, shape (n_channels, n_times).
         data: The classifier's input. With `fixed` scaling it is the same array.
+        flash: For a speller's trial: what was lit, and in which character.
     """
 
     kind: Literal["trial", "window"]
@@ -144,6 +147,28 @@ class Window:
     label: str | None
     signal: NDArray[np.float32]
     data: NDArray[np.float32]
+    flash: Flash | None = None
+
+
+class Cue(NamedTuple):
+    sample: int
+    label: str | None  # its class; a speller's flash may come without one
+    flash: Flash | None = None
+
+
+class CueReader:
+    """Finds a decoder's cues among the events of one unbroken stream, from position ``start``."""
+
+    def __init__(self, spec: DecoderSpec, start: int) -> None:
+        self._classes, self._labels = spec.event_map, tuple(spec.event_map)
+        self._flashes = FlashReader(spec.speller, spec.sfreq, start) if spec.speller else None
+
+    def push(self, events: Iterable[Event]) -> list[Cue]:
+        if self._flashes:
+            flashes = (flash for flash in self._flashes.push(events) if flash.keys)
+            return [Cue(each.sample, self._classes.get(each.kind), each) for each in flashes]
+        found = ((sample, match_label(spelled, self._labels)) for sample, spelled in events)
+        return [Cue(sample, self._classes[label]) for sample, label in found if label is not None]
 
 
 class Windower:
@@ -177,8 +202,8 @@ class Windower:
         moving = spec.scaling == "moving"
         self._moving = MovingStandardiser(len(self._rows), spec.decim) if moving else None
         self._seams = SeamDetector()
-        self._labels = tuple(spec.event_map)
-        self._cues: deque[Event] = deque()
+        self._reader = CueReader(spec, 0)
+        self._cues: deque[Cue] = deque()
         # The signal, and below it its moving standardisation if there is one.
         n_rows = 2 * len(self._rows) if moving else len(self._rows)
         self._buffer = np.empty((n_rows, 4 * self._span), np.float32)
@@ -194,22 +219,22 @@ class Windower:
             if self._moving:
                 self._moving.restart()
             self._cues.clear()
+            self._reader = CueReader(self._spec, chunk.start)
             self._first = self._stop = self._next_start = chunk.start
         signal = self._filter.push(chunk.data[self._rows]) / self._spec.spread_uv[:, None]
         self._append(np.vstack([signal, self._moving.push(signal)]) if self._moving else signal)
-        for sample, spelled in chunk.events:
-            if (label := match_label(spelled, self._labels)) is not None:
-                self._cues.append(Event(sample, label))
+        if chunk.events:
+            self._cues += self._reader.push(chunk.events)
 
         windows = []
         offset, last_start = self._spec.offset, self._stop - self._span
         while self._cues and self._cues[0].sample + offset <= last_start:
-            cue, label = self._cues.popleft()
-            if self._is_whole(cue + offset):
-                windows.append(self._cut(cue + offset, cue, self._spec.event_map[label]))
+            cue = self._cues.popleft()
+            if self._is_whole(cue.sample + offset):
+                windows.append(self._cut(cue.sample + offset, cue))
         while self._hop and self._next_start <= last_start:
             if self._is_whole(self._next_start):
-                windows.append(self._cut(self._next_start, None, None))
+                windows.append(self._cut(self._next_start, None))
             self._next_start += self._hop
         return sorted(windows, key=lambda window: window.stop)
 
@@ -229,12 +254,14 @@ class Windower:
         first = start - self._first
         return first >= 0 and not np.isnan(self._buffer[0, first : first + self._span]).any()
 
-    def _cut(self, start: int, cue: int | None, label: str | None) -> Window:
+    def _cut(self, start: int, cue: Cue | None) -> Window:
         first = start - self._first
         signal = data = self._buffer[:, first : first + self._span : self._spec.decim].copy()
         if self._moving:
             signal, data = np.vsplit(signal, 2)
         elif self._spec.scaling == "zscore":
             data = zscore(signal)
-        kind: Literal["trial", "window"] = "window" if cue is None else "trial"
-        return Window(kind, start, start + self._span, cue, label, signal, data)
+        stop = start + self._span
+        if cue is None:
+            return Window("window", start, stop, None, None, signal, data)
+        return Window("trial", start, stop, cue.sample, cue.label, signal, data, cue.flash)

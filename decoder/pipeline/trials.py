@@ -11,7 +11,7 @@ from ...core import Event, InputError, Recording, listing, option
 from ...core.eeg.quality import check_amplitude
 from ...core.eeg.victim import Examples, Logits
 from ..spec import DecoderSpec
-from .stream import MovingStandardiser, deviation, zscore
+from .stream import CueReader, MovingStandardiser, deviation, zscore
 
 ARTEFACT_SPREADS = 10.0  # a window whose root mean square exceeds this is not EEG
 _ENOUGH_WINDOWS = 2400  # with many trials, fewer windows are cut from each
@@ -81,12 +81,12 @@ def conform(recording: Recording, ch_names: Sequence[str], sfreq: float) -> Reco
 
 
 def whole_trials(spec: DecoderSpec, recording: Recording) -> list[Event]:
-    """The decoder's cues, as it spells them, whose windows lie within the recording."""
+    """The position and the class of each cue whose window lies within the recording."""
     last = recording.stop - spec.preprocessing.span
     return [
-        cue
-        for cue in recording.relabelled(spec.event_map).events
-        if cue.label in spec.event_map and recording.start <= cue.sample + spec.offset <= last
+        Event(sample, label)
+        for sample, label, _ in CueReader(spec, recording.start).push(recording.events)
+        if label is not None and recording.start <= sample + spec.offset <= last
     ]
 
 
@@ -153,7 +153,7 @@ def cut_trials(
     for index, recording in enumerate(recordings):
         if not (cues := whole_trials(spec, recording)):
             raise no_trials(spec, recording)
-        found += [(index, cue, spec.classes.index(spec.event_map[label])) for cue, label in cues]
+        found += [(index, cue, spec.classes.index(name)) for cue, name in cues]
 
     offsets = _window_offsets(spec, len(found))
     windows = np.empty((len(found) * len(offsets), len(spec.ch_names), spec.n_times), np.float32)

@@ -113,6 +113,7 @@ class PairedDecoder:
                     "segment": clean.segment,
                     "cue": window.cue,
                     "label": window.label,
+                    "flash": window.flash,
                     "swap": self._swap if window.start >= self._settled else None,
                 }
                 due.append((sent[last], facts))

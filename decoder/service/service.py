@@ -56,6 +56,8 @@ def describe(decoder: Decoder, content: bytes, *, fixed: bool, from_sample: int)
         fixed=fixed,
         from_sample=from_sample,
         evoked=spec.paradigm.evoked,
+        speller=spec.speller,
+        frequencies=spec.frequencies,
         paradigm_title=spec.paradigm.title,
         model_title=model_called(spec.model).title,
         defence_title=decoder.defence.title if decoder.defence else None,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...core import InputError, listing
+from ...core import InputError, Recording, listing
 from ...core.device import choose_device, gpu_memory
 from ...core.eeg.recording import check_sources
 from ...core.measures import CHANCE_LEVEL, ChanceTest, compare_with_chance, count_overlap
@@ -20,9 +20,12 @@ from ..decoder import Decoder
 from ..external import ImportedModel, OnnxModel, SklearnModel, TorchModel
 from ..external.classifier import External
 from ..external.description import Described, Description
+from ..paradigms import Paradigm
 from ..pipeline.stream import band_pass
 from ..pipeline.trials import conform, cut_trials, robust_spread
 from ..spec import DecoderSpec
+from .flickers import with_frequencies
+from .task import changed_paradigm, choose_task
 
 
 def from_torch(
@@ -91,13 +94,14 @@ def _decoder(model: ImportedModel, description: Description, sources: Recordings
     preprocessing, names = description.preprocessing(), description.channels
     conformed = [conform(recording, names, description.sfreq) for recording in recordings]
     filtered = [band_pass(recording.data, preprocessing) for recording in conformed]
+    paradigm, event_map = _task(description, conformed)
     spec = DecoderSpec(
         model=model.name,
-        paradigm=description.paradigm,
+        paradigm=paradigm,
         ch_names=names,
         spread_uv=_spread(filtered, description),
         preprocessing=preprocessing,
-        event_map=description.event_map,
+        event_map=event_map,
         classes=description.classes,
         trained_on=tuple(recording.source for recording in recordings),
         scaling="moving" if description.scaling == "moving" else "fixed",
@@ -136,6 +140,21 @@ def _decoder(model: ImportedModel, description: Description, sources: Recordings
     origin = {"description": stored, "output": classifier.output}
     origin["check"] = {"n_trials": len(windows), "bca": bca}
     return Decoder(spec.replace(notes=notes, origin=origin), classifier)
+
+
+def _task(
+    description: Description, recordings: Sequence[Recording]
+) -> tuple[Paradigm, dict[str, str]]:
+    """The paradigm with its speller or its frequencies, and the class of each label."""
+    event_map, frequencies = description.event_map, description.frequencies
+    paradigm = changed_paradigm(description.paradigm, None, None, description.layout, frequencies)
+    if paradigm.speller:
+        return choose_task(recordings, paradigm, event_map)
+    if paradigm.flicker:
+        low, high = description.preprocessing().band
+        paradigm = paradigm.replace(band=(max(low, 0.01), high))
+        paradigm = with_frequencies(paradigm, event_map, frequencies)
+    return paradigm, event_map
 
 
 def _spread(filtered: Sequence[np.ndarray], description: Description) -> np.ndarray:

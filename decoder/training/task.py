@@ -10,9 +10,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ...core import InputError, Recording, find_name, listing, option
+from ...core import InputError, Recording, Speller, find_name, listing, option
+from ...core.eeg.flicker import frequency_in
 from ...core.eeg.names import BREAKS, match_label, parse_events, plain_label
-from ..paradigms import MI, PARADIGMS, Paradigm, as_paradigm
+from ...core.eeg.tags import read_tags
+from ..paradigms import MI, PARADIGMS, SPELLER, SSVEP, Paradigm, as_paradigm
+from .flickers import Frequencies, with_frequencies
+from .spellers import speller_task
 
 _STRAY = 2  # a label that comes no more often is no class
 _UNEVEN = 1.8  # imagery cues are about equally frequent, and a marker of every trial is 2 or more
@@ -21,7 +25,6 @@ Events = Mapping[str, str] | Mapping[int, str] | Iterable[str | int]
 _ODDBALL = 3.0  # one of two cues this much rarer than the other marks an evoked response
 _NOT_CUES = ("bad", *BREAKS)
 _SIMULATED = re.compile(r"simulated:(\w+)")
-_FLICKER = re.compile(r"\d ?hz\b")
 # Words in the labels of what happens between and around trials. T0 is PhysioNet's rest.
 _BETWEEN_TRIALS = {
     *("t0", "rest", "resting", "baseline", "idle", "relax", "break", "pause", "blank", "iti"),
@@ -36,46 +39,112 @@ def choose_task(
     events: Events | None,
     band: tuple[float, float] | str | None = None,
     window: tuple[float, float] | str | None = None,
+    layout: Sequence[str] | str | None = None,
+    frequencies: Frequencies | None = None,
 ) -> tuple[Paradigm, dict[str, str]]:
-    """The paradigm with this band and window, and the class of each label as it is spelled."""
+    """The paradigm with these changes, and the class of each label as it is spelled."""
     labels = sorted({event.label for recording in recordings for event in recording.events})
     if not labels:
         names = listing(recording.name for recording in recordings)
         raise InputError(f"There are no events in {names}. Use recordings with cues.")
-    stated = _stated_paradigm(recordings) if paradigm is None else as_paradigm(paradigm)
-    usual = chosen = stated or MI
-    if band is not None:
-        chosen = chosen.replace(band=band)
-    if window is not None:
-        chosen = chosen.replace(window=window)
+    if events is not None and not isinstance(events, Mapping):
+        events = parse_events(events if isinstance(events, str) else map(str, events))
+    typed = None if events is None else {str(label): str(name) for label, name in events.items()}
+    if paradigm is not None:
+        stated: Paradigm | None = as_paradigm(paradigm)
+    elif layout is not None or frequencies is not None:
+        stated = SSVEP if layout is None else SPELLER
+    else:
+        stated = _stated_paradigm(recordings) or _plain_paradigm(typed or dict.fromkeys(labels, ""))
+    usual = stated or MI
+    chosen = changed_paradigm(usual, band, window, layout, frequencies)
 
-    if events is None:
+    if chosen.speller:
+        speller, event_map = speller_task(recordings, chosen.speller, typed or {})
+        return chosen.replace(speller=speller, cue_interval=_within_limits(speller)), event_map
+    event_map = _event_map(recordings, labels, typed, chosen)
+    if stated is None:
+        _check_imagery(recordings, event_map, chosen)
+    if window is None and not chosen.flicker:
+        return chosen, event_map
+    interval_s = _cue_interval_s(recordings, list(event_map))
+    if chosen.flicker:
+        chosen = with_frequencies(chosen, event_map, frequencies)
+        if window is None and interval_s < chosen.window[1]:
+            raise InputError(
+                f"The cues are {interval_s:.2g} s apart, and the window ends {chosen.window[1]:g} "
+                f"s after one. Say when they flicker, as in {option('window', (0.14, 1))}."
+            )
+    # Shifted copies stay within the segment that the paradigm trains on, and within the trial.
+    first = usual.window[0] - usual.shift_earlier
+    last = min(usual.window[1] + usual.shift_later, interval_s)
+    chosen = chosen.replace(
+        shift_earlier=np.clip(chosen.window[0] - first, 0, usual.shift_earlier),
+        shift_later=np.clip(last - chosen.window[1], 0, usual.shift_later),
+    )
+    return chosen, event_map
+
+
+def changed_paradigm(
+    paradigm: Paradigm,
+    band: tuple[float, float] | str | None = None,
+    window: tuple[float, float] | str | None = None,
+    layout: Sequence[str] | str | None = None,
+    frequencies: Frequencies | None = None,
+) -> Paradigm:
+    """With another band, window or layout. It refuses what is for another kind of task."""
+    if frequencies is not None and not paradigm.flicker:
+        way_out = option("paradigm", SSVEP.name)
+        raise InputError(f"{option('frequencies')} is for flickering targets. Use {way_out}.")
+    if layout is not None:
+        if not paradigm.speller:
+            way_out = option("paradigm", SPELLER.name)
+            raise InputError(f"{option('layout')} is for a speller. Use {way_out}.")
+        paradigm = paradigm.replace(speller=paradigm.speller.replace(layout=layout))
+    if band is not None:
+        paradigm = paradigm.replace(band=band)
+    return paradigm if window is None else paradigm.replace(window=window)
+
+
+def _within_limits(speller: Speller) -> float:
+    return float(np.clip(speller.interval_s, 0.02, 10))
+
+
+def _event_map(
+    recordings: Sequence[Recording],
+    labels: Sequence[str],
+    typed: Mapping[str, str] | None,
+    paradigm: Paradigm,
+) -> dict[str, str]:
+    if typed is None:
         spellings = {plain_label(name): name for name in reversed(labels)}
         cues = sorted(name for plain, name in spellings.items() if not plain.startswith(_NOT_CUES))
-        _check_all_are_classes(_counts(recordings, cues), usual)
+        flickering = [name for name in cues if frequency_in(name, bare=True)]
+        flashes = {tags.kind for tags in map(read_tags, cues) if tags.groups and tags.kind}
+        if paradigm.flicker and len(flickering) > 1:
+            cues = [name for name in flickering if frequency_in(name)] or flickering
+        elif paradigm.rare_words and len(flashes) > 1:
+            cues = sorted(flashes)
+        _check_all_are_classes(_counts(recordings, cues), paradigm)
         event_map = {name: name for name in cues}
     else:
-        if not isinstance(events, Mapping):
-            events = parse_events(events if isinstance(events, str) else map(str, events))
-        event_map = {_spelled(str(label), labels): str(name) for label, name in events.items()}
-        if len(event_map) < len(events):
+        event_map = {_spelled(label, labels): name for label, name in typed.items()}
+        if len(event_map) < len(typed):
             raise InputError(f"{option('events')} names one label twice. Keep one.")
     if len(set(event_map.values())) < 2:
         raise InputError(
             f"A decoder needs at least two classes, but got {listing(set(event_map.values()))}. "
             f"Name them with {option('events')}; the labels are {listing(labels)}."
         )
-    if stated is None:
-        _check_imagery(recordings, event_map, chosen)
-    if window is not None:
-        # Shifted copies stay within the segment that the paradigm trains on, and within the trial.
-        first = usual.window[0] - usual.shift_earlier
-        last = min(usual.window[1] + usual.shift_later, _cue_interval_s(recordings, [*event_map]))
-        chosen = chosen.replace(
-            shift_earlier=np.clip(chosen.window[0] - first, 0, usual.shift_earlier),
-            shift_later=np.clip(last - chosen.window[1], 0, usual.shift_later),
-        )
-    return chosen, event_map
+    return event_map
+
+
+def _plain_paradigm(classes: Mapping[str, str]) -> Paradigm | None:
+    """The one that the cues' labels and classes leave no doubt about."""
+    names = [f"{label}/{name}" for label, name in classes.items()]
+    if sum(bool(tags.kind and tags.groups) for tags in map(read_tags, names)) > 1:
+        return SPELLER
+    return SSVEP if len({frequency_in(name) for name in names} - {None}) > 1 else None
 
 
 def _stated_paradigm(recordings: Sequence[Recording]) -> Paradigm | None:
@@ -89,6 +158,8 @@ def _stated_paradigm(recordings: Sequence[Recording]) -> Paradigm | None:
 
 def _spelled(typed: str, labels: Sequence[str]) -> str:
     alike = [label for label in labels if match_label(label, (typed,))]
+    if alike and read_tags(alike[0]).groups != read_tags(typed).groups:
+        return typed  # It stands for many flashes, as `target` does.
     return alike[0] if alike and typed not in alike else find_name("event", typed, labels)
 
 
@@ -162,11 +233,6 @@ def _check_imagery(
     if found := _named_classes([*labels, *classes]):
         paradigm, named = found
         raise _not_imagery(f"The cues are called {listing(sorted(set(named.values())))}", paradigm)
-    if sum(bool(_FLICKER.search(name.casefold())) for name in {*labels, *classes}) > 1:
-        raise InputError(
-            f"The cues {listing(labels)} look like SSVEP, which has no built-in paradigm. To "
-            f"decode their band power as for imagery, add {option('paradigm', imagery.name)}"
-        )
     interval_s, needed_s = _cue_interval_s(recordings, labels), imagery.window[1]
     if interval_s < needed_s:
         reason = f"The cues are {interval_s:.2g} s apart, and an imagery trial lasts {needed_s:g} s"
@@ -179,7 +245,7 @@ def _check_imagery(
 
 def _evoked_paradigm(interval_s: float) -> Paradigm:
     """The one whose window ends last before the next cue, or else the one that ends first."""
-    evoked = [each for each in PARADIGMS.usable().values() if each.evoked]
+    evoked = [each for each in PARADIGMS.usable().values() if each.evoked and not each.speller]
     evoked.sort(key=lambda each: each.window[1])
     return next((each for each in reversed(evoked) if each.window[1] <= interval_s), evoked[0])
 

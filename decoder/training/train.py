@@ -22,6 +22,7 @@ from ..paradigms import Paradigm
 from ..pipeline.stream import band_pass
 from ..pipeline.trials import TrialSet, conform, cut_trials, robust_spread
 from ..spec import DecoderSpec, Preprocessing, Scaling
+from .flickers import Frequencies
 from .task import Events, choose_task
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ def train(
     events: Events | None = None,
     band: tuple[float, float] | str | None = None,
     window: tuple[float, float] | str | None = None,
+    layout: Sequence[str] | str | None = None,
+    frequencies: Frequencies | None = None,
     model: str | type[Model] = MODELS.default,
     scaling: Scaling = "fixed",
     defence: str | Defence | None = None,
@@ -57,15 +60,21 @@ def train(
         recordings: Unfiltered EEG: a path, an ``mne.io.Raw``, an ``mne.Epochs`` or a ``Recording``,
             alone or in a list. The first sets the channels and the rate.
         paradigm: A name in ``PARADIGMS``, or a ``Paradigm``. By default it is a simulated source's
-            own, or else `mi`, which is refused where the cues speak against it.
+            own, `speller` or `ssvep` where the labels leave no doubt, or else `mi`, which is
+            refused where the cues speak against it.
         events: The class of each event label or code, as in ``{"T1": "left", "T2": "right"}``, or a
             list of the labels that are classes. By default every label is one, which is refused
-            where some look like none.
+            where some look like none. For a speller it gives the tags of labels that have none, as
+            in ``{"101": "target/row1"}``.
         band: The edges of the band-pass in Hz, in place of the paradigm's. Like
             ``window``, it may be text, as in ``"8,30"``.
         window: The start and the end of a trial's window in seconds from its cue, in place of the
             paradigm's. Its shifted copies for training reach no further than the paradigm's own
             do, and not past the usual time of the next cue.
+        layout: A speller's rows of keys, as a list or with spaces between them. By default
+            ``"ABCDEF GHIJKL MNOPQR STUVWX YZ1234 56789_"``.
+        frequencies: For SSVEP, the hertz of each class, as a dict or in the classes' order. By
+            default their names tell, as ``13Hz`` does. A class such as rest needs none.
         model: A name in ``MODELS``, or a subclass of ``Network`` or ``Model``. A class that is not
             registered gives a decoder that works, but cannot be saved.
         scaling: `fixed` divides each channel by its spread in the training data. `zscore` then
@@ -91,7 +100,7 @@ def train(
     everything = [*fitted, *held_out]
     check_sources(everything if fitted else [])
     check_no_copies(everything)
-    paradigm, event_map = choose_task(fitted, paradigm, events, band, window)
+    paradigm, event_map = choose_task(fitted, paradigm, events, band, window, layout, frequencies)
     conformed = [conform(each, fitted[0].ch_names, fitted[0].sfreq) for each in everything]
     spec, trials = _prepare(
         conformed,

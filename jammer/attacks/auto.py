@@ -6,7 +6,7 @@ harmonic where a narrow filter listens. And some decoders have no gradient, or a
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from ...core import DEFAULT_XI, InputError, Progress, in_parts
 from ...core.progress import RateNote
-from .base import TemplateAttack
+from .base import Run, TemplateAttack, run_by_period
 from .noise import Noise
 from .problem import Aim, Pattern, Problem, Score, Solution
 from .search import Search
@@ -40,7 +40,7 @@ class _Member(NamedTuple):
     name: str  # for people
     role: Literal["descent", "search", "refinement", "transfer", "control"]
     problem: Problem
-    run: Callable[[Problem, Sequence[Aim], Progress], list[Solution]]
+    run: Run
 
 
 class _Attempt(NamedTuple):
@@ -64,6 +64,7 @@ class Auto(TemplateAttack):
         "gradient, and keeps what does best on the crafting trials."
     )
     needs_gradient = False
+    finds_period = True
 
     def run(self, problem: Problem, aims: Sequence[Aim], progress: Progress) -> list[Solution]:
         problem = problem.temperature_scaled()
@@ -73,7 +74,7 @@ class Auto(TemplateAttack):
         for member, report in in_parts(progress, list(_members(problem, tones))):
             # Aims of one budget share their runs towards a class.
             targeted = problem.targeted(*(each.aim for each in unmet))
-            solutions = member.run(member.problem, targeted, _trying(member, report))
+            solutions = run_by_period(member.run, member.problem, targeted, _trying(member, report))
             for towards, solution in zip(targeted, solutions, strict=True):
                 if member.role == "search":
                     tones[towards] = solution.pattern
@@ -98,8 +99,9 @@ def _trying(member: _Member, progress: Progress) -> Progress:
 def _members(problem: Problem, tones: Mapping[Aim, Pattern]) -> Iterator[_Member]:
     """The suite, in its order. ``tones`` will hold the search's patterns once that has run."""
     tlm = Tlm().against_a_defence() if problem.spec.defence else Tlm()
+    about = "about " if problem.spec.frequencies else ""
     periods = [
-        (f"with a period of {seconds:g} s", problem.with_length(length))
+        (f"with a period of {about}{seconds:g} s", problem.with_length(length))
         for seconds in (_PERIODS if problem.any_length else ())
         if (length := round(seconds * problem.template.sfreq)) != problem.shape[1]
     ]
@@ -138,7 +140,7 @@ class _Attempts:
         self.tried: list[_Attempt] = []
 
     def succeeds(self, attempt: _Attempt) -> bool:
-        most = 1 - 1 / self._problem.n_classes if self.aim.target is None else 1.0
+        most = 1 - self._problem.chance if self.aim.target is None else 1.0
         return attempt.score.rate >= _SUCCESS * most
 
     def best(self) -> _Attempt:
@@ -158,7 +160,11 @@ class _Attempts:
             rates[each.member.name] = max(rates.get(each.member.name, 0.0), each.score.rate)
         origin = {**best.solution.origin, "chosen": best.member.name, "tried": rates}
         origin |= {"gain": best.score.rate - clean, "shortfall": self._shortfall(clean)}
-        if self.aim.target is None and best.member.role != "control":
+        if (
+            self.aim.target is None
+            and best.member.role != "control"
+            and not problem.template.speller
+        ):
             origin["towards"] = problem.spec.classes[best.towards.target or 0]
         return Solution(best.solution.pattern, origin)
 
@@ -198,7 +204,7 @@ class Ladder(Auto):
 def _craft_near_the_break(problem: Problem, progress: Progress) -> dict[float, Solution]:
     """Solutions by the budget that each was crafted for."""
     clean = problem.score_odds(problem.clean_odds, None).rate
-    broken = (clean + 1 - 1 / problem.n_classes) / 2
+    broken = (clean + 1 - problem.chance) / 2
 
     def breaks(pattern: Pattern, xi: float) -> bool:
         return problem.score(pattern, Aim(None, xi)).rate >= broken

@@ -7,13 +7,13 @@ attack imports torch only when the attack runs.
 import inspect
 import json
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 
-from ...core import InputError, Progress, Registry, Settings, find_name, option, unknown
+from ...core import InputError, Progress, Registry, Settings, find_name, in_parts, option, unknown
 from .problem import Aim, Problem, Solution, TrialBatch
 
 if TYPE_CHECKING:
@@ -65,7 +65,13 @@ class Attack(Settings):
 
 
 class TemplateAttack(Attack):
-    """Makes one pattern for all trials. ``craft`` adds the checks, budget and provenance."""
+    """Makes one pattern for all trials. ``craft`` adds the checks, budget and provenance.
+
+    Attributes:
+        finds_period: Whether it sees to it itself that a period holds a flickering target.
+    """
+
+    finds_period: ClassVar[bool] = False
 
     @abstractmethod
     def run(self, problem: Problem, aims: Sequence[Aim], progress: Progress) -> list[Solution]:
@@ -89,10 +95,16 @@ class TemplateAttack(Attack):
         self, problem: Problem, aims: Sequence[Aim], progress: Progress
     ) -> list[Solution]:
         """``run``, with its patterns clipped to the budget. Any other fault is an error."""
-        solutions = self.run(problem, aims, progress)
-        if not isinstance(solutions, Sequence) or len(solutions) != len(aims):
-            raise self._fault(f"no list of {len(aims)} solution(s), one for each aim")
-        return [self._checked(each, problem) for each in solutions]
+
+        def run(problem: Problem, aims: Sequence[Aim], progress: Progress) -> list[Solution]:
+            solutions = self.run(problem, aims, progress)
+            if not isinstance(solutions, Sequence) or len(solutions) != len(aims):
+                raise self._fault(f"no list of {len(aims)} solution(s), one for each aim")
+            return [self._checked(each, problem) for each in solutions]
+
+        if self.finds_period:
+            return run(problem, aims, progress)
+        return run_by_period(run, problem, aims, progress)
 
     def _checked(self, solution: Solution, problem: Problem) -> Solution:
         try:
@@ -107,6 +119,22 @@ class TemplateAttack(Attack):
         if not np.isfinite(pattern).all():
             raise self._fault("values that are not finite")
         return Solution(pattern.clip(-1, 1).astype(np.float32), origin)
+
+
+Run = Callable[[Problem, Sequence[Aim], Progress], list[Solution]]
+
+
+def run_by_period(
+    run: Run, problem: Problem, aims: Sequence[Aim], progress: Progress
+) -> list[Solution]:
+    """``run`` on each of the groups of ``Problem.by_period``."""
+    groups = problem.by_period(aims)
+    if len(groups) == 1:
+        return run(*groups[0], progress)
+    found: dict[Aim, Solution] = {}
+    for (held, own), report in in_parts(progress, groups):
+        found.update(zip(own, run(held, own, report), strict=True))
+    return [found[aim] for aim in aims]
 
 
 class TrialAttack(Attack):

@@ -1,6 +1,7 @@
 """What an attack is given, and what it gives back."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ import scipy
 from numpy.typing import NDArray
 
 from ...core import Recording, Template
+from ...core.eeg.flicker import holding_period
 from ...core.eeg.victim import Examples, VictimSpec
 from ...core.measures import balanced_accuracy
 
@@ -126,6 +128,11 @@ class Problem:
         return len(self.spec.classes)
 
     @property
+    def chance(self) -> float:
+        """The accuracy of guessing."""
+        return 1 / self.n_classes
+
+    @property
     def n_windows(self) -> int:
         """The crafting windows. Several may come from one trial."""
         return len(self.examples.trial)
@@ -195,6 +202,21 @@ class Problem:
             return self
         zeros = np.zeros((self.shape[0], n_samples), np.float32)
         return replace(self, template=replace(self.template, pattern=zeros))
+
+    def by_period(self, aims: Sequence[Aim]) -> list[tuple["Problem", list[Aim]]]:
+        """The aims in groups, each with a period that holds the frequency of its targets.
+
+        That is the shortest from the present one on. Where no class flickers, there is one group.
+        """
+        spec, groups = self.spec, defaultdict(list)
+        for aim in aims:
+            length, hertz = self.shape[1], list(spec.frequencies.values())
+            if aim.target is not None and spec.classes[aim.target] in spec.frequencies:
+                hertz = [spec.frequencies[spec.classes[aim.target]]]
+            if hertz and self.any_length:
+                length = holding_period(spec, hertz, length, self.template.sfreq)
+            groups[length].append(aim)
+        return [(self.with_length(length), own) for length, own in groups.items()]
 
     def aim_of(self, template: Template) -> Aim:
         """A template's target and budget."""

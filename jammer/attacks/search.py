@@ -72,10 +72,10 @@ class _HillClimb:
         self._rng = np.random.default_rng([problem.seed, 5])
         self._xi = max(aim.xi, _OPENING_XI)
         self._n_rows, self._n_samples = problem.shape
-        self._varies = problem.placement.varies
+        self._drifts = not problem.placement.has_phase
         # At a random phase a tone and its negative do alike. Scoring both cancels its chance
         # likeness to the EEG of a window, which is far larger than what its power does.
-        self._both_signs = self._varies
+        self._both_signs = self._drifts
         clean = problem.clean_odds
         self._is_coarse = len(np.unique(clean.round(4), axis=0)) < min(_FEW_SCORES, len(clean) / 4)
         self._windows = np.arange(problem.n_windows)
@@ -102,7 +102,7 @@ class _HillClimb:
 
         pattern = tone
         idle = 0
-        self._both_signs = self._varies and self._problem.template.inject == "stream"
+        self._both_signs = self._drifts and self._problem.template.inject == "stream"
         kinds = self._shift_channels, self._flip_intervals, flip, self._flip_blocks, mute
         for moves in cycle(kinds):
             if self.spent >= self._allowed or idle == _PATIENCE:
@@ -125,7 +125,7 @@ class _HillClimb:
         windows = self._rng.choice(self._windows, n_windows)
         scores = [
             self._problem.log_odds(patterns, self._xi, batch, int(self._rng.integers(2**32)))
-            for batch in np.array_split(windows, max(1, n_windows // 8) if self._varies else 1)
+            for batch in np.array_split(windows, max(1, n_windows // 8) if self._drifts else 1)
         ]
         means = np.concatenate(scores, axis=1)[..., self._aim.target].clip(-_SURE, _SURE).mean(1)
         return means.reshape(2, -1).mean(0) if self._both_signs else means
@@ -139,9 +139,12 @@ class _HillClimb:
         A frequency is in cycles over the pattern's length.
         """
         most = max(1, int(min(_TOP_HZ / self._problem.template.sfreq, 0.5) * self._n_samples))
-        if self._varies:
+        if self._drifts:
             close = np.arange(near - 2, near + 3).clip(1, most)
             cycles = np.union1d(np.linspace(1, most, _FREQUENCIES).round(), close)
+            spec, sfreq = self._problem.spec, self._problem.template.sfreq
+            if hertz := spec.frequencies.get(spec.classes[self._aim.target or 0]):
+                cycles = np.union1d(cycles, [max(1, round(hertz * self._n_samples / sfreq))])
             phases = np.zeros(len(cycles))
         else:  # A pattern that is locked to the cue works by its phase, and mostly when slow.
             slow = np.unique(np.geomspace(1, most, _FREQUENCIES // 2).round())

@@ -12,11 +12,13 @@ import torch
 from torch import Tensor
 
 from ...core import DEFAULT_XI, Recording
+from ...core.eeg.flicker import holding_period
 from ...core.eeg.template import check_xi
 from ...core.eeg.victim import Examples, VictimSpec
 from ..options import TemplateOptions
+from ..placement import ChosenCues, Placement, placement_for
 from .per_trial import margin, pgd
-from .problem import Problem, TrialBatch, Windows
+from .problem import TrialBatch, Windows
 
 _PERIOD = 1.0  # seconds; against a shorter one, a network learns to listen between its harmonics
 _PER_TRIAL, _UNIVERSAL = 1 / 4, 5 / 8  # shares of a batch; the rest stays clean
@@ -24,6 +26,43 @@ _PER_TRIAL_LIMIT = 0.3  # of xi; at the whole of it, a trial's class can be eras
 _RAMP = 100  # batches over which that limit is reached
 _STEP = 0.5  # of a template, as a root mean square in units of xi
 _CRAFTED_ON = 16  # windows for one such step
+
+
+class _Templates:
+    """A pattern towards each class, in units of xi, that takes a step whenever it is asked to."""
+
+    def __init__(self, placement: Placement, xi: float, rng: np.random.Generator) -> None:
+        self._placement, self._examples, self._xi, self._rng = (
+            placement,
+            placement.examples,
+            xi,
+            rng,
+        )
+        shape = len(placement.spec.classes), *placement.template.pattern.shape
+        self._patterns = torch.zeros(shape).to(self._examples.device)
+        self._momenta = torch.zeros_like(self._patterns)
+
+    def added(self, target: Tensor, trials: np.ndarray) -> Tensor:
+        """What one pattern adds to these trials: (1 or B, n_channels, n_times), in spreads."""
+        delta, which = self._placement(self._patterns[target, None], trials, self._rng)
+        return self._xi * (delta[0] if which is None else delta[0, which])
+
+    def improve(self, targets: Tensor, batch: Windows) -> None:
+        examples, placement = self._examples, self._placement
+        patterns, trials = self._patterns[targets].requires_grad_(), examples.trial[batch]
+        is_pushed = np.ones(len(batch), bool)  # towards the target; the others, away from it
+        if isinstance(placement, ChosenCues):
+            is_pushed[::2] = False
+            delta, which = placement.at(patterns, trials, is_pushed, self._rng)
+        else:
+            delta, which = placement(patterns, trials, self._rng)
+        logits = examples.logits(examples.tensor(batch), delta * self._xi, which)
+        odds = margin(logits.flatten(0, 1), targets.repeat_interleave(len(batch)))
+        signs = examples.tensor(np.tile(np.where(is_pushed, 1, -1), len(targets)))
+        (slope,) = torch.autograd.grad((signs * odds).sum(), patterns)
+        self._momenta[targets] = momenta = self._momenta[targets].lerp(slope, 0.5)
+        size = momenta.square().mean((1, 2), keepdim=True).sqrt() + 1e-12
+        self._patterns[targets] = (patterns.detach() + _STEP * momenta / size).clamp(-1, 1)
 
 
 class TrainingAttack:
@@ -35,6 +74,8 @@ class TrainingAttack:
         recordings: What they were cut from.
         rng: Draws the targets and the placements.
         xi: The templates' budget, as a share of each channel's spread.
+        flashes: Whether the cues are flashes. Templates at chosen flashes then take turns with
+            those of the paradigm's own timing.
     """
 
     def __init__(
@@ -45,44 +86,36 @@ class TrainingAttack:
         rng: np.random.Generator,
         *,
         xi: float = DEFAULT_XI,
+        flashes: bool = False,
     ) -> None:
+        self._spec, self._examples, self._rng, self._xi = spec, examples, rng, check_xi(xi)
         length = round(_PERIOD * spec.sfreq) if spec.default_timing == "free" else None
+        if length and spec.frequencies:
+            length = holding_period(spec, spec.frequencies.values(), length, spec.sfreq)
         template = TemplateOptions(n_samples=length).empty_template(spec)
-        self._problem = Problem(spec, examples, recordings, template)
-        self._examples, self._rng, self._xi = examples, rng, check_xi(xi)
-        # In units of xi.
-        self._patterns = torch.zeros(len(spec.classes), *self._problem.shape).to(examples.device)
-        self._momenta = torch.zeros_like(self._patterns)
+        placements = [placement_for(template, spec, examples, recordings)]
+        if flashes and template.timing == "locked":
+            placements.append(ChosenCues(template, spec, examples, recordings))
+        self._kinds = [_Templates(each, xi, rng) for each in placements]
         self._n_batches = 0
 
     def __call__(self, batch: Windows) -> Tensor:
-        spec = self._problem.spec
-        trials = self._examples.trial[batch]
-        targets = self._examples.tensor(self._rng.permutation(len(self._patterns))[:2])
+        spec, examples = self._spec, self._examples
+        templates = self._kinds[self._n_batches // 2 % len(self._kinds)]
+        targets = examples.tensor(self._rng.permutation(len(spec.classes))[:2])
         if self._n_batches % 2 == 0:
-            self._improve(targets, batch[-_CRAFTED_ON:])
+            templates.improve(targets, batch[-_CRAFTED_ON:])
         self._n_batches += 1
 
         n_own, n_shared = int(_PER_TRIAL * len(batch)), int(_UNIVERSAL * len(batch))
-        added = self._patterns.new_zeros(len(batch), len(spec.ch_names), spec.n_times)
+        added = torch.zeros(len(batch), len(spec.ch_names), spec.n_times, device=examples.device)
         if n_own:
             added[:n_own] = self._per_trial(batch[:n_own], added[:n_own])
         rows = np.arange(n_own, n_own + n_shared)
         for target, half in zip(targets, np.array_split(rows, 2), strict=True):
             if len(half):
-                pattern = self._patterns[target, None]
-                delta, which = self._problem.placement(pattern, trials[half], self._rng)
-                added[half] = self._xi * (delta[0] if which is None else delta[0, which])
+                added[half] = templates.added(target, examples.trial[batch[half]])
         return added
-
-    def _improve(self, targets: Tensor, batch: Windows) -> None:
-        patterns = self._patterns[targets].requires_grad_()
-        logits = self._problem.logits(patterns, self._xi, batch, self._rng)
-        odds = margin(logits.flatten(0, 1), targets.repeat_interleave(len(batch)))
-        (slope,) = torch.autograd.grad(odds.sum(), patterns)
-        self._momenta[targets] = momenta = self._momenta[targets].lerp(slope, 0.5)
-        size = momenta.square().mean((1, 2), keepdim=True).sqrt() + 1e-12
-        self._patterns[targets] = (patterns.detach() + _STEP * momenta / size).clamp(-1, 1)
 
     def _per_trial(self, batch: Windows, zeros: Tensor) -> Tensor:
         examples = self._examples

@@ -7,15 +7,24 @@ import time
 from collections import deque
 from contextlib import suppress
 from contextvars import copy_context
+from dataclasses import replace
 
-from ...core import InputError, Template, listing, option
+from ...core import Chunk, InputError, Template, listing, option
 from ...core.eeg.names import match_label
 from ...core.live.address import BenchAddress
 from ...core.live.counters import SampleCounter
 from ...core.live.fetch import FetchError, NoAnswer, check_dashboard, fetch
 from ...core.live.frames import HELD, Layout, mark_swap
 from ...core.live.lsl import Inlet, Outlet, StreamLost, check_unused, clock, open_own
-from ...core.live.messages import NO_SWAP, Ledger, Swap, SwapConfirmed, SwapRecalled, SwapRefused
+from ...core.live.messages import (
+    NO_SWAP,
+    Ledger,
+    Swap,
+    SwapConfirmed,
+    SwapRecalled,
+    SwapRefused,
+    Wanted,
+)
 from ...core.live.mqtt import MqttClient
 from ...core.storage import file_hash
 from ..render import Renderer
@@ -75,7 +84,7 @@ class RelayService:
                     with swapper.lock:
                         for block in layout.unpack(frames):
                             if swapper.renderer:
-                                block.chunk.data[:] = swapper.renderer.push(block.chunk).data
+                                self._perturb(block.chunk, swapper.renderer)
                             counter.count(block)
                         mark_swap(frames, swapper.swap_id)
                     outlet.push(frames, stamps)
@@ -85,6 +94,12 @@ class RelayService:
                     sent = stamps[-1:] + frames[-1:, HELD]
                     delay_ms = 1e3 * (clock() - sent.item()) if len(sent) else None
                     counter.report(state="running", detail="", reading=uid, delay_ms=delay_ms)
+
+    def _perturb(self, chunk: Chunk, renderer: Renderer) -> None:
+        chunk.data[:] = renderer.push(chunk).data
+        for start, key in renderer.begun:
+            swap = self._swapper.swap_id
+            self._mqtt.send(Wanted(swap=swap, segment=chunk.segment, start=start, key=key))
 
 
 class _Swapper:
@@ -137,7 +152,8 @@ class _Swapper:
             self._layout = layout
             if first := self._first:
                 self._first = None
-                self._apply(Swap(sha256=file_hash(first.to_bytes())), first)
+                sha256 = file_hash(replace(first, text="").to_bytes())
+                self._apply(Swap(sha256=sha256, spell=first.text or None), first)
                 return
             deadline = time.monotonic() + RESTORE_S
             template = self.renderer.template if self.renderer else None
@@ -185,6 +201,13 @@ class _Swapper:
         source = f"the stream {layout.feed}" if layout.feed else "the stream"
         renderer = Renderer(template, layout.ch_names, layout.sfreq, gain=gain, source=source)
         labels = [label for group in layout.triggers for label in group]
+        if template.speller and not labels:
+            raise InputError(
+                f"The template starts at a speller's flashes, and {source} carries no cues. Name "
+                f"its markers with {option('markers')}, and the speller with {option('cues_of')}."
+            )
+        if template.speller:
+            template.speller.check_labels(labels, source)
         cues = template.cue_labels
         if template.timing == "locked" and not any(match_label(each, cues) for each in labels):
             raise InputError(
@@ -201,6 +224,8 @@ class _Swapper:
         if swap.sha256 and not template:
             content = fetch(self._dashboard, swap.sha256, self._mqtt.address.network)
             template = Template.from_bytes(content)
+        if template and swap.spell is not None:
+            template = template.spelling(swap.spell)
         renderer = self._renderer(template, swap.gain) if template else None
         with self.lock:
             self.swap_id, self.renderer = swap.id, renderer

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core import Event, Recording
+from ...core import Event, Recording, Speller
+from ...core.eeg.tags import NONTARGET, TARGET
 from ...core.eeg.victim import Examples, VictimSpec
 
 _N_TRIALS = 60
@@ -27,9 +28,24 @@ def noise_recording(spec: VictimSpec, cue_interval: float | None, seed: int) -> 
     data *= np.geomspace(*_LEVELS, n_times) / np.linalg.norm(spec.impulse_response)
     data *= spec.spread_uv[:, None]
     data[:, 0] = 0  # The filter takes the first sample for the level so far.
-    label = next(iter(spec.event_map))
-    events = tuple(Event(reach + step * number, label) for number in range(n_trials))
+    labels = [next(iter(spec.event_map))] * n_trials
+    if spec.speller:
+        labels = _flash_labels(spec.speller, n_trials, np.random.default_rng([seed, 6]))
+    events = tuple(Event(reach + step * number, label) for number, label in enumerate(labels))
     return Recording("noise", data, spec.sfreq, spec.ch_names, events, simulated=True)
+
+
+def _flash_labels(speller: Speller, count: int, rng: np.random.Generator) -> list[str]:
+    """One long character, whose groups flash in a new order in each repetition."""
+    keys = np.array(list(speller.keys))
+    labels: list[str] = []
+    while len(labels) < count:
+        parts = np.array_split(rng.permutation(keys), min(len(keys), 6))
+        groups = speller.groups or [f"items/{''.join(part)}" for part in parts]
+        for group in rng.permutation(groups).tolist():
+            is_meant = keys[0] in speller.lit(speller.tags(group).groups)
+            labels.append(f"{TARGET if is_meant else NONTARGET}/{group}")
+    return labels[:count]
 
 
 def least_certain(examples: Examples) -> Examples:
