@@ -2,15 +2,18 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import mne
+import numpy as np
 
-from ..core import InputError, Progress, Summarised, find_name, listing, silent
+from ..core import Event, InputError, Progress, Summarised, find_name, listing, silent
+from ..core.eeg.flicker import frequency_in
+from ..core.eeg.speller import STANDARD_LAYOUT
 from ..core.storage import write_atomically
 from .export import write_recording
 from .readers.reading import read_recording
@@ -22,7 +25,14 @@ _PHYSIONET_TASKS = {
     (5, 6, 9, 10, 13, 14): {"T1": "fists", "T2": "feet"},
 }
 _ALIASES = {"bci-iv-2a": "BNCI2014_001", "epfl-p300": "EPFLP300", "fake": "FakeDataset"}
-_PARADIGMS = {"imagery": "mi", "p300": "p300"}  # ours, by MOABB's names
+_PARADIGMS = {"imagery": "mi", "p300": "p300", "ssvep": "ssvep"}  # ours, by MOABB's names
+# The stim channel that says what flashed. Other sets keep no codes, or none that select a key.
+_FLASH_CHANNELS = {
+    "BNCI2014_008": "Flash stim",
+    "BNCI2014_009": "Flash stim",
+    "BNCI2015_003": "Flash",
+}
+_FIRST_FLASH_CODE = 3  # MOABB keeps 1 and 2 for the classes.
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,16 +40,18 @@ class Dataset(Summarised):
     """One subject's recordings, in the order in which they were made.
 
     Attributes:
-        paradigm: ``mi`` or ``p300``, as ``train`` takes it.
+        paradigm: ``mi``, ``p300``, ``speller`` or ``ssvep``, as ``train`` takes it.
         events: The class of each cue's label, as ``train`` takes them.
         training: The files to train and craft on.
         held_out: The files to test on: the last session or, of a single one, the last run.
+        window: An SSVEP set's own, in seconds after the cue. With None, the paradigm's applies.
     """
 
     paradigm: str
     events: dict[str, str]
     training: list[Path]
     held_out: list[Path]
+    window: tuple[float, float] | None = None
 
     def _facts(self) -> dict[str, object]:
         return {
@@ -54,8 +66,9 @@ def load_dataset(name: str, *, progress: Progress = silent) -> Dataset:
     """One subject of a public data set. It is downloaded once, to MNE's folder of data.
 
     Args:
-        name: ``physionet[:SUBJECT[:RUN,RUN...]]``, or one of MOABB's imagery and P300 sets as
-            ``NAME[:SUBJECT]``. ``bci-iv-2a`` and ``epfl-p300`` are short names for two of those.
+        name: ``physionet[:SUBJECT[:RUN,RUN...]]``, or one of MOABB's imagery, P300 and SSVEP
+            sets as ``NAME[:SUBJECT]``. ``bci-iv-2a`` and ``epfl-p300`` are short names for two of
+            those. ``BNCI2014_008``, ``BNCI2014_009`` and ``BNCI2015_003`` are spellers.
         progress: Called with the share that is done and a note.
     """
     kind, subject, runs, *rest = [*(part.strip() for part in name.split(":")), "", ""]
@@ -112,13 +125,25 @@ def _physionet(subject: int, runs: list[int], progress: Progress) -> Dataset:
 
 def _moabb(name: str, subject: int, progress: Progress) -> Dataset:
     """Converted once, so that later reads, the streamer's among them, need no MOABB."""
-    plain = "".join(filter(str.isalnum, name)).casefold()
-    folder = _cache() / "neurojam" / plain / f"subject-{subject}"
+    folder = _cache() / "neurojam" / _plain(name) / f"subject-{subject}"
+    cached = None
     with suppress(OSError, ValueError, LookupError):
-        return _converted(folder)
-    listed = _convert(_find_in_moabb(name), subject, folder, progress)
+        cached = _converted(folder)
+    # A speller that was converted without its codes is converted again, if that can be done.
+    if cached and (cached.paradigm != "p300" or _plain(name) not in map(_plain, _FLASH_CHANNELS)):
+        return cached
+    try:
+        listed = _convert(_find_in_moabb(name), subject, folder, progress)
+    except InputError:
+        if cached:
+            return cached
+        raise
     write_atomically(folder / "dataset.json", json.dumps(listed, indent=2).encode())
     return _converted(folder)
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).casefold()
 
 
 def _converted(folder: Path) -> Dataset:
@@ -129,7 +154,8 @@ def _converted(folder: Path) -> Dataset:
         raise FileNotFoundError(folder)
     split = -len(sessions[-1]) if len(sessions) > 1 else -1
     events = {label: label for label in listed["labels"]}
-    return Dataset(listed["paradigm"], events, files[:split], files[split:])
+    window = tuple(listed["window"]) if listed.get("window") else None
+    return Dataset(listed["paradigm"], events, files[:split], files[split:], window)
 
 
 def _find_in_moabb(name: str) -> Any:
@@ -148,16 +174,14 @@ def _find_in_moabb(name: str) -> Any:
 
 def _convert(dataset: Any, subject: int, folder: Path, progress: Progress) -> dict[str, Any]:
     name = type(dataset).__name__
-    if dataset.paradigm not in _PARADIGMS:
-        raise InputError(
-            f"{name} is a {dataset.paradigm} data set, and only imagery and P300 can be had by "
-            "name. For another paradigm, get the recordings with MOABB and give them directly."
-        )
+    paradigm = _paradigm(dataset)
+    window = list(map(float, dataset.interval)) if dataset.paradigm == "ssvep" else None
     if subject not in dataset.subject_list:
         raise InputError(f"{name} has the subjects {listing(dataset.subject_list)}, not {subject}.")
     progress(0.0, f"downloading subject {subject}")
     with _downloading(name):
         data = dataset.get_data([subject])[subject]
+        lines = _lines(dataset, subject) if name in _FLASH_CHANNELS else []
 
     sessions: list[list[str]] = []
     labels: set[str] = set()
@@ -165,11 +189,20 @@ def _convert(dataset: Any, subject: int, folder: Path, progress: Progress) -> di
         sessions.append([])
         for run, raw in enumerate(runs.values(), 1):
             progress((number - 1 + run / len(runs)) / len(data), f"session {number}, run {run}")
-            # MOABB's annotations name the class and sit on the cue, where its triggers may not.
+            codes = raw.get_data(_FLASH_CHANNELS[name])[0] if lines else None
+            # MOABB's annotations name the class, and sit where its interval starts. For imagery
+            # that is the cue, where its triggers may not be. An SSVEP's window counts from those.
             recording = read_recording(raw.pick("eeg"))
-            cues = tuple(event for event in recording.events if event.label in dataset.event_id)
+            delay = int(window[0] * recording.sfreq) if window else 0
+            cues = tuple(
+                Event(sample - delay, label)
+                for sample, label in recording.events
+                if label in dataset.event_id
+            )
             if cues:
                 labels |= {cue.label for cue in cues}
+                if codes is not None:
+                    cues = _tagged(cues, codes, lines, name)
                 file = f"session-{number}_run-{run:02}_raw.fif"
                 kept = replace(recording, events=cues, simulated=name.startswith("Fake"))
                 write_recording(kept, folder / file, overwrite=True)
@@ -177,7 +210,57 @@ def _convert(dataset: Any, subject: int, folder: Path, progress: Progress) -> di
     if not labels:
         raise InputError(f"Subject {subject} of {name} has no labelled trials. Choose another.")
     return {
-        "paradigm": _PARADIGMS[dataset.paradigm],
+        "paradigm": paradigm,
+        "window": window,
         "labels": [label for label in dataset.event_id if label in labels],
         "sessions": [files for files in sessions if files],
     }
+
+
+def _paradigm(dataset: Any) -> str:
+    name = type(dataset).__name__
+    if dataset.paradigm not in _PARADIGMS:
+        raise InputError(
+            f"{name} is a {dataset.paradigm} data set, and only imagery, P300 and SSVEP can be had "
+            "by name. For another paradigm, get the recordings with MOABB and give them directly."
+        )
+    has_targets = any(frequency_in(label, bare=True) for label in dataset.event_id)
+    if dataset.paradigm == "ssvep" and not has_targets:
+        raise InputError(
+            f"The classes of {name} are no frequencies: they are {listing(dataset.event_id)}. Get "
+            "its recordings with MOABB and give them directly."
+        )
+    return "speller" if name in _FLASH_CHANNELS else _PARADIGMS[dataset.paradigm]
+
+
+def _lines(dataset: Any, subject: int) -> list[str]:
+    """The row or column of each of a speller's 12 flash codes, in order."""
+    rows, columns = ["row"] * 6, ["col"] * 6
+    if type(dataset).__name__ == "BNCI2015_003":  # as MOABB's loader names them
+        kinds = columns + rows
+    else:  # Each file names its own, which MOABB drops. BCI2000 recorded them, and has rows first.
+        from scipy.io import loadmat
+
+        stored = loadmat(dataset.data_path(subject)[0], simplify_cells=True)["data"]
+        run = stored[0] if isinstance(stored, list) else stored
+        named = [str(name).strip()[:3].casefold() for name in run["classes_stim"]]
+        kinds = named if sorted(named) == columns + rows else rows + columns
+    return [f"{kind}{kinds[: place + 1].count(kind)}" for place, kind in enumerate(kinds)]
+
+
+def _tagged(
+    cues: Sequence[Event], codes: np.ndarray, lines: Sequence[str], name: str
+) -> tuple[Event, ...]:
+    """Each cue with what flashed, from the stim channel ``codes``, shape (n_times,)."""
+    places = np.rint(codes[[cue.sample for cue in cues]]).astype(int) - _FIRST_FLASH_CODE
+    if places.max() >= len(lines):  # Single keys flash. They are taken to count row by row.
+        lines = [f"item/{key}" for key in "".join(STANDARD_LAYOUT)]
+    if not 0 <= places.min() <= places.max() < len(lines):
+        raise InputError(
+            f"{name} has flashes whose codes name no row, column or key. Get its recordings with "
+            "MOABB and give them directly."
+        )
+    return tuple(
+        Event(sample, f"{label}/{lines[place]}")
+        for (sample, label), place in zip(cues, places, strict=True)
+    )
