@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ....core import Event, InputError, listing
 from ....core.eeg.names import plain_label, seconds
 from ..base import Signal, check_spacing, marked_spans
+from .flashes import is_flash_column, with_flashes
 from .table import TextTable, split_unit
 
 # In the order of preference, and without case, spaces or underscores.
@@ -32,7 +33,7 @@ def _key(name: str) -> str:
 
 def _is_header(cells: Sequence[str]) -> bool:
     keys = set(map(_key, cells))
-    return bool(keys.intersection(_WHEN) and keys.intersection(_LABELS))
+    return bool(keys.intersection(_WHEN) and keys.intersection([*_LABELS, "target", "istarget"]))
 
 
 def with_event_table(signal: Signal, path: Path, *, bids: bool) -> Signal:
@@ -47,13 +48,17 @@ def with_event_table(signal: Signal, path: Path, *, bids: bool) -> Signal:
     named = [columns[key] for key in _LABELS if key in columns]
     if not named and len(others) == 1:
         named = others
-    if when is None or not named:
-        raise InputError(
-            f"The event table {path} needs a header with `onset` (seconds) or `sample` (from 0), "
-            f"and `label` or `trial_type`. Its columns are {listing(table.header)}."
-        )
+    if when is None:
+        raise _no_header(table)
     labels = _labels(table, named, columns.get("value") if bids else None)
     samples = _samples(table, columns[when], when, signal)
+    further: list[Event] = []
+    if codes := {key: table.texts(at) for key, at in columns.items() if is_flash_column(key)}:
+        order = np.argsort(samples, kind="stable")
+        codes = {key: cells[order] for key, cells in codes.items()}
+        labels[order], further = with_flashes(labels[order], codes, samples[order], signal.sfreq)
+    if not named and not any(labels):
+        raise _no_header(table)
     listed = labels != ""
     unplaced = listed & np.isnan(samples)
     if unplaced.any() and not bids:
@@ -86,12 +91,20 @@ def with_event_table(signal: Signal, path: Path, *, bids: bool) -> Signal:
         lengths = np.nan_to_num(table.numbers(columns["duration"])[inside]) * unit * signal.sfreq
     spans = [(at, at + round(n), label) for (at, label), n in zip(events, lengths, strict=True)]
     bad_spans = [*signal.bad_spans, *marked_spans(spans)]
-    return replace(signal, events=events, bad_spans=bad_spans, notes=notes)
+    further = [event for event in further if event.sample < n_times]
+    return replace(signal, events=[*events, *further], bad_spans=bad_spans, notes=notes)
+
+
+def _no_header(table: TextTable) -> InputError:
+    return InputError(
+        f"The event table {table.path} needs a header with `onset` (seconds) or `sample` (from 0), "
+        f"and `label` or `trial_type`. Its columns are {listing(table.header)}."
+    )
 
 
 def _labels(table: TextTable, named: Sequence[int], value: int | None) -> NDArray[np.object_]:
     """From the first column that has any. In BIDS, a type with several values is ``type/value``."""
-    texts = [table.texts(column) for column in named]
+    texts = [table.texts(column) for column in named] or [np.full(len(table), "", object)]
     labels = next((column for column in texts if (column != "").any()), texts[0])
     if value is not None:
         values = table.texts(value)
