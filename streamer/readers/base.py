@@ -172,23 +172,27 @@ def marked_spans(events: Iterable[tuple[int, int, str]]) -> list[Span]:
 
 
 def join_epochs(
-    epochs: NDArray[np.number], labels: Sequence[str], first: int, cues: Sequence[int] = ()
+    epochs: NDArray[np.number],
+    labels: Sequence[str],
+    first: int,
+    cues: Sequence[int] = (),
+    longest_pause: int = 0,
 ) -> tuple[NDArray[np.float64], list[Event]]:
     """The signal (n_channels, n_times) and the events of epochs (n_epochs, n_channels, n_times).
 
     Each starts ``first`` samples after its cue, and a missing sample lies between two. Those whose
     ``cues`` show that they share samples are put together again, so that a split and a template
-    treat those samples as one.
+    treat those samples as one. Others stay as far apart as they were, up to ``longest_pause``.
     """
     n_channels, length = epochs.shape[1:]
-    gap = np.full((n_channels, max(first, 0) + 1), np.nan)
     parts: list[NDArray[np.number]] = []
     events = []
     n_times, last = 0, epochs[0]
     for number, epoch in enumerate(epochs):
         shift = cues[number] - cues[number - 1] if cues and number else length
         if (offset := _offset(last, epoch, shift)) is None:
-            last = epoch
+            last, pause = epoch, min(shift - length, longest_pause)
+            gap = np.full((n_channels, max(first + 1, pause, 1)), np.nan)
             new = [gap, epoch] if number or first > 0 else [epoch]
         else:
             last = epoch + offset

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ...core import Event, InputError, find_name, listing, option
 from ...core.eeg.names import TRIGGER, microvolts, named_like_eeg
+from ...core.eeg.tags import read_tags
 from .base import (
     ReadOptions,
     Signal,
@@ -31,6 +32,7 @@ _SUM_CHANNELS = ("STI101", "STI 014")
 # MNE only warns when part of a file is missing, and in no other way tells of it.
 _FIF_DAMAGE = ("Invalid tag with only", "FIF tag directory missing", "FIF raw buffer could not")
 _EPOCH_FILES = ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz")
+_LONGEST_PAUSE_S = 30.0
 _BRAINVISION_WIDTHS = {"short": 2, "int": 4, "single": 4}
 # The units of EDF that MNE converts, and the stored numbers in one of its volts.
 _CONVERTED = {b"uV": 1e6, b"\xb5V": 1e6, b"\x83\xcaV": 1e6, b"mV": 1e3}
@@ -72,7 +74,12 @@ def from_mne(
         classes = {code: str(name) for name, code in given.event_id.items()}
         labels = [classes[code] for code in given.events[:, 2]]
         first = round(given.tmin * signal.sfreq)
-        data, events = join_epochs(signal.data, labels, first, given.events[:, 0].tolist())
+        cues, longest_pause = given.events[:, 0], 0
+        if any(read_tags(label).groups for label in classes.values()):
+            # A speller's pauses part its characters. MNE's events stay at the rate of the Raw.
+            cues = np.rint(cues * signal.sfreq / given._raw_sfreq).astype(int)
+            longest_pause = round(_LONGEST_PAUSE_S * signal.sfreq)
+        data, events = join_epochs(signal.data, labels, first, cues.tolist(), longest_pause)
         return replace(signal, data=data, events=events)
 
     marks = given.annotations

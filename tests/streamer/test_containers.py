@@ -10,7 +10,8 @@ import pyxdf
 from scipy.io import savemat
 
 from neurojam.core import InputError, Recording
-from neurojam.streamer import Source, read_recording, write_recording
+from neurojam.core.eeg.tags import read_tags
+from neurojam.streamer import Source, read_recording, simulate, to_raw, write_recording
 
 N, NAMES = 1000, ["C3", "Cz", "C4"]
 EEG = np.random.default_rng(0).normal(0, 20, (3, N)).astype(np.float32)
@@ -191,3 +192,30 @@ def test_epochs_keep_their_place_after_the_cue(tmp_path, raw, tmin, tmax):
             np.testing.assert_allclose(np.diff(found), np.diff(expected), atol=1e-3)
     overlapping = tmax - tmin > 4
     assert np.isnan(read_recording(epochs).data).any() != overlapping
+
+
+@pytest.mark.parametrize("suffix", [".fif", ".edf", ".vhdr", ".xdf"])
+def test_a_spellers_tags_survive_each_format(tmp_path, suffix):
+    labels = ["char/w", "target/row4", "nontarget/item/a", "char/,", "target/items/A,5_", "char/_"]
+    events = tuple(zip((0, 1, 20, 500, 500, 999), labels, strict=True))
+    path = tmp_path / f"run{suffix}"
+    if suffix == ".xdf":
+        stamps = [5 + sample / 100 for sample, _ in events]
+        markers = ("flashes", "Markers", 0, "", stamps, [[label] for label in labels])
+        write_xdf(path, ("amp", "EEG", 100, "", 5 + np.arange(N) / 100, EEG.T), markers)
+    else:
+        write_recording(read_recording(EEG, sfreq=100, events=events), path)
+    found = {(sample, read_tags(label)) for sample, label in read_recording(path).events}
+    assert found == {(sample, read_tags(label)) for sample, label in events}
+
+
+@pytest.mark.parametrize(("decim", "markers"), [(1, True), (1, False), (2, False)])
+def test_a_spellers_epochs_keep_their_tags_and_pauses(decim, markers):
+    recording = simulate("speller", n_trials=120)
+    raw = to_raw(recording)
+    chosen = "target|nontarget|char" if markers else "target|nontarget"
+    events, ids = mne.events_from_annotations(raw, regexp=chosen, verbose="error")
+    epochs = mne.Epochs(raw, events, ids, -0.125, 0.75, decim=decim, verbose="error")
+    samples, labels = zip(*read_recording(epochs).events, strict=True)
+    assert list(labels) == [label for _, label in recording.events if label in ids]
+    assert list(np.diff(samples) * decim) == list(np.diff(events[:, 0]))
