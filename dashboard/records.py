@@ -35,7 +35,7 @@ class Health(BaseModel):
 class TemplateInfo(BaseModel):
     id: str
     method: str
-    target: str | None = Field(description="Null for an untargeted template and for noise.")
+    target: str | None = Field(description="Null if it is untargeted, spells, or is noise.")
     timing: Timing
     inject: Inject
     uploaded: bool = Field(description="Whether deleting it deletes a file.")
@@ -47,6 +47,9 @@ class TemplateInfo(BaseModel):
 class JammerState(BaseModel):
     template: str | None = Field(description="The template in force, or null for off.")
     gain: float
+    spell: str | None = Field(
+        description="What it spells. With none, a `chosen` template spells the keys in turn."
+    )
     from_sample: int | None = Field(
         description="Index of the first sample that it applies to. Null before the first swap."
     )

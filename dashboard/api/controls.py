@@ -78,7 +78,7 @@ def template_routes(
     @router.put("/jammer", responses=problems(_NO_TEMPLATE | _NOT_CHANGED))
     async def swap(wanted: JammerRequest) -> JammerState:
         """Swap the template, and return once the jammer confirms. A refusal changes nothing."""
-        return await control.swap(wanted.template, wanted.gain)
+        return await control.swap(wanted.template, wanted.gain, wanted.spell)
 
     @router.get("/templates")
     async def templates() -> list[TemplateInfo]:
@@ -188,6 +188,9 @@ def _check_fit(recording: Recording, decoder: DecoderInfo) -> None:
         raise InputError(f"{name} is shorter than the decoder's window. Use a longer recording.")
     if recording.perturbed:
         raise InputError(f"{name} is perturbed already, so it has no clean side. Use the original.")
+    if decoder.speller:
+        decoder.speller.check_labels(recording.event_counts(), name)
+        return
     labels = recording.relabelled(decoder.event_map).event_counts()
     if labels and labels.keys().isdisjoint(decoder.event_map):
         raise InputError(

@@ -59,6 +59,10 @@ class Order(BaseModel):
 class JammerRequest(Order):
     template: str | None = Field(description="A template's id, or null for off.")
     gain: float = Field(default=1.0, ge=0, le=1, description="Scales the template, from 0 to 1.")
+    spell: str | None = Field(
+        default=None,
+        description="The attacker's text, for a `chosen` template. Null for the template's own.",
+    )
 
 
 class DecoderRequest(Order):

@@ -53,18 +53,22 @@ class Control:
         """Ask for the decoder that is running if it is one of ours, and else for the first."""
         self._send(WantedDecoder(sha256=self._monitor.store.decoders.current.sha256))
 
-    async def swap(self, template_id: str | None, gain: float) -> JammerState:
+    async def swap(self, template_id: str | None, gain: float, spell: str | None) -> JammerState:
+        monitor, files = self._monitor, self._monitor.store.templates
+        text = await asyncio.to_thread(files.text, template_id, spell)
+
         def request() -> tuple[int, Swap]:
-            monitor = self._monitor
-            entry = None if template_id is None else monitor.store.templates.get(template_id)
+            entry = None if template_id is None else files.get(template_id)
             if entry and (misfit := entry.describe(monitor.source, monitor.decoder).misfit):
                 raise InputError(misfit)
-            swap = Swap(sha256=entry.sha256 if entry else None, gain=gain)
+            swap = Swap(sha256=entry.sha256 if entry else None, gain=gain, spell=text)
             monitor.expect(swap.id, entry)
             return swap.id, swap
 
         answer = await self._ask("jammer", request)
-        return JammerState(template=template_id, gain=gain, from_sample=answer.from_sample)
+        return JammerState(
+            template=template_id, gain=gain, spell=text, from_sample=answer.from_sample
+        )
 
     async def remove_template(self, template_id: str) -> None:
         """Remove a template unless it is in force: a jammer that restarts fetches it again."""

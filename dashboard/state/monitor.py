@@ -71,7 +71,7 @@ class Monitor:
         self.window: Decision | None = None  # the latest
         self.trials: deque[Decision] = deque(maxlen=_SHOWN_TRIALS)
         self.services = HealthTracker(clock)
-        self.jammer = JammerState(template=None, gain=1, from_sample=None)
+        self.jammer = JammerState(template=None, gain=1, spell=None, from_sample=None)
         self._swap_id = NO_SWAP
         self._session = 0
         # Where each began. A decision that comes late, on an earlier sample, counts for no session.
@@ -127,7 +127,9 @@ class Monitor:
         self.template = self._asked.get(swap.id) or self.store.templates.find(swap.sha256)
         # A template that another program asked for is known by its hash alone.
         name = self.template.id if self.template else swap.sha256
-        self.jammer = JammerState(template=name, gain=swap.gain, from_sample=confirmed.from_sample)
+        self.jammer = JammerState(
+            template=name, gain=swap.gain, spell=swap.spell, from_sample=confirmed.from_sample
+        )
         self._note("template", confirmed.from_sample)
 
     def _begin_session(self) -> None:

@@ -14,11 +14,12 @@ from typing import Any, BinaryIO, Generic, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
-from ...core import InputError, Template, listing, option, unknown
+from ...core import InputError, Speller, Template, listing, option, unknown
 from ...core.eeg.names import match_channels, match_rate
 from ...core.eeg.provenance import Provenance
 from ...core.eeg.quality import check_amplitude
 from ...core.eeg.recording import pack_recording
+from ...core.eeg.template import with_text
 from ...core.live.messages import DecoderInfo, ReplaySource
 from ...core.storage import MAX_FILE_BYTES, file_hash, read_file, slug, unpack, write_atomically
 from ...core.workers import Worker
@@ -98,6 +99,8 @@ class StoredTemplate(TemplateInfo, StoredFile):
     sfreq: float  # Hz
     cue_labels: tuple[str, ...]
     crafted_on: tuple[Provenance, ...]
+    speller: Speller | None
+    text: str
 
     @classmethod
     def of(cls, content: bytes, path: Path, *, uploaded: bool, source: str) -> Self:
@@ -122,13 +125,22 @@ class StoredTemplate(TemplateInfo, StoredFile):
                 match_rate(self.sfreq, source.sfreq, **sides)
             except InputError as error:
                 return str(error)
-        if decoder and self.target not in (None, *decoder.classes):
+        return self._misfit_for(decoder) if decoder else None
+
+    def _misfit_for(self, decoder: DecoderInfo) -> str | None:
+        if self.target not in (None, *decoder.classes):
             return (
                 f"The template's target is {self.target!r}, and the decoder's classes are "
                 f"{listing(decoder.classes)}. Craft a template for this decoder."
             )
-        locked = self.timing == "locked"
-        if decoder and locked and decoder.event_map.keys().isdisjoint(self.cue_labels):
+        if self.speller and not decoder.speller:
+            return "The template spells, and this decoder is no speller. Craft one for it."
+        if self.speller and decoder.speller and self.speller.layout != decoder.speller.layout:
+            return (
+                f"The template is for the layout {' '.join(self.speller.layout)}, and the decoder "
+                f"has {' '.join(decoder.speller.layout)}. Craft a template for this decoder."
+            )
+        if self.timing == "locked" and decoder.event_map.keys().isdisjoint(self.cue_labels):
             return (
                 f"The template starts at the events {listing(self.cue_labels)}, and the decoder's "
                 f"cues are {listing(decoder.event_map)}. Craft one on the same task."
@@ -164,6 +176,15 @@ class TemplateFiles(Files[StoredTemplate]):
         if file_hash(content) != entry.sha256:
             raise NotFound(f"The file of {entry.id!r} was changed on disk. Upload it again.")
         return content
+
+    def text(self, key: str | None, spell: str | None) -> str | None:
+        """What a template is to spell, in its keys: ``spell``, or else any text of its own."""
+        if spell is None:
+            return None if key is None else self.get(key).text or None
+        template = None if key is None else Template.from_bytes(self.read(self.get(key)))
+        spelling = with_text(template, spell)
+        assert spelling
+        return spelling.text
 
     def add(self, filename: str, content: bytes) -> StoredTemplate:
         path = self.upload_path(_base_name(filename).removesuffix(SUFFIX), content)

@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import pytest
 
+from neurojam.core import Speller
 from neurojam.core.live.messages import STALE_S, Status, Swap, SwapConfirmed, SwapRefused
 from neurojam.core.storage import file_hash
 from neurojam.dashboard.state import control
 
-FISTS = {"template": "fists", "gain": 0.5, "from_sample": 700}
+FISTS = {"template": "fists", "gain": 0.5, "spell": None, "from_sample": 700}
 
 
 @pytest.fixture
@@ -23,7 +24,12 @@ def test_a_swap_names_the_file_and_returns_the_confirmation(client, others, temp
 
 
 def test_the_jammer_starts_off(client):
-    assert client.get("/api/jammer").json() == {"template": None, "gain": 1, "from_sample": None}
+    assert client.get("/api/jammer").json() == {
+        "template": None,
+        "gain": 1,
+        "spell": None,
+        "from_sample": None,
+    }
 
 
 @pytest.mark.parametrize(
@@ -33,6 +39,8 @@ def test_the_jammer_starts_off(client):
         ('{"template": "noise", "gain": 1.5}', 422, "gain"),
         ('{"template": "noise", "gain": NaN}', 422, "gain"),
         ('{"template": "noise", "gian": 0}', 422, "gian"),
+        ('{"template": "noise", "spell": "HI"}', 422, '"timing": "chosen"'),
+        ('{"template": null, "spell": "HI"}', 422, 'Give "template" too'),
         ('{"gain": 0}', 422, "template"),
         ('{"template": ', 422, "JSON"),
         ('{"template": "\\ud800"}', 404, "Unknown template"),
@@ -59,6 +67,7 @@ def test_a_missing_content_type_is_named(client):
         ({"inject": "epoch"}, "preprocessed epochs"),
         ({"target": "tongue"}, "'tongue'"),
         ({"timing": "locked", "cue_labels": ("flash",)}, "flash"),
+        ({"timing": "chosen", "target": None, "speller": Speller()}, "no speller"),
     ],
 )
 def test_a_template_that_does_not_fit_changes_nothing(client, template, jamming, change, cause):
@@ -84,7 +93,11 @@ def test_silence_is_503_and_a_late_confirmation_is_believed(client, others, jamm
     assert client.put("/api/jammer", json={"template": "noise"}).status_code == 503
     assert client.get("/api/jammer").json() == FISTS
     others.control.on_confirmed(SwapConfirmed(swap=others.swaps[-1], from_sample=900))
-    assert client.get("/api/jammer").json() == {"template": "noise", "gain": 1, "from_sample": 900}
+    assert client.get("/api/jammer").json() == FISTS | {
+        "template": "noise",
+        "gain": 1,
+        "from_sample": 900,
+    }
 
 
 def test_a_swap_from_before_the_start_is_known_by_its_hash(client, others, template):
