@@ -120,10 +120,11 @@ def test_a_row_with_a_column_names_one_key(read):
 
 
 def test_a_code_stays_a_code(read):
-    flashes = spell({f"code{n}": keys for n, keys in enumerate(LINES.values(), 1)})
+    flashes = spell({f"code{n}": keys for n, keys in enumerate(LINES.values(), 1)}, "BEAD")
     codes = flashes.group.str[4:]
     assert read(flashes, label=flashes.kind, StimulusCode=codes) == tagged(flashes)
-    assert read(flashes, code=codes, target=flashes.kind == "target") == tagged(flashes)
+    found = read(flashes, code=codes, target=flashes.kind == "target", char=flashes.char)
+    assert found == tagged(flashes, markers=True)
 
 
 def test_a_label_that_may_be_a_code_for_the_class_is_kept(read):
@@ -154,6 +155,7 @@ SIDES = RNG.choice(["left", "right"], len(F))
         (F.kind, {"row": RNG.integers(1, 4, len(F)), "column": RNG.integers(1, 4, len(F))}),
         (SIDES, {"row": F.index % 2, "col": F.index // 2 % 2}),
         (F.kind, {"item": F.index}),
+        (F.kind, {"item": np.repeat(list("KLMN"), 18)}),
         (F.kind, {"item": np.where(IS_TARGET, "X", "O"), "code": IS_TARGET + 1}),
         (F.kind, {"item": RNG.choice(["cat.png", "dog.png", "owl.png"], len(F))}),
         (F.kind, {"letter": np.resize(list("KLMNP"), len(F))}),

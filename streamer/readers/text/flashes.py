@@ -159,9 +159,11 @@ def _keys(cell: str) -> str:
 
 
 def _spells(lit: Sequence[set[str]], kinds: _Texts, table: _Table) -> bool:
-    """Whether all keys flash about equally often, and the same key is a target again and again."""
+    """Whether the keys flash in turn and about equally often, and one key stays the target."""
     counts = Counter(key for keys in lit for key in keys).values()
     if len(counts) < 3 or max(counts) > 1.5 * min(counts) + 1:
+        return False
+    if 2 * sum(keys == following for keys, following in pairwise(lit)) > len(lit):
         return False
     if any(_is_meant(table[key]) for key in _MEANT if key in table):
         return True
