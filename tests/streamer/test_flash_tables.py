@@ -136,6 +136,11 @@ def test_a_label_that_may_be_a_code_for_the_class_is_kept(read):
     }
 
 
+def test_flashes_need_no_class(read):
+    expected = [(at, label.split("target/")[-1]) for at, label in tagged(F, markers=True)]
+    assert list(read(F, **lines(F), char=F.char)) == expected
+
+
 def test_a_target_column_stands_for_the_label(read):
     assert read(F, is_target=IS_TARGET, block=1) == tuple(zip(F["sample"], F.kind, strict=True))
     with pytest.raises(InputError, match="needs a header"):

@@ -47,7 +47,7 @@ def with_flashes(
     Args:
         labels: Each row's own, from the label column if there is one.
         table: The columns that ``is_flash_column`` knows.
-        samples: Each row's position, or NaN. The rows are in their order.
+        samples: Each row's position, or NaN. The rows are in the order of time.
         sfreq: The rate of those positions, in Hz.
     """
     stated = _texts(read_tags(label).kind for label in labels)
