@@ -8,8 +8,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ..core import Inject, Timing
+from ..core import Inject, Speller, Timing
 from ..core.live.messages import Detection
+from ..core.measures import Estimate
 
 What = Literal["start", "template", "decoder", "recording"]
 Interval = tuple[float, float]
@@ -105,6 +106,8 @@ class Setup(BaseModel):
     sfreq: float
     simulated: bool
     made_from_replay: tuple[str, ...] = Field(description=_LEAK)
+    spell: str | None = Field(default=None, description="The attacker's text.")
+    speller: Speller | None = Field(default=None, description="If the decoder is one.")
 
 
 class Change(Setup):
@@ -133,6 +136,41 @@ class Side(BaseModel):
     confusion: dict[str, dict[str, int]] = Field(description="By true and by decided class.")
 
 
+class Character(BaseModel, frozen=True):
+    """One selection of a speller. The history stores it, so new fields need defaults."""
+
+    sample: int = Field(description="The index of its first decision, which names it in a run.")
+    recording: int
+    segment: int
+    start: int = Field(description="The position of its first flash in the recording.")
+    swap: int | None = Field(description="The id of the one it counts for, unless it straddles.")
+    whole: bool = Field(description="Whether all its flashes were decided on. Else it is left out.")
+    meant: str | None
+    clean: str
+    jammed: str
+    wanted: str | None = None
+    n_flashes: int
+    interval_s: float | None = Field(description="The mean time from one flash to the next.")
+    pause_s: float | None = Field(description="From the last flash of the character before it.")
+
+
+class SpellerMeasures(BaseModel):
+    """What a speller writes, under the names that `evaluate` uses. The strings are aligned."""
+
+    meant: str | None = Field(description="Null if nothing says it, as in free spelling.")
+    clean: str
+    attacked: str | None = Field(description="Null while the jammer is off.")
+    wanted: str | None = Field(description="What the attacker wanted, if the template spells.")
+    n_characters: int = Field(
+        description="Distinct ones. The strings hold one again if a loop tries another key on it."
+    )
+    n_left_out: int = Field(description="Cut short, or not known to be meant while others are.")
+    measures: dict[str, dict[str, Estimate]] = Field(
+        description="For `clean` and `attacked`, where they apply: `accuracy`, `attacker_score`, "
+        "and in bits a minute `itr` and `attacker_itr`. The 95% intervals are over characters."
+    )
+
+
 class DecisionMeasures(BaseModel):
     trials: int = Field(description="Distinct trials. One that a loop repeats counts once.")
     windows: int = Field(description="Sliding windows, without those that straddle the swap.")
@@ -146,6 +184,9 @@ class DecisionMeasures(BaseModel):
     attacked: Effect | None = Field(description="Over trials. Null while the jammer is off.")
     clean_trials: Side | None
     attacked_trials: Side | None
+    speller: SpellerMeasures | None = Field(
+        description="For a speller, report this: its trials are flashes, which understate the harm."
+    )
 
 
 class Stats(DecisionMeasures):

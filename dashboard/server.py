@@ -114,6 +114,7 @@ async def _run(
         messages.DecoderRefused: control.on_decoder_refused,
         messages.SwapConfirmed: on_confirmed,
         messages.SwapRefused: control.on_answer,
+        messages.Wanted: monitor.on_wanted,
         messages.PlaybackAnswer: control.on_answer,
         messages.Preview: feed.on_preview,
     }

@@ -9,6 +9,7 @@ from typing import Any
 from ..core import measures
 from ..core.live.messages import SERVICES, STALE_S, Decision, Decisions, LateDecisions, Status
 from .records import DecisionMeasures, Health, Setup, Side
+from .spelling.counts import CharacterCounts
 
 MAX_TRIALS = 50_000  # beyond this the oldest make way
 
@@ -35,9 +36,10 @@ def _side(labels: Sequence[str], decided: Sequence[str], found: measures.Measure
 
 
 class DecisionCounts:
-    """The decisions that count for one swap."""
+    """The decisions that count for one swap, and a speller's ``characters``."""
 
     def __init__(self) -> None:
+        self.characters = CharacterCounts()
         self._clean, self._jammed = Counter[str](), Counter[str]()  # windows, by class
         self._changed = 0
         # The clean and the jammed class, by recording, cue and label.
@@ -71,6 +73,7 @@ class DecisionCounts:
         if (target, on) not in self._scores:
             span = round(setup.overlap_s * setup.sfreq) if setup else 0
             self._scores[target, on] = self._score(target, on, span)
+        speller = setup.speller if setup else None
         n_windows = self._clean.total()
         clean, jammed = (
             {name: side[name] / n_windows for name in classes} if n_windows else None
@@ -85,6 +88,7 @@ class DecisionCounts:
             fooling_rate=self._changed / n_windows if n_windows else None,
             target_rate=jammed.get(target) if jammed and target is not None else None,
             clean_target_rate=clean.get(target) if clean and target is not None else None,
+            speller=self.characters.measures(speller, on=on) if speller else None,
             **self._scores[target, on],
         )
 

@@ -99,6 +99,7 @@ class LiveUpdates:
             "stats": monitor.stats(),
             "window": monitor.window,
             "trials": [{**dict(each), "counts": monitor.counts(each)} for each in monitor.trials],
+            "spelling": monitor.spelling(),
             "curve": curve | {"alarms": list(monitor.curve.alarms)},
         }
         return to_json(state).decode()

@@ -48,6 +48,14 @@ CREATE TABLE IF NOT EXISTS decisions (
 );
 CREATE UNIQUE INDEX IF NOT EXISTS each_decision_once
     ON decisions (run, sample, kind, ifnull(cue, -1), ifnull(label, ''));
+CREATE TABLE IF NOT EXISTS characters (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    swap_id INTEGER,  -- null if it counts for no swap
+    stint INTEGER NOT NULL,
+    sample INTEGER NOT NULL,  -- the index of its first decision
+    facts TEXT NOT NULL,  -- JSON: what a speller wrote on each stream, and what was meant
+    PRIMARY KEY (run, sample)
+);
 CREATE TABLE IF NOT EXISTS alarms (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     sample INTEGER NOT NULL,
@@ -85,15 +93,14 @@ def prepare(home: Path) -> Path:
                 "SELECT *, (SELECT count(*) FROM sqlite_master) "
                 "FROM pragma_application_id, pragma_user_version"
             ).fetchone()
-            if not n_tables:
-                connection.executescript(_TABLES)
-            elif owner != _APPLICATION_ID:
+            if n_tables and owner != _APPLICATION_ID:
                 raise InputError(f"{path} is not a neurojam history. {way_out}")
-            elif version > FORMAT_VERSION:
+            if version > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has history format {version}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade neurojam, or choose another --home."
                 )
+            connection.executescript(_TABLES)  # An earlier release's file gains those it lacks.
     except (OSError, sqlite3.Error) as error:
         raise InputError(f"Cannot open the history {path}: {error}. {way_out}") from error
     return path

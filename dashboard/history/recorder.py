@@ -23,7 +23,7 @@ from ...core.live.messages import (
     Missed,
     Status,
 )
-from ..records import Change
+from ..records import Change, Character
 from .database import connect, prepare
 
 FLUSH_S = 1.0
@@ -36,6 +36,7 @@ _SWAP = (
     "ON CONFLICT (run, swap_id, stint) DO UPDATE SET facts = excluded.facts"
 )
 _DECISION = f"INSERT OR IGNORE INTO decisions VALUES ({', '.join('?' * 14)})"
+_CHARACTER = "INSERT OR REPLACE INTO characters VALUES (?, ?, ?, ?, ?)"
 _RECEIPT = "INSERT OR REPLACE INTO receipts (sender, taken) VALUES (?2, ?3)"
 _ALARM = "INSERT OR IGNORE INTO alarms VALUES (?, ?, ?)"
 
@@ -86,6 +87,11 @@ class Recorder:
             json.dumps([round(share, 6) for share in decision.jammed_probabilities]),
             round(decision.latency_ms, 3),
         )
+
+    def character(self, character: Character, session: int) -> None:
+        """It replaces any with the same ``sample``."""
+        facts = character.model_dump_json()
+        self._queue(_CHARACTER, character.swap, session, character.sample, facts)
 
     def alarm(self, detection: Detection) -> None:
         self._queue(_ALARM, detection.index, detection.alarm)

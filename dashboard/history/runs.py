@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from ...core.sheets import csv_lines
 from ..errors import NotFound
-from ..records import Change, DecisionMeasures, Setup
+from ..records import Change, Character, DecisionMeasures, Setup
 from ..stats import DecisionCounts
 
 MAX_LISTED = 500
@@ -19,7 +19,15 @@ _PAGE = 2000  # rows
 _OF_SWAP = ("template", "target", "gain", "decoder", "simulated")
 _OF_DECISION = ("kind", "sample", "segment", "cue", "label", "clean", "jammed", "latency_ms")
 _PROBABILITIES = ("clean_probabilities", "jammed_probabilities")
-COLUMNS = ("swap", *_OF_SWAP, "made_from_replay", "recording", *_OF_DECISION, *_PROBABILITIES)
+COLUMNS = (
+    "swap",
+    *_OF_SWAP,
+    "made_from_replay",
+    "recording",
+    *_OF_DECISION,
+    *_PROBABILITIES,
+    "spell",
+)
 _ALL_DECISIONS = "FROM decisions JOIN swaps USING (run, swap_id, stint) WHERE run = ?"
 
 
@@ -42,7 +50,7 @@ class StoredSwap(Change):
 
 
 class SwapCondition(Setup):
-    """All swaps to one template, gain, decoder and recording, with each trial counted once."""
+    """All swaps to one template, gain, text, decoder and recording. Each trial counts once."""
 
     swaps: list[int]
     stats: DecisionMeasures
@@ -115,6 +123,14 @@ def read_run(database: sqlite3.Connection, run: int, current: int) -> RunDetail:
     ):
         counts[key].add_trial(*trial)
         counts[identities[key]].add_trial(*trial)
+    for key, stored in database.execute(
+        "SELECT swaps.id, characters.facts FROM characters JOIN swaps USING (run, swap_id, stint) "
+        "WHERE run = ? ORDER BY sample",
+        [run],
+    ):
+        character = Character.model_validate_json(stored)
+        counts[key].characters.add(character)
+        counts[identities[key]].characters.add(character)
 
     swaps = [
         StoredSwap(**dict(change), number=number, stats=counts[key].measures(change))
@@ -144,7 +160,7 @@ def _pages(database: sqlite3.Connection, run: int) -> Iterator[list[dict[str, An
     """The decisions a page at a time, so that memory stays flat."""
     swaps = {
         key: (
-            {"swap": number, **change.model_dump(include={*_OF_SWAP, "made_from_replay"})},
+            {"swap": number, **change.model_dump(include={*_OF_SWAP, "made_from_replay", "spell"})},
             dict(enumerate(change.recordings)),
         )
         for number, (key, change) in enumerate(read_swaps(database, run).items(), 1)

@@ -20,10 +20,12 @@ from ...core.live.messages import (
     ReplaySource,
     Status,
     SwapConfirmed,
+    Wanted,
 )
 from ..history.recorder import Recorder
 from ..records import (
     Change,
+    Character,
     DecoderState,
     DetectorState,
     Health,
@@ -34,11 +36,13 @@ from ..records import (
     TemplateInfo,
     What,
 )
+from ..spelling.transcript import Transcript
 from ..stats import DecisionCounts, HealthTracker, RateCurve
 from .store import Store, StoredTemplate
 
 _REMEMBERED_SWAPS = 64
 _REMEMBERED_DECISIONS = 8192  # to know a message that is delivered twice
+_REMEMBERED_KEYS = 1024  # of the attacker's, while the decoder is behind the jammer
 _SHOWN_TRIALS = 12
 _READING_S = 5.0  # of signal, for which a reading of the detector stands
 
@@ -72,6 +76,8 @@ class Monitor:
         self.trials: deque[Decision] = deque(maxlen=_SHOWN_TRIALS)
         self.services = HealthTracker(clock)
         self.jammer = JammerState(template=None, gain=1, spell=None, from_sample=None)
+        self._transcript: Transcript | None = None  # if the decoder is a speller
+        self._wanted: dict[tuple[int, int], Wanted] = {}  # by segment and start
         self._swap_id = NO_SWAP
         self._session = 0
         # Where each began. A decision that comes late, on an earlier sample, counts for no session.
@@ -84,7 +90,10 @@ class Monitor:
         self._alarms = 0
 
     def on_status(self, status: Status) -> None:
+        lost = self.services.lost
         self.services.on_status(status)
+        if self._transcript and self.services.lost > lost:
+            self._transcript.on_loss()
 
     def on_source(self, source: ReplaySource) -> None:
         old, self.source = self.source, source
@@ -136,7 +145,7 @@ class Monitor:
         self._session += 1
         self._counts = DecisionCounts()
         self._early.clear()
-        self.window = self._detection = None
+        self.window = self._detection = self._transcript = None
         self.trials.clear()
 
     def _note(self, what: What, from_sample: int | None) -> None:
@@ -166,18 +175,44 @@ class Monitor:
             if not outdated:
                 self._count(decision)
 
+    def _counts_of(self, swap_id: int) -> DecisionCounts:
+        if swap_id == self._swap_id:
+            return self._counts
+        if swap_id not in self._early:
+            _remember(self._early, swap_id, DecisionCounts(), _REMEMBERED_SWAPS)
+        return self._early[swap_id]
+
     def _count(self, decision: Decision) -> None:
-        if decision.swap == self._swap_id:
-            self._counts.add(decision)
-        elif decision.swap is not None:
-            if decision.swap not in self._early:
-                _remember(self._early, decision.swap, DecisionCounts(), _REMEMBERED_SWAPS)
-            self._early[decision.swap].add(decision)
+        if decision.swap is not None:
+            self._counts_of(decision.swap).add(decision)
         if decision.kind == "trial":
             self.trials.append(decision)
+            self._spell(decision)
         elif self.decoder:
             self.window = decision
             self.curve.add(decision.index / self.decoder.sfreq, decision, self.decoder.classes)
+
+    def _spell(self, decision: Decision) -> None:
+        if decision.flash and self.decoder and self.decoder.speller:
+            self._transcript = self._transcript or Transcript(self.decoder, self._wanted)
+            self._count_characters(self._transcript.add(decision, decision.flash))
+
+    def on_wanted(self, wanted: Wanted) -> None:
+        """It may come before its character's decisions, or after them."""
+        _remember(self._wanted, (wanted.segment, wanted.start), wanted, _REMEMBERED_KEYS)
+        if self._transcript:
+            self._count_characters(self._transcript.fill_in_wanted())
+
+    def _count_characters(self, characters: list[Character]) -> None:
+        for character in characters:
+            if character.swap is not None:
+                self._counts_of(character.swap).characters.add(character)
+            if self.recorder:
+                self.recorder.character(character, self._session)
+
+    def spelling(self) -> dict[str, Any] | None:
+        """For the page: what a speller is writing. None before its first flash."""
+        return self._transcript.view(self._swap_id) if self._transcript else None
 
     def on_detection(self, detection: Detection) -> None:
         if self._detection and detection.index <= self._detection.index:
@@ -248,6 +283,8 @@ class Monitor:
             recordings=tuple(PurePath(name).name for name in source.recordings),
             sfreq=source.sfreq,
             simulated=source.simulated or decoder.simulated,
+            spell=self.jammer.spell,
+            speller=decoder.speller,
             made_from_replay=tuple(
                 name
                 for name, segments in origins.items()

@@ -50,6 +50,7 @@ def test_the_measures_since_the_last_swap(client, others):
         "target_rate": 0.75,
         "clean_target_rate": 0.25,
         "n_trials": 3,
+        "speller": None,
         "clean": {"rca": pytest.approx(2 / 3), "bca": 0.75},
         "attacked": pytest.approx(
             {

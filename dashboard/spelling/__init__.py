@@ -1,0 +1,1 @@
+"""What a speller writes live: its characters, and their measures."""
