@@ -16,7 +16,7 @@ REGISTRIES: dict[str, Registry[Any]] = {
 """Each registry by its kind: `attacks`, `models`, `paradigms`, `defences` and `readers`."""
 
 _TRAITS = {"summary", "can_target", "needs_gradient", "is_control", "is_network", "needs_network"}
-_TRAITS |= {"title", "evoked", "band", "window", "suffixes"}
+_TRAITS |= {"title", "evoked", "flicker", "band", "window", "suffixes"}
 
 
 class Registered(BaseModel, extra="allow", defer_build=True):
@@ -56,6 +56,8 @@ def _traits(kind: str, item: Any) -> dict[str, Any]:
         traits["settings"] = item.model_json_schema()["properties"]
     if kind == "attacks":
         traits["makes_template"] = issubclass(item, TemplateAttack)
+    if kind == "paradigms":
+        traits["layout"] = item.speller.layout if item.speller else ()
     if kind == "readers":
         traits["uploads"] = [each for each in item.uploads if each in upload_suffixes()]
     return traits
