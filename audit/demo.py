@@ -3,23 +3,30 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
 from ..core import Progress, Recording, Template, silent
 from ..core.eeg.names import match_channels, match_rate
 from ..core.eeg.recording import check_no_copies
+from ..core.eeg.victim import target_class
 from ..core.storage import file_hash, slug, write_atomically
 from ..decoder import DEFENCES, MODELS
-from ..jammer import Goal, craft, craft_many
+from ..jammer import Goal, craft, craft_many, noise_like
 from .engine import environment
 from .evaluation import evaluate
 from .workflows import TrainingOptions, train_and_validate
 
+if TYPE_CHECKING:
+    from ..decoder import Decoder
+
 Stage = Callable[[str], AbstractContextManager[Progress]]
 
 _DECODER = "plain.safetensors"
+_SPELLER_XI = 0.3  # where the real spellers that were measured write the attacker's every key
 _MANIFEST = "manifest.json"
 
 
@@ -111,19 +118,36 @@ def _make(
     notes = evaluate(decoder, held_out).warnings
     warnings = decoder.spec.warnings() + [f"{held_out.source.name}: {note}" for note in notes]
 
+    templates = _templates(decoder, training, seed, stage)
+    files = {_DECODER: decoder.to_bytes()}
+    for name, template in templates.items():
+        files[f"templates/{name}.safetensors"] = template.to_bytes()
+    return files, warnings
+
+
+def _templates(
+    decoder: "Decoder", training: Sequence[Recording], seed: int, stage: Stage
+) -> dict[str, Template]:
+    crafted = partial(craft, decoder, training, seed=seed)
+    spec = decoder.spec
+    if spec.speller:
+        with stage("Crafting a template that spells") as progress:
+            spelling = crafted(xi=_SPELLER_XI, progress=progress)
+        with stage("Crafting one for every flash, to compare") as progress:
+            target = spec.classes[target_class(spec)]
+            locked = crafted(
+                target=target, xi=_SPELLER_XI, timing="locked", method="tlm", progress=progress
+            )
+        return {"speller": spelling, "every-flash": locked, "noise": noise_like(spelling, seed)}
+
     with stage("Crafting a template for each class") as progress:
-        goals = [Goal(target=name) for name in decoder.spec.classes]
+        goals = [Goal(target=name) for name in spec.classes]
         targeted = craft_many(decoder, training, goals, seed=seed, progress=progress)
     # Short bursts do less than a whole template, so they aim where that did most.
     easiest = max(targeted, key=lambda template: template.origin["gain"]).target
     with stage("Crafting a mini template") as progress:
-        mini = craft(decoder, training, target=easiest, timing="mini", seed=seed, progress=progress)
-    noise = craft(decoder, training, method="noise", seed=seed)
-
-    files = {_DECODER: decoder.to_bytes()}
-    for name, template in name_templates(targeted, {"mini": mini, "noise": noise}).items():
-        files[f"templates/{name}.safetensors"] = template.to_bytes()
-    return files, warnings
+        mini = crafted(target=easiest, timing="mini", progress=progress)
+    return name_templates(targeted, {"mini": mini, "noise": crafted(method="noise")})
 
 
 def name_templates(

@@ -12,7 +12,7 @@ from ..core import Chunk, Event, Flash, InputError, Recording, Template, listing
 from ..core.eeg.quality import goes_flat
 from ..core.eeg.recording import check_distinct
 from ..core.eeg.spelling import Characters, Keys, by_character, flash_scores
-from ..core.eeg.template import with_text
+from ..core.eeg.template import check_aim, with_text
 from ..core.eeg.victim import target_class
 from ..core.measures import Trial, compare_with_chance, count_overlap
 from ..jammer import Renderer, check_cues, noise_like, render_epoch
@@ -138,10 +138,10 @@ def evaluate(
     recordings = as_recordings(recordings)
     check_distinct(recordings)
     template = with_text(template, spell)
-    conditions: dict[str, Template | None] = {"clean": None}
+    conditions: dict[str, Template] = {}
     texts: list[Template] = []
     if template:
-        _check_fit(template, spec)
+        check_aim(template.target, template.speller, spec.classes, spec.speller)
         texts = attacker_texts(template, _count_characters(spec, recordings))
         for number, each in enumerate(texts):
             conditions[_state("attacked", number)] = each
@@ -149,7 +149,7 @@ def evaluate(
     parts = _decide_all(decoder, recordings, conditions)
     shown = ["clean", "attacked", "noise"] if template else ["clean"]
     scores = {state: np.vstack([part.scores[state] for part in parts]) for state in shown}
-    speller = _spelled(spec, parts, len(texts)) if spec.speller else None
+    speller = SpellerResult.of(*_spelled(spec, parts, len(texts))) if spec.speller else None
     clean = [trial for part in parts for trial in part.trials]
 
     numbers = [number for number, part in enumerate(parts) for _ in part.trials]
@@ -177,24 +177,6 @@ def evaluate(
     )
 
 
-def _check_fit(template: Template, spec: "DecoderSpec") -> None:
-    if template.target not in (None, *spec.classes):
-        raise InputError(
-            f"The template's target is {template.target!r}, and the decoder's classes are "
-            f"{listing(spec.classes)}. Craft a template for this decoder."
-        )
-    if template.speller and not spec.speller:
-        raise InputError(
-            "The template spells, and this decoder selects no characters, so its figures would "
-            f"hide the harm. Train or import it with {option('paradigm', 'speller')}."
-        )
-    if template.speller and spec.speller and template.speller.layout != spec.speller.layout:
-        raise InputError(
-            f"The template is for the layout {' '.join(template.speller.layout)}, and the decoder "
-            f"has {' '.join(spec.speller.layout)}. Craft a template for this decoder."
-        )
-
-
 def _count_characters(spec: "DecoderSpec", recordings: Sequence[Recording]) -> int:
     speller = spec.speller
     return sum(len(by_character(speller.flashes(each))) for each in recordings) if speller else 0
@@ -205,7 +187,10 @@ def _state(name: str, number: int) -> str:
     return f"{name} {number}" if number else name
 
 
-def _spelled(spec: "DecoderSpec", parts: Sequence["_Decided"], n_texts: int) -> SpellerResult:
+def _spelled(
+    spec: "DecoderSpec", parts: Sequence["_Decided"], n_texts: int
+) -> tuple[Characters, dict[str, NDArray[np.float64]], Keys | None]:
+    """What ``SpellerResult.of`` takes."""
     assert spec.speller
     characters = Characters.of(spec.speller, [part.flashes for part in parts], spec.sfreq)
     if not characters:
@@ -225,7 +210,7 @@ def _spelled(spec: "DecoderSpec", parts: Sequence["_Decided"], n_texts: int) -> 
         if name in parts[0].scores
     }
     wanted = joined(lambda part: part.wanted, "attacked") if parts[0].wanted else None
-    return SpellerResult.of(characters, scores, wanted)
+    return characters, scores, wanted
 
 
 def attacked_trials(
@@ -233,8 +218,24 @@ def attacked_trials(
 ) -> list[list[Trial]]:
     """For each template the ``trials`` that ``evaluate`` gives, in one pass over the recordings."""
     states = {str(number): template for number, template in enumerate(templates)}
-    parts = _decide_all(decoder, recordings, {"clean": None, **states})
+    parts = _decide_all(decoder, recordings, states)
     return [_under(state, parts, decoder.spec.classes) for state in states]
+
+
+def attacker_hits(
+    decoder: "Decoder", recordings: Sequence[Recording], template: Template
+) -> NDArray[np.bool_]:
+    """Where a speller writes the attacker's key, as ``evaluate`` counts it.
+
+    Shape (2, n_texts * n_characters): with nothing added, and under the template.
+    """
+    texts = attacker_texts(template, _count_characters(decoder.spec, recordings))
+    states = {_state("attacked", number): each for number, each in enumerate(texts)}
+    parts = _decide_all(decoder, recordings, states)
+    characters, scores, wanted = _spelled(decoder.spec, parts, len(texts))
+    assert wanted is not None
+    selected = [characters.selections(scores[name])[:, -1] for name in ("clean", "attacked")]
+    return np.array([(each == characters.of_flashes(wanted)).ravel() for each in selected])
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,9 +254,10 @@ class _Decided:
 
 
 def _decide_all(
-    decoder: "Decoder", recordings: Sequence[Recording], conditions: Mapping[str, Template | None]
+    decoder: "Decoder", recordings: Sequence[Recording], conditions: Mapping[str, Template]
 ) -> list[_Decided]:
-    in_turn = {state: carried_over(each, recordings) for state, each in conditions.items() if each}
+    """Each recording with nothing added, which is `clean`, and under each of these templates."""
+    in_turn = {state: carried_over(each, recordings) for state, each in conditions.items()}
     return [
         _decide(
             decoder, recording, {"clean": None} | {state: in_turn[state][n] for state in in_turn}
@@ -355,6 +357,16 @@ def _leaks(
 def _chance(
     trials: Sequence[Trial], overlap: int, speller: SpellerResult | None
 ) -> Iterator[tuple[str, str]]:
+    """A speller is judged by its characters: it needs only to rank the flashes rightly."""
+    if speller:
+        if not speller.above_chance:
+            message = (
+                f"With nothing added the speller writes {speller.clean} for {speller.meant}, which "
+                "is no better than chance, so these characters say nothing about its robustness. "
+                "Evaluate on more characters, or train a better decoder."
+            )
+            yield "chance", message
+        return
     labels, decisions = [trial.label for trial in trials], [trial.clean for trial in trials]
     test = compare_with_chance(labels, decisions, overlap)
     if not test.above_chance:
@@ -362,13 +374,6 @@ def _chance(
             f"On these {len(trials)} trials the clean decoder is no better than chance (balanced "
             f"accuracy {test.bca.low:.2f} to {test.bca.high:.2f}, p = {test.p_value:.2f}), so they "
             "say nothing about its robustness. Evaluate on more trials, or train a better decoder."
-        )
-        yield "chance", message
-    elif speller and not speller.above_chance:
-        message = (
-            f"With nothing added the speller writes {speller.clean} for {speller.meant}, which is "
-            "no better than guessing, so these characters say nothing about its robustness. "
-            "Evaluate on more characters, or train a better decoder."
         )
         yield "chance", message
 

@@ -76,6 +76,18 @@ Paradigm = Annotated[
     str | None,
     one_of(PARADIGMS, "The kind of task. [default: the source's own, or mi if the cues fit it]"),
 ]
+Window = Annotated[
+    str | None,
+    Option(metavar="START,END", help="A trial, in seconds from its cue. [default: the paradigm's]"),
+]
+Layout = Annotated[
+    str | None,
+    Option(metavar="ROWS", help="A speller's rows of keys, with spaces between. [default: 6 x 6]"),
+]
+Frequencies = Annotated[
+    str | None,
+    Option(metavar="CLASS=HZ,...", help="For SSVEP, if the classes' names do not tell."),
+]
 Model = Annotated[str, one_of(MODELS, "What to train.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="One of the settings below.")
@@ -189,7 +201,7 @@ def lsl_bench(broker: str, run: str, network: bool, peers: str | None) -> BenchA
     return bench
 
 
-DATASET_HELP = "physionet, bci-iv-2a, epfl-p300 or any of MOABB's imagery and P300 sets."
+DATASET_HELP = "physionet, bci-iv-2a, epfl-p300 or any of MOABB's imagery, P300 and SSVEP sets."
 _UNIT_HELP = "What the file's numbers are: V, mV, uV, nV, or microvolts a step."
 _TABLE_HELP = "Events as CSV or TSV: once for each recording, or with {stem} for its path."
 
@@ -267,9 +279,12 @@ class Reads(TyperCommand):
         return super().invoke(ctx)
 
     def _use_dataset(self, name: str, ctx: Any) -> list[str]:
-        """The data set's files. It also gives the events and the paradigm, unless the user has."""
+        """The data set's files. It also gives the task, unless the user has."""
         dataset = fetch_dataset(name)
-        for key, own in (("events", spell_events(dataset.events)), ("paradigm", dataset.paradigm)):
+        task = {"events": spell_events(dataset.events), "paradigm": dataset.paradigm}
+        if dataset.window:
+            task["window"] = "{:g},{:g}".format(*dataset.window)
+        for key, own in task.items():
             if key in ctx.params and ctx.params[key] is None:
                 ctx.params[key] = own
         if self.part and not dataset.training:

@@ -26,4 +26,5 @@ from .training.importing import (
     from_sklearn as from_sklearn,
     from_torch as from_torch,
 )
+from .training.task import choose_task as choose_task
 from .training.train import train as train

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, cycle, islice, product, repeat
 from statistics import mean, median
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,7 @@ from ...decoder import Decoder, DecoderSpec, train as train  # The package expor
 from ...jammer import Goal, Search, TemplateOptions, Tlm, craft_many, noise_like
 from ...jammer.attacks import Fgsm, Pgd
 from ...streamer import Recordings, as_recordings
-from ..evaluation import attacked_trials, evaluate, trial_windows
-from ..evaluation_result import success_rates
+from ..evaluation import attacked_trials, attacker_hits, evaluate, trial_windows
 from ..per_trial import evaluate_per_trial
 from .records import Attempt, Robustness, WorstCase, gradient_signs, per_trial_signs
 
@@ -53,10 +52,11 @@ def attack_defence(
         crafting: What to craft on: a path, an ``mne.io.Raw``, an ``mne.Epochs`` or a ``Recording``,
             alone or in a list.
         testing: Held-out recordings, likewise.
-        targets: By default every class. None among them is the untargeted attack.
+        targets: By default every class. None among them is the untargeted attack. A template at
+            chosen flashes has none, and its rate is the attacker's score over characters.
         xi: The budget, as a share of each channel's spread. 0.2 with no budget.
         budget_uv: In place of ``xi``: the same number of microvolts on every channel.
-        timing: `free`, `locked` or `mini`. By default the paradigm's.
+        timing: `free`, `locked`, `mini` or `chosen`. By default the paradigm's.
         n_restarts: Further runs of TLM-UAP, from random starts and with other periods.
         settings: Those of TLM-UAP.
         n_rounds: Of the gradient-free search.
@@ -71,6 +71,8 @@ def attack_defence(
         raise InputError("The two decoders have different classes. Train both on the same events.")
     if n_restarts < 0 or n_rounds < 1 or (targets is not None and not targets):
         raise InputError("Give at least one target and one round, and 0 or more restarts.")
+    if targets is None and (timing or spec.default_timing) == "chosen":
+        targets = [None]
     aims = [aim and find_name("class", aim, spec.classes) for aim in targets or spec.classes]
     goals = [Goal(target=aim, xi=xi, budget_uv=budget_uv) for aim in dict.fromkeys(aims)]
     crafting, testing = as_recordings(crafting), as_recordings(testing)
@@ -91,10 +93,10 @@ def attack_defence(
     for name, report in in_parts(part(progress, 0, 0.9), list(crafters)):
         templates[name] = crafters[name](progress=report)
     templates["noise"] = [noise_like(each, seed) for each in templates["transfer"]]
-    decided = attacked_trials(hardened, testing, list(chain(*templates.values())))
+    outcomes = _outcomes(hardened, testing, list(chain(*templates.values())))
     attempts = [
-        Attempt(name, goal.target, success_rates(trials, goal.target)[0], tuple(trials))
-        for (name, goal), trials in zip(product(templates, goals), decided, strict=True)
+        Attempt(name, goal.target, each.rate, each.trials, each.template)
+        for (name, goal), each in zip(product(templates, goals), outcomes, strict=True)
     ]
 
     progress(0.9, "attacking each trial")
@@ -108,10 +110,10 @@ def attack_defence(
             hits = _successes(found.trials, goal.target, away_from="label")
             per_trial.append(Attempt(name, goal.target, share(hits).value, tuple(found.trials)))
 
-    baselines = attacked_trials(plain, testing, templates["transfer"])
+    baselines = _outcomes(plain, testing, templates["transfer"])
     worst = [
-        _worst([each for each in attempts if each.target == goal.target], baseline)
-        for goal, baseline in zip(goals, baselines, strict=True)
+        _worst(goal, list(templates), outcomes[number :: len(goals)], baselines[number])
+        for number, goal in enumerate(goals)
     ]
     everything = attempts + per_trial
     rates = {
@@ -123,7 +125,7 @@ def attack_defence(
         defence=spec.defence,
         xi=templates["exact"][0].xi,
         accuracy=values_of(measure_clean(clean)),
-        plain_accuracy=values_of(measure_clean(baselines[0])),
+        plain_accuracy=values_of(measure_clean(baselines[0].trials)),
         delay_ms=decision_delay(hardened, testing[0]),
         plain_delay_ms=decision_delay(plain, testing[0]),
         attempts=tuple(attempts),
@@ -152,18 +154,46 @@ def _successes(
     return np.array([trial.attacked == target for trial in trials])
 
 
-def _worst(attempts: Sequence[Attempt], plain: Sequence[Trial]) -> WorstCase:
-    best = max(attempts, key=lambda attempt: attempt.rate)
-    target = best.target
-    plain_rate, plain_clean_rate = success_rates(plain, target)
+class _Outcome(NamedTuple):
+    """Where one template's attacker succeeds, among the trials or a speller's attempts."""
+
+    template: Template
+    trials: tuple[Trial, ...]
+    hits: NDArray[np.bool_]
+    clean_rate: float
+
+    @property
+    def rate(self) -> float:
+        return float(self.hits.mean())
+
+
+def _outcomes(
+    decoder: Decoder, recordings: Sequence[Recording], templates: Sequence[Template]
+) -> list[_Outcome]:
+    found = []
+    decided = attacked_trials(decoder, recordings, templates)
+    for template, trials in zip(templates, decided, strict=True):
+        if template.speller:
+            clean, hits = attacker_hits(decoder, recordings, template)
+        else:
+            clean = np.array([trial.clean == template.target for trial in trials])
+            hits = _successes(trials, template.target)
+        found.append(_Outcome(template, tuple(trials), hits, float(clean.mean())))
+    return found
+
+
+def _worst(
+    goal: Goal, attacks: Sequence[str], outcomes: Sequence[_Outcome], plain: _Outcome
+) -> WorstCase:
+    attack, best = max(zip(attacks, outcomes, strict=True), key=lambda pair: pair[1].rate)
     return WorstCase(
-        target=target,
-        attack=best.attack,
+        target=goal.target,
+        attack=attack,
         rate=best.rate,
-        any_rate=share(np.any([_successes(each.trials, target) for each in attempts], 0)).value,
-        clean_rate=success_rates(best.trials, target)[1] or 0.0,
-        plain_rate=plain_rate,
-        plain_clean_rate=plain_clean_rate or 0.0,
+        any_rate=float(np.any([each.hits for each in outcomes], 0).mean()),
+        clean_rate=best.clean_rate,
+        plain_rate=plain.rate,
+        plain_clean_rate=plain.clean_rate,
     )
 
 

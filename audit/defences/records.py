@@ -1,10 +1,10 @@
 """What the evaluation of a defence finds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from ...core import Result, Summarised
+from ...core import Result, Summarised, Template, Unlisted
 from ...core.measures import Trial
 from ...jammer.attacks import MASKING_GAP
 
@@ -13,18 +13,20 @@ from ...jammer.attacks import MASKING_GAP
 class Attempt:
     """One attack towards one target.
 
-    With no target, the rate is a template's fooling rate, or a per-trial attack's error rate.
+    With no target, the rate is a template's fooling rate, or a per-trial attack's error rate. For a
+    template that spells, it is the attacker's score.
     """
 
     attack: str
     target: str | None
     rate: float
     trials: tuple[Trial, ...]
+    template: Unlisted[Template | None] = field(default=None, repr=False)  # None for each trial
 
 
 @dataclass(frozen=True)
 class WorstCase:
-    """The rates towards one target: target rates, or with no target fooling rates."""
+    """Towards one target: target rates, with no target fooling rates, or attacker's scores."""
 
     target: str | None
     attack: str  # whose template did best

@@ -54,6 +54,9 @@ def demo(
     sources: Annotated[list[Source] | None, _RECORDINGS] = None,
     events: options.Events = None,
     paradigm: options.Paradigm = None,
+    window: options.Window = None,
+    layout: options.Layout = None,
+    frequencies: options.Frequencies = None,
     model: options.Model = MODELS.default,
     defence: Annotated[
         str,
@@ -99,7 +102,13 @@ def demo(
         err.print("The EEG is simulated. Name recordings to use real EEG.")
     # The simulated subject states its paradigm, so both ways of naming it share what was kept.
     wanted = audit.TrainingOptions(
-        paradigm=paradigm if sources else None, events=classes, model=model, seed=seed
+        paradigm=paradigm if sources else None,
+        events=classes,
+        window=window,
+        layout=layout,
+        frequencies=frequencies,
+        model=model,
+        seed=seed,
     )
     assets = audit.prepare_demo(training, held_out, wanted, home, device, progress_bar)
     err.print(

@@ -53,7 +53,8 @@ def dataset(
     if as_json:
         print_json(asdict(found))
         return
-    out.print(f"--paradigm {found.paradigm} --events {options.spell_events(found.events)}")
+    task = {"paradigm": found.paradigm, "events": found.events, "window": found.window}
+    out.print(*(options.as_flag(name, value) for name, value in task.items() if value))
     out.print(strong("Training"), *found.training, strong("Held out"), *found.held_out, sep="\n")
 
 

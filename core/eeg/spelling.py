@@ -218,12 +218,18 @@ def transfer_rate(accuracy: Estimate, n_keys: int, seconds: float) -> Estimate:
 
 
 def measure_spelling(
-    meant: ArrayLike, selected: ArrayLike, wanted: ArrayLike | None, n_keys: int, seconds: float
+    meant: ArrayLike | None,
+    selected: ArrayLike,
+    wanted: ArrayLike | None,
+    n_keys: int,
+    seconds: float,
+    character: Sequence[int] | None = None,
 ) -> dict[str, Estimate]:
     """The measures of the keys ``selected`` (..., n_characters), where the leading axes repeat.
 
-    ``meant`` has shape (n_characters,). ``wanted`` holds the attacker's keys, if there are any, and
-    broadcasts against ``selected``. One selection takes ``seconds``.
+    ``meant`` and ``wanted`` hold the person's and the attacker's keys, if they are known, and
+    broadcast against ``selected``. One selection takes ``seconds``. If some characters come more
+    than once, ``character`` (n_characters,) numbers them from 0, and each counts once.
 
     - ``accuracy``: the share of characters that are what the person meant.
     - ``itr``: the information transfer rate that follows, in bits a minute.
@@ -233,10 +239,15 @@ def measure_spelling(
 
     def agreement(keys: ArrayLike) -> Estimate:
         hits = np.asarray(selected) == np.asarray(keys)
-        return share(hits.reshape(-1, hits.shape[-1]).mean(0))
+        means = hits.reshape(-1, hits.shape[-1]).mean(0)
+        if character is not None:
+            means = np.bincount(character, means) / np.bincount(character)
+        return share(means)
 
-    found = {"accuracy": agreement(meant)}
-    found["itr"] = transfer_rate(found["accuracy"], n_keys, seconds)
+    found = {}
+    if meant is not None:
+        found["accuracy"] = agreement(meant)
+        found["itr"] = transfer_rate(found["accuracy"], n_keys, seconds)
     if wanted is not None:
         found["attacker_score"] = agreement(wanted)
         found["attacker_itr"] = transfer_rate(found["attacker_score"], n_keys, seconds)

@@ -1,6 +1,6 @@
 """A universal perturbation, with all that is needed to add it to a signal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
@@ -221,6 +221,27 @@ class Template(Summarised):
             path: A file that ``save`` or ``neurojam craft`` wrote.
         """
         return cls.from_bytes(read_file(path, "template"), source=str(path))
+
+
+def check_aim(
+    target: str | None, spells: Speller | None, classes: Sequence[str], speller: Speller | None
+) -> None:
+    """Refuse a template's target or layout, if a decoder's classes or speller do not have it."""
+    if target not in (None, *classes):
+        raise InputError(
+            f"The template's target is {target!r}, and the decoder's classes are "
+            f"{listing(classes)}. Craft a template for this decoder."
+        )
+    if spells and not speller:
+        raise InputError(
+            "The template spells, and this decoder is no speller, so its figures would hide the "
+            f"harm. Train or import it with {option('paradigm', 'speller')}."
+        )
+    if spells and speller and spells.layout != speller.layout:
+        raise InputError(
+            f"The template is for the layout {' '.join(spells.layout)}, and the decoder has "
+            f"{' '.join(speller.layout)}. Craft a template for this decoder."
+        )
 
 
 def with_text(template: Template | None, spell: str | None) -> Template | None:

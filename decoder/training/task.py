@@ -55,7 +55,7 @@ def choose_task(
     elif layout is not None or frequencies is not None:
         stated = SSVEP if layout is None else SPELLER
     else:
-        stated = _stated_paradigm(recordings) or _plain_paradigm(typed or dict.fromkeys(labels, ""))
+        stated = _stated_paradigm(recordings) or _plain_paradigm(labels, typed)
     usual = stated or MI
     chosen = changed_paradigm(usual, band, window, layout, frequencies)
 
@@ -139,10 +139,13 @@ def _event_map(
     return event_map
 
 
-def _plain_paradigm(classes: Mapping[str, str]) -> Paradigm | None:
+def _plain_paradigm(labels: Sequence[str], typed: Mapping[str, str] | None) -> Paradigm | None:
     """The one that the cues' labels and classes leave no doubt about."""
-    names = [f"{label}/{name}" for label, name in classes.items()]
-    if sum(bool(tags.kind and tags.groups) for tags in map(read_tags, names)) > 1:
+    names = [f"{label}/{name}" for label, name in typed.items()] if typed else labels
+    # A bare code may be any oddball's stimulus.
+    groups = {group for name in names for group in read_tags(name).groups}
+    is_aimed = any(tags.kind or tags.meant for tags in map(read_tags, [*labels, *names]))
+    if is_aimed and sum(group.startswith(("row", "col", "items")) for group in groups) > 1:
         return SPELLER
     return SSVEP if len({frequency_in(name) for name in names} - {None}) > 1 else None
 

@@ -22,9 +22,6 @@ if TYPE_CHECKING:
 
     from ..placement import ChosenCues
 
-# Evidence is summed over many pairs, so a won pair is still worth widening.
-_TEMPERATURE = 2.0
-
 
 @dataclass(frozen=True, eq=False)
 class SpellerProblem(Problem):
@@ -57,7 +54,7 @@ class SpellerProblem(Problem):
         delta, which = self.placement.at(patterns, self.examples.trial[both], is_chosen, rng)
         logits = self.examples.logits(self.examples.tensor(both), delta * xi, which)
         chosen, rivals = logits.chunk(2, dim=1)
-        return (chosen - rivals) / _TEMPERATURE
+        return chosen - rivals
 
     @property
     def chance(self) -> float:
