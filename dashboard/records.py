@@ -161,9 +161,7 @@ class SpellerMeasures(BaseModel):
     clean: str
     attacked: str | None = Field(description="Null while the jammer is off.")
     wanted: str | None = Field(description="What the attacker wanted, if the template spells.")
-    n_characters: int = Field(
-        description="Distinct ones. The strings hold one again if a loop tries another key on it."
-    )
+    n_characters: int = Field(description="Distinct ones. The strings go on through each loop.")
     n_left_out: int = Field(description="Cut short, or not known to be meant while others are.")
     measures: dict[str, dict[str, Estimate]] = Field(
         description="For `clean` and `attacked`, where they apply: `accuracy`, `attacker_score`, "

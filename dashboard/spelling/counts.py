@@ -1,4 +1,4 @@
-"""The measures of the characters that count for one swap, live and in the history."""
+"""The text and the measures of the characters that count for one swap, live and in the history."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,9 @@ from ...core.eeg.spelling import Characters, transfer_rate
 from ...core.measures import Estimate, share
 from ..records import Character, SpellerMeasures
 
-MAX_CHARACTERS = 5000  # beyond this the oldest make way
+# Beyond these the oldest make way.
+MAX_ATTEMPTS = 5000
+MAX_WRITTEN = 1000
 
 Place = tuple[int, int]  # a character's recording, and its start there
 
@@ -20,22 +22,35 @@ def _place(character: Character) -> Place:
     return character.recording, character.start
 
 
+def _line(characters: Iterable[Character], name: str) -> str:
+    return "".join(getattr(each, name) or "" for each in characters)
+
+
+def _counted(characters: Iterable[Character]) -> list[Character]:
+    """The whole ones. What is known of some must be known of all, for the measures to compare."""
+    kept = [each for each in characters if each.whole]
+    kept = [each for each in kept if each.meant] or kept
+    return [each for each in kept if each.wanted] or kept
+
+
 class CharacterCounts:
-    """Holds each character once for each key that the attacker wanted there."""
+    """An *attempt* is a character with the attacker's key for it. A loop's repeat is no new one."""
 
     def __init__(self) -> None:
+        self._written: dict[int, Character] = {}  # by `sample`
         self._attempts: dict[tuple[Place, str | None], Character] = {}
         self._measures: dict[bool, SpellerMeasures] = {}
 
     def add(self, character: Character) -> None:
+        """It replaces any with the same ``sample``."""
+        self._written[character.sample] = character
         key = _place(character), character.wanted
         earlier = self._attempts.get(key)
-        if earlier and earlier.whole and earlier.sample != character.sample:
-            return  # A loop adds no evidence.
-        if earlier and earlier.sample != character.sample:
-            del self._attempts[key]  # It was cut short then, and takes its turn in the text now.
-        self._attempts[key] = character
-        if len(self._attempts) > MAX_CHARACTERS:
+        if not earlier or not earlier.whole or earlier.sample == character.sample:
+            self._attempts[key] = character
+        if len(self._written) > MAX_WRITTEN:
+            del self._written[next(iter(self._written))]
+        if len(self._attempts) > MAX_ATTEMPTS:
             del self._attempts[next(iter(self._attempts))]
         self._measures.clear()
 
@@ -46,60 +61,52 @@ class CharacterCounts:
         return self._measures[on]
 
     def _measure(self, speller: Speller, on: bool) -> SpellerMeasures:
-        kept = [each for each in self._attempts.values() if each.whole]
-        # What is known of some characters must be known of all, so that all measures share them.
-        kept = [each for each in kept if each.meant] or kept
-        kept = [each for each in kept if each.wanted] or kept
-        kept.sort(key=lambda each: each.sample)
-        meant, clean, jammed, wanted = (
-            "".join(getattr(each, name) or "" for each in kept)
-            for name in ("meant", "clean", "jammed", "wanted")
-        )
-        places = list(map(_place, kept))
-        written = {"clean": clean, "attacked": jammed} if on else {"clean": clean}
-        measures: dict[str, dict[str, Estimate]] = {}
-        if kept:
-            seconds = _seconds(speller, {_place(each): each for each in kept}.values())
-            aims = (("accuracy", "itr", meant), ("attacker_score", "attacker_itr", wanted))
-            for state, text in written.items():
-                found = measures[state] = {}
-                for name, rate, aim in aims:
-                    if aim:
-                        found[name] = _agreement(places, text, aim)
-                        found[rate] = transfer_rate(found[name], len(speller.keys), seconds)
+        written, attempts = _counted(self._written.values()), _counted(self._attempts.values())
+        places = set(map(_place, attempts))
+        sides = {"clean": "clean", "attacked": "jammed"} if on else {"clean": "clean"}
         return SpellerMeasures(
-            meant=meant or None,
-            clean=clean,
-            attacked=written.get("attacked"),
-            wanted=wanted or None,
-            n_characters=len(set(places)),
-            n_left_out=len({place for place, _ in self._attempts} - set(places)),
-            measures=measures,
+            meant=_line(written, "meant") or None,
+            clean=_line(written, "clean"),
+            attacked=_line(written, "jammed") if on else None,
+            wanted=_line(written, "wanted") or None,
+            n_characters=len(places),
+            n_left_out=len({place for place, _ in self._attempts} - places),
+            measures={
+                state: _of_side(speller, attempts, side)
+                for state, side in sides.items()
+                if attempts
+            },
         )
 
 
-def _agreement(places: Sequence[Place], text: str, aim: str) -> Estimate:
-    """The attempts on one character are averaged first, so the interval is over characters."""
-    hits = defaultdict(list)
-    for place, written, key in zip(places, text, aim, strict=True):
-        hits[place].append(written == key)
-    return share(list(map(fmean, hits.values())))
+def _of_side(speller: Speller, attempts: Sequence[Character], side: str) -> dict[str, Estimate]:
+    """A character's attempts are averaged first, so the intervals are over characters."""
+    seconds = _seconds(speller, list({_place(each): each for each in attempts}.values()))
+    found = {}
+    for aim, name, rate in (
+        ("meant", "accuracy", "itr"),
+        ("wanted", "attacker_score", "attacker_itr"),
+    ):
+        if getattr(attempts[0], aim):
+            hits = defaultdict(list)
+            for each in attempts:
+                hits[_place(each)].append(getattr(each, side) == getattr(each, aim))
+            found[name] = share(list(map(fmean, hits.values())))
+            found[rate] = transfer_rate(found[name], len(speller.keys), seconds)
+    return found
 
 
-def _seconds(speller: Speller, characters: Iterable[Character]) -> float:
+def _seconds(speller: Speller, characters: Sequence[Character]) -> float:
     """The time for one selection, with its pause."""
-    rows, intervals, pauses = [], [], []
-    for each in characters:
-        rows.append(slice(0, each.n_flashes))
-        intervals.append(each.interval_s)
-        pauses.append(each.pause_s)
+    intervals = [each.interval_s for each in characters if each.interval_s]
+    pauses = [each.pause_s for each in characters if each.pause_s]
     timed = Characters(
         speller,
         flashes=(),
-        rows=rows,
+        rows=[slice(0, each.n_flashes) for each in characters],
         meant=np.empty(0, np.intp),
         n_left_out=0,
-        interval_s=median(list(filter(None, intervals)) or [speller.interval_s]),
-        pause_s=median(list(filter(None, pauses)) or [speller.pause_s]),
+        interval_s=median(intervals or [speller.interval_s]),
+        pause_s=median(pauses or [speller.pause_s]),
     )
     return timed.seconds(timed.repetitions)

@@ -40,14 +40,15 @@ export function upload(path, fields) {
 }
 
 /** Do a control's work, and show why if it is refused. Gives whether it was done. */
-export async function attempt(control, work) {
+export async function attempt(control, work, refuse = showRefusal) {
   showRefusal("");
+  refuse("");
   control.ariaBusy = "true";
   try {
     await work();
     return true;
   } catch (error) {
-    showRefusal(error.message);
+    refuse(error.message);
     return false;
   } finally {
     control.ariaBusy = null;

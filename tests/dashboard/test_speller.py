@@ -180,11 +180,11 @@ def test_a_loop_is_evidence_only_with_another_key_and_adds_no_character(typist, 
     once = written()
     typist.loop()
     typist.write("AB", "CD")
-    assert written() == once
+    assert written()["measures"] == once["measures"]
     typist.loop()
     typist.write("AB", "ED", jammed="AD")
     found = written()
-    assert (texts(found), found["n_characters"]) == (["ABA", "ABA", "CDA", "CDE"], 2)
+    assert (texts(found), found["n_characters"]) == (["ABABAB", "ABABAB", "CDCDAD", "CDCDED"], 2)
     assert found["measures"]["attacked"]["attacker_score"] == vars(share([0.5, 1]))
     assert found["measures"]["clean"]["accuracy"] == once["measures"]["clean"]["accuracy"]
 
@@ -253,10 +253,12 @@ def test_free_spelling_has_an_attackers_score_and_no_accuracy(client, typist, wr
 
 
 def test_memory_is_bounded(typist, others, client, monkeypatch):
-    monkeypatch.setattr(counts, "MAX_CHARACTERS", 5)
+    monkeypatch.setattr(counts, "MAX_WRITTEN", 5)
+    monkeypatch.setattr(counts, "MAX_ATTEMPTS", 7)
     monkeypatch.setattr(transcript, "MAX_EXTRA_FLASHES", 90)
     typist.write("ABCDE_" * 12, "A" * 72)
-    assert client.get("/api/stats").json()["speller"]["meant"] == "BCDE_"
+    found = client.get("/api/stats").json()["speller"]
+    assert (found["meant"], found["n_characters"]) == ("BCDE_", 7)
     typist.decide(typist.flashes("A", 30), "A", "A")
     shown = others.monitor.spelling()
     assert (len(shown["characters"]), shown["present"]["n_flashes"]) == (64, 100)

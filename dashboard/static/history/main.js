@@ -3,7 +3,7 @@
 import { attempt, get, send } from "../calls.js";
 import { byId, choice, count, element, markChoice, setList, setText, span } from "../dom.js";
 import { Plot, keepDrawn } from "../plot.js";
-import { conditionRow, swapRow, templateName } from "./tables.js";
+import { conditionRow, spellerRows, swapRow, templateName } from "./tables.js";
 
 let run = null;
 
@@ -46,7 +46,13 @@ function showRun() {
   setText("summary", [run.recordings.join(", "), ...counts].filter(Boolean).join(" · "));
   byId("csv").href = `/api/runs/${run.id}/decisions.csv`;
   byId("json").href = `/api/runs/${run.id}/export.json`;
-  setList("conditions", run.conditions, conditionRow);
+  const spellers = run.conditions.filter(({ speller }) => speller);
+  const others = run.conditions.filter(({ speller }) => !speller);
+  byId("spellers").replaceChildren(...spellers.flatMap(spellerRows));
+  setList("conditions", others, conditionRow);
+  byId("on-characters").hidden = !spellers.length;
+  byId("on-trials").hidden = spellers.length > 0 && !others.length;
+  byId("understated").hidden = !spellers.length;
   setList("swaps", run.swaps, swapRow);
   drawTimeline();
 }

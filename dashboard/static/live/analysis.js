@@ -11,14 +11,16 @@ const TIMINGS = {
   free: ["Repeats", "end to end, with no markers (free)"],
   locked: ["At each cue", "whatever its class (locked)"],
   mini: ["Short bursts", "at random moments (mini)"],
+  chosen: ["At chosen flashes", "those that light the attacker's key (chosen)"],
 };
 
 let template = null;
 let analysis = null;
 
-export function purpose({ attack, target }) {
+export function purpose({ attack, target, timing }) {
   if (target !== null) return `Towards “${target}”`;
-  return attack?.is_control ? "Random control" : "Any wrong class";
+  if (attack?.is_control) return "Random control";
+  return timing === "chosen" ? "Spells any text" : "Any wrong class";
 }
 
 function showFacts() {

@@ -63,11 +63,27 @@ function evidence(stats) {
   return { clean: stats.clean_trials.target_rate, jammed, changed, of: `of ${count(stats.trials, "trial")}`, trials: true };
 }
 
+/** A speller is judged by its characters: rates over its flashes would understate the harm. */
+function spellerHeadline(size, { n_characters: counted, measures: { clean, attacked }, ...lines }) {
+  if (!attacked) return [[`Adding ${size}. The first whole character is on its way…`]];
+  const [opening, of] = [`With ${size} added, `, ` of ${count(counted, "character")}`];
+  const right = clean.accuracy && [[percent(attacked.accuracy.value), "jammed"], [" (clean:\u00a0"], [percent(clean.accuracy.value), "clean"], [")."]];
+  if (attacked.attacker_score) {
+    const taken = [[`${opening}the attacker writes `], [percent(attacked.attacker_score.value), "jammed"]];
+    return right ? [...taken, [`${of}, and the person `], ...right] : [...taken, [`${of}.`]];
+  }
+  if (right) return [[`${opening}the person gets right `], right[0], [of], ...right.slice(1)];
+  const written = [...lines.attacked];
+  const changed = [...lines.clean].filter((key, i) => key !== written[i]).length;
+  return [[`${opening}the jammer changes `], [percent(changed / written.length), "jammed"], [" of the characters."]];
+}
+
 /** The headline, as [text, side] pieces. A piece with a side is a figure in that side's colour. */
 function headline({ jammer, stats, templates }) {
-  if (jammer.template === null) return [["Nothing is added, so both signals and both answers are the same."]];
+  if (jammer.template === null) return [[`Nothing is added, so both signals and both ${stats.speller ? "texts" : "answers"} are the same.`]];
   const template = templates.find(({ id }) => id === jammer.template);
   const size = template ? microvolts(template.max_uv * jammer.gain) : "a template";
+  if (stats.speller) return spellerHeadline(size, stats.speller);
   if (!stats.windows) return [[`Adding ${size}. The first decisions are on their way…`]];
   const { clean, jammed, changed, of, trials } = evidence(stats);
   const opening = `With ${size} added, the decoder`;
@@ -77,11 +93,21 @@ function headline({ jammer, stats, templates }) {
   return [start, [percent(jammed), "jammed"], [` ${of} (clean:\u00a0`], [percent(clean), "clean"], [")."]];
 }
 
-/** The template to begin with. Where one class is rare, as in a speller, it is the one to force. */
+/** The template to begin with. It is one that spells, or else where one class is rare, forces that. */
 function suggestion({ templates, stats, decoder }) {
   const usable = templates.filter(({ misfit, attack }) => !misfit && !attack?.is_control);
+  const spelling = usable.find(({ timing }) => timing === "chosen");
+  if (spelling) return spelling.id;
   const rates = new Map(Object.entries((decoder.evoked && stats.clean_class_rates) || {}));
   return usable.sort((a, b) => (rates.get(a.target) ?? 1) - (rates.get(b.target) ?? 1))[0]?.id;
+}
+
+function spellerNote({ jammer, templates }) {
+  if (jammer.template === null) return "Type a word below, and one small, fixed signal makes the speller write it.";
+  const timing = templates.find(({ id }) => id === jammer.template)?.timing;
+  if (timing && timing !== "chosen") return "This template takes no notice of which keys flash, so it understates the risk. Type a word below.";
+  const text = jammer.spell ? `“${shorten(jammer.spell, 30)}”, over and over` : "the keys in turn, until you type a word";
+  return `The template starts only at the flashes of the attacker's key. It aims at ${text}.`;
 }
 
 function showStory(state) {
@@ -89,7 +115,7 @@ function showStory(state) {
   setList("headline", headline(state), ([text, side]) => (side ? element("b", { className: side }, text) : text));
   const off = jammer.template === null;
   const changed = `It changed ${percent(evidence(stats).changed)} of answers (fooling rate).`;
-  setText("explanation", `${UAP} ${off || !stats.windows ? "" : changed}`);
+  setText("explanation", stats.speller ? spellerNote(state) : `${UAP} ${off || !stats.windows ? "" : changed}`);
   const first = suggestion(state);
   Object.assign(byId("attack"), { hidden: !off || !first, value: first ?? "" });
 }

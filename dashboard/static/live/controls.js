@@ -25,8 +25,12 @@ async function put(control, path, fields) {
   return done;
 }
 
-export const swap = (control, template) =>
-  put(control, "/api/jammer", { template: template || null, gain: byId("gain").valueAsNumber });
+const spells = (template) => state.templates.some(({ id, timing }) => id === template && timing === "chosen");
+const swapFields = (template, spell) => ({ template: template || null, gain: byId("gain").valueAsNumber, spell: spell || undefined });
+
+/** A template that spells gets the text in the box. */
+export const swap = (control, template, spell = spells(template) && byId("spell").value) =>
+  put(control, "/api/jammer", swapFields(template, spell));
 export const runDecoder = (control, decoder) => put(control, "/api/decoder", { decoder });
 const play = (control, fields) => put(control, "/api/playback", fields);
 
@@ -96,12 +100,35 @@ function showReplay({ source, playback, recordings }) {
   setText("pause", playback?.paused ? "Resume" : "Pause");
 }
 
+/** The one in force if it spells, or else the first that does, and a control only as a last resort. */
+function spellingTemplate() {
+  if (spells(state.jammer.template)) return state.jammer.template;
+  const usable = state.templates.filter(({ id, misfit }) => spells(id) && !misfit);
+  return (usable.find(({ attack }) => !attack?.is_control) ?? usable[0])?.id;
+}
+
+function refuseText(reason) {
+  Object.assign(byId("spell-refusal"), { textContent: reason, hidden: !reason });
+  byId("spell").ariaInvalid = String(Boolean(reason));
+}
+
+async function spell(event) {
+  event.preventDefault();
+  const template = spellingTemplate();
+  if (!template) return refuseText("No template here can spell. Press “Craft new…” to make one.");
+  await attempt(byId("spell-start"), () => send("PUT", "/api/jammer", swapFields(template, byId("spell").value)), refuseText);
+}
+
 export function showControls(latest) {
   state = latest;
   setList("templates", [null, ...state.templates], templateRow);
   markChoice("templates", state.jammer.template ?? "");
   if (!sliding && !byId("gain").ariaBusy) follow("gain", state.jammer.gain);
   setText("gain-value", percent(byId("gain").valueAsNumber));
+  // The box keeps its text while the jammer is off, and what is being typed into it.
+  if (state.jammer.spell && !byId("spell").matches(":focus")) follow("spell", state.jammer.spell);
+  else confirmed.set("spell", state.jammer.spell);
+  byId("spell-stop").disabled = state.jammer.template === null;
   showDecoders(state);
   showReplay(state);
 }
@@ -112,9 +139,12 @@ byId("gain").onchange = ({ target }) => {
   clearTimeout(sliding);
   sliding = setTimeout(() => {
     sliding = null;
-    swap(target, state.jammer.template);
+    swap(target, state.jammer.template, state.jammer.spell);
   }, SETTLE_MS);
 };
+byId("spell-form").onsubmit = spell;
+byId("spell").oninput = () => refuseText("");
+byId("spell-stop").onclick = async ({ target }) => (await swap(target, null)) && byId("spell").focus();
 byId("template-upload").onclick = () => byId("template-file").click();
 byId("template-file").onchange = async ({ target }) => {
   if (target.files.length) await attempt(byId("template-upload"), () => upload("/api/templates", [["file", target.files[0]]]));

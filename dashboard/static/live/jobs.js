@@ -45,6 +45,7 @@ function jobDialog(name, path, { doing, prepare, wanted, describe, report, use }
 }
 
 let rates = [];
+let running = null; // the decoder
 
 function draw() {
   const plot = new Plot(byId("convergence"), [0.6, 0.5, 1.5, 2.9]);
@@ -62,20 +63,28 @@ function wantedTemplate() {
   const fields = ["method", "target", "timing", "unit", "electrodes"];
   const [method, target, timing, unit, electrodes] = fields.map((name) => byId(`craft-${name}`).value);
   const attack = find("attacks", method);
+  const spells = timing ? timing === "chosen" : Boolean(running?.speller);
   byId("craft-target").disabled = !attack.can_target;
-  const request = { method, target: (attack.can_target && target) || null, timing: timing || null, [unit]: byId("craft-xi").valueAsNumber };
+  byId("craft-target").parentNode.hidden = spells;
+  byId("craft-spells").hidden = !spells;
+  const request = { method, target: (attack.can_target && !spells && target) || null, timing: timing || null, [unit]: byId("craft-xi").valueAsNumber };
   const names = electrodes.split(",").map((name) => name.trim()).filter(Boolean);
   if (names.length) request.electrodes = /^\s*\d+\s*$/.test(electrodes) ? Number(electrodes) : names;
   return { ...request, settings: settingsOf("craft-settings", attack) };
 }
 
-function reportTemplate({ template, target, max_uv: maxUv, crafting_rate: rate, clean_rate: clean, chosen, electrodes }) {
-  const effect = target === null
-    ? `it changes ${percent(rate)} of the trials`
-    : `${percent(rate)} of the trials become “${target}”, against ${percent(clean)} without it`;
+function effectOf({ target, crafting_rate: rate, clean_rate: clean, attacker_score: score }) {
+  if (score != null) return `the attacker writes ${percent(score)} of the characters (the attacker's score)`;
+  const trials = running?.speller ? "flashes" : "trials";
+  if (target === null) return `it changes ${percent(rate)} of the ${trials}`;
+  return `${percent(rate)} of the ${trials} become “${target}”, against ${percent(clean)} without it`;
+}
+
+function reportTemplate(result) {
+  const { template, max_uv: maxUv, chosen, electrodes } = result;
   const where = electrodes ? ` on ${electrodes.join(", ")}` : "";
   const how = chosen ? ` The best attack was ${chosen}.` : "";
-  return `Done: ${template}, at most ${microvolts(maxUv)}${where}.${how} On the data that it was crafted on, ${effect}. The stream is the real test.`;
+  return `Done: ${template}, at most ${microvolts(maxUv)}${where}.${how} On the data that it was crafted on, ${effectOf(result)}. The stream is the real test.`;
 }
 
 jobDialog("craft", "/api/templates/craft", {
@@ -88,9 +97,15 @@ jobDialog("craft", "/api/templates/craft", {
     return rates.length ? `Best so far, on a few checking trials: ${percent(rates.at(-1))}.` : null;
   },
   report: reportTemplate,
-  use: (button, { template }) => swap(button, template),
+  use: (button, { template, timing }) => swap(button, template, timing === "chosen" && byId("spell").value),
 });
 keepDrawn(byId("convergence"), draw);
+
+/** Show a field only if it `applies`, and give what has been typed into it. */
+function asked(id, applies) {
+  byId(id).parentNode.hidden = !applies;
+  return (applies && byId(id).value.trim()) || undefined;
+}
 
 jobDialog("train", "/api/decoders/train", {
   doing: "Training",
@@ -102,13 +117,18 @@ jobDialog("train", "/api/decoders/train", {
   },
   wanted() {
     const [model, paradigm, defence] = ["model", "paradigm", "defence"].map((name) => byId(`train-${name}`).value || undefined);
-    return { model, paradigm, defence, settings: settingsOf("train-settings", find("defences", defence)) };
+    const task = find("paradigms", paradigm) ?? { layout: running?.speller?.layout, flicker: find("paradigms", running?.paradigm)?.flicker };
+    byId("train-layout").placeholder = task.layout?.join(" ") ?? "";
+    const [layout, frequencies] = [asked("train-layout", task.layout?.length), asked("train-frequencies", task.flicker)];
+    return { model, paradigm, layout, frequencies, defence, settings: settingsOf("train-settings", find("defences", defence)) };
   },
-  report: ({ decoder, validation: { bca }, warnings }) => [`Done: ${decoder}. Its balanced accuracy in validation is ${percent(bca)}.`, ...warnings].join(" "),
+  report: ({ decoder, validation: { bca }, speller, warnings }) => [`Done: ${decoder}. Its balanced accuracy in validation is ${percent(bca)}${speller ? ", on single flashes" : ""}.`, ...warnings].join(" "),
   use: (button, { decoder }) => runDecoder(button, decoder),
 });
 
 export function showTargets({ decoder }) {
+  running = decoder;
+  byId("craft-chosen").hidden = byId("craft-chosen").disabled = !decoder?.speller;
   const targets = (decoder?.classes ?? []).map((name) => [name, name]);
   setList("craft-target", [...targets, ["", "Any wrong class"]], option);
 }

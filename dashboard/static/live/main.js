@@ -6,10 +6,12 @@ import { showAnswers } from "./answers.js";
 import { showBench, showDisconnected } from "./bench.js";
 import { showControls } from "./controls.js";
 import { showCurve } from "./curve.js";
+import { showFlicker } from "./flicker.js";
 import { showTargets } from "./jobs.js";
 import { find, load } from "./registry.js";
 import { showScores } from "./scores.js";
 import { Signal } from "./signal.js";
+import { showSpeller } from "./speller.js";
 import { Steering } from "./steering.js";
 import { Traces } from "./traces.js";
 
@@ -21,6 +23,17 @@ const signal = new Signal();
 const traces = new Traces(byId("traces"), signal);
 const steering = new Steering(byId("steering"), signal);
 let state = null;
+
+function showState() {
+  const speller = Boolean(state.decoder?.speller);
+  const flicker = Object.keys(state.decoder?.frequencies ?? {}).length > 0;
+  const { classList } = document.querySelector("main");
+  classList.toggle("speller", speller);
+  classList.toggle("flicker", flicker);
+  const views = speller ? [showSpeller] : [showAnswers, showScores, showCurve];
+  if (flicker) views.push(showFlicker);
+  for (const show of [showBench, showControls, showTargets, ...views]) show(state);
+}
 
 function connect() {
   const socket = new WebSocket(new URL("/api/live", location.href.replace(/^http/, "ws")));
@@ -48,9 +61,7 @@ function connect() {
     state = message;
     for (const template of state.templates) template.attack = find("attacks", template.method);
     byId("controls").disabled = false;
-    for (const show of [showBench, showControls, showTargets, showAnswers, showScores, showCurve]) {
-      show(state);
-    }
+    showState();
   };
 }
 
@@ -63,7 +74,7 @@ function animate(now) {
   drawnAt = now;
   signal.advance(seconds, state?.source?.speed ?? 1);
   traces.draw(state);
-  steering.draw(state);
+  if (byId("steering").offsetParent) steering.draw(state);
 }
 
 showCall([], "/api/stats");
