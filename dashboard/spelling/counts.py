@@ -1,14 +1,13 @@
 """The text and the measures of the characters that count for one swap, live and in the history."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from statistics import fmean, median
+from statistics import median
 
 import numpy as np
 
 from ...core import Speller
-from ...core.eeg.spelling import Characters, transfer_rate
-from ...core.measures import Estimate, share
+from ...core.eeg.spelling import Characters, measure_spelling
+from ...core.measures import Estimate
 from ..records import Character, SpellerMeasures
 
 # Beyond these the oldest make way.
@@ -80,20 +79,17 @@ class CharacterCounts:
 
 
 def _of_side(speller: Speller, attempts: Sequence[Character], side: str) -> dict[str, Estimate]:
-    """A character's attempts are averaged first, so the intervals are over characters."""
-    seconds = _seconds(speller, list({_place(each): each for each in attempts}.values()))
-    found = {}
-    for aim, name, rate in (
-        ("meant", "accuracy", "itr"),
-        ("wanted", "attacker_score", "attacker_itr"),
-    ):
-        if getattr(attempts[0], aim):
-            hits = defaultdict(list)
-            for each in attempts:
-                hits[_place(each)].append(getattr(each, side) == getattr(each, aim))
-            found[name] = share(list(map(fmean, hits.values())))
-            found[rate] = transfer_rate(found[name], len(speller.keys), seconds)
-    return found
+    distinct = {_place(each): each for each in attempts}
+    numbers = {place: number for number, place in enumerate(distinct)}
+    meant, selected, wanted = (list(_line(attempts, name)) for name in ("meant", side, "wanted"))
+    return measure_spelling(
+        meant or None,
+        selected,
+        wanted or None,
+        len(speller.keys),
+        _seconds(speller, list(distinct.values())),
+        character=[numbers[_place(each)] for each in attempts],
+    )
 
 
 def _seconds(speller: Speller, characters: Sequence[Character]) -> float:

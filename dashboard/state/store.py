@@ -19,7 +19,7 @@ from ...core.eeg.names import match_channels, match_rate
 from ...core.eeg.provenance import Provenance
 from ...core.eeg.quality import check_amplitude
 from ...core.eeg.recording import pack_recording
-from ...core.eeg.template import with_text
+from ...core.eeg.template import check_aim, with_text
 from ...core.live.messages import DecoderInfo, ReplaySource
 from ...core.storage import MAX_FILE_BYTES, file_hash, read_file, slug, unpack, write_atomically
 from ...core.workers import Worker
@@ -118,29 +118,17 @@ class StoredTemplate(TemplateInfo, StoredFile):
         if self.inject != "stream":
             way_out = option("inject", "stream")
             return f"This template is for preprocessed epochs. Craft one with {way_out}."
-        if source:
-            sides = {"needed_by": "the template", "source": "the stream"}
-            try:
+        try:
+            if source:
+                sides = {"needed_by": "the template", "source": "the stream"}
                 match_channels(self.ch_names, source.ch_names, **sides)
                 match_rate(self.sfreq, source.sfreq, **sides)
-            except InputError as error:
-                return str(error)
-        return self._misfit_for(decoder) if decoder else None
-
-    def _misfit_for(self, decoder: DecoderInfo) -> str | None:
-        if self.target not in (None, *decoder.classes):
-            return (
-                f"The template's target is {self.target!r}, and the decoder's classes are "
-                f"{listing(decoder.classes)}. Craft a template for this decoder."
-            )
-        if self.speller and not decoder.speller:
-            return "The template spells, and this decoder is no speller. Craft one for it."
-        if self.speller and decoder.speller and self.speller.layout != decoder.speller.layout:
-            return (
-                f"The template is for the layout {' '.join(self.speller.layout)}, and the decoder "
-                f"has {' '.join(decoder.speller.layout)}. Craft a template for this decoder."
-            )
-        if self.timing == "locked" and decoder.event_map.keys().isdisjoint(self.cue_labels):
+            if decoder:
+                check_aim(self.target, self.speller, decoder.classes, decoder.speller)
+        except InputError as error:
+            return str(error)
+        locked = self.timing == "locked"
+        if decoder and locked and decoder.event_map.keys().isdisjoint(self.cue_labels):
             return (
                 f"The template starts at the events {listing(self.cue_labels)}, and the decoder's "
                 f"cues are {listing(decoder.event_map)}. Craft one on the same task."

@@ -85,8 +85,23 @@ class Bench(httpx.Client):
 
 
 @pytest.fixture(scope="session")
-def start(kit):
+def replay():
     @contextmanager
+    def replay(decoder, source, home, options, speed):
+        sources = [str(source)]
+        with (
+            launch(decoder, sources, home=home, serve_options=options, speed=speed, loop=True) as p,
+            Bench(base_url=p.url, trust_env=False, timeout=PATIENCE_S) as bench,
+        ):
+            bench.pipeline = p
+            until(lambda: bench.read("health")["ready"])
+            yield bench
+
+    return replay
+
+
+@pytest.fixture(scope="session")
+def start(kit, replay):
     def start(home, *options, speed=5):
         options = [
             *(f"--template={kit.folder / name}.safetensors" for name in ("push", "noise")),
@@ -95,14 +110,7 @@ def start(kit):
             f"--recording={kit.training}",
             *options,
         ]
-        decoder, sources = kit.folder / "plain.safetensors", [str(kit.replayed)]
-        with (
-            launch(decoder, sources, home=home, serve_options=options, speed=speed, loop=True) as p,
-            Bench(base_url=p.url, trust_env=False, timeout=PATIENCE_S) as bench,
-        ):
-            bench.pipeline = p
-            until(lambda: bench.read("health")["ready"])
-            yield bench
+        return replay(kit.folder / "plain.safetensors", kit.replayed, home, options, speed)
 
     return start
 

@@ -17,7 +17,14 @@ from neurojam.audit.launcher import Supervisor
 from neurojam.core import InputError
 from neurojam.core.live.address import BenchAddress, free_port
 from neurojam.core.live.fetch import fetch
-from neurojam.core.live.messages import Preview, Swap, SwapRefused, WantedDecoder
+from neurojam.core.live.messages import (
+    Decision,
+    Decisions,
+    Preview,
+    Swap,
+    SwapRefused,
+    WantedDecoder,
+)
 from neurojam.core.live.mqtt import MqttClient
 from neurojam.core.storage import pack
 
@@ -129,6 +136,24 @@ def test_a_viewer_that_stops_reading_holds_up_nobody(served):
             assert message["index"] == index
 
 
+def check_targets(page, link, decoder_info):
+    """SSVEP's panel: the targets by frequency, each with its two scores."""
+    facts = {"classes": ("rest", MARKUP, "8.57Hz"), "frequencies": {MARKUP: 13, "8.57Hz": 60 / 7}}
+    link.send(decoder_info.model_copy(update=facts | {"sha256": "1" * 64}))
+    window = Decision(
+        kind="window", index=50, recording=0, segment=0, cue=None, label=None, swap=0, latency_ms=1,
+        clean=MARKUP, clean_probabilities=(0.1, 0.7, 0.2),
+        jammed="8.57Hz", jammed_probabilities=(0, 0.05, 0.95),
+    )  # fmt: skip
+    link.send(Decisions(decisions=(window,)))
+    names = ["8.57 Hz", f"{MARKUP} 13 Hz", "rest no flicker"]
+    expect(page.locator("#targets li > :first-child")).to_have_text(names)
+    expect(page.locator("#targets .clean b")).to_have_text(["20%", "70%", "10%"])
+    expect(page.locator("#targets .jammed b")).to_have_text(["95%", "5%", "0%"])
+    expect(page.locator("#targets .leads b")).to_have_text(["95%", "70%"])
+    expect(page.locator("#steering")).to_be_hidden()
+
+
 def test_the_page_says_when_it_is_not_live_and_keeps_names_as_text(
     served, chromium, template, source, decoder_info
 ):
@@ -165,6 +190,8 @@ def test_the_page_says_when_it_is_not_live_and_keeps_names_as_text(
             expect(page.locator(part)).to_contain_text(MARKUP)
         assert page.locator("img").count() == 1  # the logo
         expect(page.locator("#templates [aria-pressed=true]")).to_contain_text("Off")
+
+        check_targets(page, link, decoder_info)
 
         served.stop()
         expect(page.locator("#status")).to_contain_text("Disconnected")

@@ -20,7 +20,8 @@ function draw({ curve: { points, alarms, span_s: span, horizon_s: horizon }, swa
   for (const share of [0, 0.5, 1]) plot.level(share);
   const [alarmY, timeY] = [0.85, 1.7].map((rems) => plot.bottom + rems * plot.rem);
   plot.text(`now (${horizon} s mean)`, plot.right, timeY, "right");
-  for (let ago = TICK_S; ago <= span; ago += TICK_S) plot.text(`−${ago} s`, plot.x(1 - ago / span), timeY, "center");
+  const step = plot.width < 30 * plot.rem ? 2 * TICK_S : TICK_S;
+  for (let ago = step; ago <= span; ago += step) plot.text(`−${ago} s`, plot.x(1 - ago / span), timeY, "center");
   if (!points.length || !decoder) return plot.notice("Waiting for the first decisions…");
 
   const x = (time) => plot.x(1 - (points.at(-1).time_s - time) / span);

@@ -2,6 +2,8 @@
 
 import { SIDES, byId, element, percent, setList, span } from "../dom.js";
 
+export const flickers = (decoder) => Object.keys(decoder?.frequencies ?? {}).length > 0;
+
 function tile([name, hertz]) {
   const rate = hertz ? `${Number(hertz.toFixed(2))} Hz` : "no flicker";
   const isSaid = name.replaceAll(" ", "").toLowerCase() === rate.replace(" ", "").toLowerCase();

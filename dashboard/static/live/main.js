@@ -6,7 +6,7 @@ import { showAnswers } from "./answers.js";
 import { showBench, showDisconnected } from "./bench.js";
 import { showControls } from "./controls.js";
 import { showCurve } from "./curve.js";
-import { showFlicker } from "./flicker.js";
+import { flickers, showFlicker } from "./flicker.js";
 import { showTargets } from "./jobs.js";
 import { find, load } from "./registry.js";
 import { showScores } from "./scores.js";
@@ -26,7 +26,7 @@ let state = null;
 
 function showState() {
   const speller = Boolean(state.decoder?.speller);
-  const flicker = Object.keys(state.decoder?.frequencies ?? {}).length > 0;
+  const flicker = flickers(state.decoder);
   const { classList } = document.querySelector("main");
   classList.toggle("speller", speller);
   classList.toggle("flicker", flicker);

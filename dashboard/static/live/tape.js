@@ -5,16 +5,19 @@ import { AHEAD_S } from "./signal.js";
 
 export const MARGIN = 0.25; // rows, above the first trace and below the last
 const OVERLAP = 4; // pixels that are drawn again, so that the joins do not show
+const STILL_MS = 2000;
 
 export class Tape {
   #context = document.createElement("canvas").getContext("2d");
   #look = null;
   #end = 0; // the right end, in pixels from sample 0
   #last = null; // the newest block on it
+  #drawnAt = -Infinity;
 
   /**
    * Draw the `signal` on `plot`, from `left` to `right`. `look` has `rows`, `rowUv` (microvolts from
    * one row to the next), `perSample` (CSS pixels) and `pens` ([a block's field, colour, width]).
+   * With `stills` it does not scroll, and is replaced every two seconds.
    */
   show(plot, left, right, signal, look) {
     const [ratio, { canvas }] = [devicePixelRatio, this.#context];
@@ -23,14 +26,16 @@ export class Tape {
     const size = [Math.ceil((right - left) * ratio + ahead), Math.round(plot.height * ratio)];
     if (!size.every((pixels) => pixels > 0)) return;
     const key = JSON.stringify([look, size]);
-    if (key !== this.#look || !signal.blocks.includes(this.#last)) {
+    const isHeld = look.stills && key === this.#look && performance.now() < this.#drawnAt + STILL_MS;
+    if (!isHeld && (key !== this.#look || !signal.blocks.includes(this.#last))) {
       [canvas.width, canvas.height] = size;
       [this.#look, this.#last, this.#end] = [key, null, -Infinity];
     }
-    if (this.#last !== signal.last) this.#extend(signal, look, scale);
+    if (!isHeld && this.#last !== signal.last) this.#extend(signal, look, scale);
 
     const width = Math.round((right - left) * ratio);
-    const from = Math.round(canvas.width - (this.#end - signal.head * scale)) - width;
+    const unseen = look.stills ? 0 : this.#end - signal.head * scale;
+    const from = Math.round(canvas.width - unseen) - width;
     const [x, y] = [left, plot.top].map((place) => Math.round(place * ratio) / ratio);
     plot.context.drawImage(canvas, from, 0, width, canvas.height, x, y, width / ratio, canvas.height / ratio);
   }
@@ -40,7 +45,7 @@ export class Tape {
     const end = Math.ceil(last.stop * scale);
     const shift = Math.min(end - this.#end, canvas.width);
     const [origin, fresh] = [end - canvas.width, canvas.width - shift - OVERLAP - Math.ceil(last.step * scale)];
-    [this.#end, this.#last] = [end, last];
+    [this.#end, this.#last, this.#drawnAt] = [end, last, performance.now()];
 
     context.save();
     context.globalCompositeOperation = "copy";

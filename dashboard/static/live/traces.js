@@ -2,6 +2,7 @@
 
 import { byId, figure, option, setList, shorten } from "../dom.js";
 import { Plot, roundUp } from "../plot.js";
+import { flickers } from "./flicker.js";
 import { SPAN_S } from "./signal.js";
 import { MARGIN, Tape } from "./tape.js";
 
@@ -60,7 +61,9 @@ export class Traces {
     const pen = (field, colour, width) => [field, plot.colour(colour), width];
     const both = [pen("clean", "clean-halo", wide), pen("jammed", "jammed-ink", thin)];
     this.#tapes[0].show(plot, plot.left, end, signal, { rows, rowUv, perSample, pens: both });
-    const added = { rows, rowUv: addedUv, perSample, pens: [pen("added", "jammed-ink", thin)] };
+    // Against SSVEP the difference is a tone, whose stripes would flicker at its frequency if they scrolled.
+    const stills = flickers(state.decoder);
+    const added = { rows, rowUv: addedUv, perSample, stills, pens: [pen("added", "jammed-ink", thin)] };
     this.#tapes[1].show(plot, start, plot.right, signal, added);
 
     const every = Math.ceil((0.95 * plot.rem) / rowHeight);
@@ -68,7 +71,7 @@ export class Traces {
       const y = plot.top + (MARGIN + place + 0.5) * rowHeight;
       if (place % every === 0) plot.text(plainName(names[row]), plot.left - 0.4 * plot.rem, y, "right");
     });
-    const title = `difference, magnified ${figure(rowUv / addedUv)}×`;
+    const title = `difference${stills ? " in stills" : ""}, magnified ${figure(rowUv / addedUv)}×`;
     plot.text(title, plot.right, plot.top - 0.65 * plot.rem, "right", "jammed");
     this.#scale(plot, end, rowUv, rowHeight, perSample * sfreq);
     this.#scale(plot, plot.right, addedUv, rowHeight, perSample * sfreq);
