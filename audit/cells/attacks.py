@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...core import Inject, Template, Timing
-from ...core.measures import balanced_accuracy
 from ...jammer import (
     Goal,
     TemplateAttack,
@@ -23,10 +22,12 @@ from ...jammer.attacks import LADDER, Ladder
 from ..analysis import compare_spectra
 from ..study import AdaptiveBudget, AttackConfig, Budget
 from .base import Context, Output, as_array
-from .decoders import AttackCell, DecoderCell, HeldOut, SubstituteCell
+from .decoders import AttackCell, DecoderCell, SubstituteCell
+from .held_out import HeldOut, as_arrays, with_texts
 
 NEAR_ZERO = 0.1  # as a share of xi
 NOISE_EVERY = 6  # rungs between those at which noise is tried too
+_FEW_ATTEMPTS = 25  # a speller's characters times texts, where a template is only one of many
 
 
 @dataclass(eq=False)
@@ -85,6 +86,7 @@ def _describe_origin(template: Template) -> dict[str, Any]:
         "chosen": template.origin.get("chosen"),
         "shortfall": template.origin.get("shortfall", 0.0),
         "ch_names": template.ch_names,
+        "seconds": template.pattern.shape[1] / template.sfreq,
     }
 
 
@@ -105,15 +107,16 @@ def describe_shape(template: Template) -> dict[str, float]:
 class ScoreCell(AttackCell):
     """Tries a decoder's templates, and noise like them, on decoders that take the same input.
 
-    It gives ``attacked`` and ``noise`` choices (n_decoders, n_goals, n_placements, n_trials), and
-    ``spr_db`` (n_decoders, n_goals), which is NaN where nothing was added. ``validation_bca``
-    (n_decoders, n_goals) is from no test trial, so attacks may be chosen by it.
+    It gives the arrays of ``as_arrays``, a speller's ``wanted`` keys, and ``spr_db`` (n_decoders,
+    n_goals), which is NaN where nothing was added. ``validation_accuracy`` (n_decoders, n_goals) is
+    from no test trial, so attacks may be chosen by it.
     """
 
     craft: CraftCell = field(repr=False)
     attacked: tuple[DecoderCell, ...] = field(repr=False)
     added_to: Inject
     placements: int
+    spell: str | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -136,31 +139,30 @@ class ScoreCell(AttackCell):
             return on_stream(template, decoders[0].spec)
 
         def placed(template: Template) -> list[Template]:
+            if template.speller:
+                return with_texts(template, self.spell, self.decoder_cell.split)
             return [replace(as_added(template), seed=k) for k in range(self.placements)]
 
         attacked, noise, ratios, validation, alike = [], [], [], [], {}
         for template in map(crafted.template, range(len(self.craft.goals))):
-            choices, sprs = [], []
+            answers = []
+            sprs: list[float] = []
             for windows in map(held_out.under, placed(template)):
-                choices.append(held_out.decide(windows))
-                sprs.append(held_out.spr_db(windows))
-            attacked.append(choices)
+                answers.append(held_out.answers(windows))
+                if not (template.speller and sprs):  # The first text stands for all.
+                    sprs.append(held_out.spr_db(windows))
+            attacked.append(answers)
             ratios.append(np.full(len(decoders), np.mean(sprs)))
             # Noise has no aim, so the templates of one budget and shape share it.
             kind = template.xi, template.pattern.shape, template.ch_names
             if kind not in alike:
-                tried = map(held_out.under, placed(noise_like(template, seed)))
-                alike[kind] = list(map(held_out.decide, tried))
+                alike[kind] = held_out.answers_under(placed(noise_like(template, seed)))
             noise.append(alike[kind])
-            on_known = known.decide(known.under(as_added(template)))
-            validation.append([balanced_accuracy(known.label, each) for each in on_known])
-        arrays = {
-            "attacked": np.array(attacked).transpose(2, 0, 1, 3),
-            "noise": np.array(noise).transpose(2, 0, 1, 3),
-            "spr_db": np.array(ratios).T,
-            "validation_bca": np.array(validation).T,
-        }
-        return Output(arrays)
+            validation.append(known.accuracy(as_added(template), _FEW_ATTEMPTS))
+        arrays = as_arrays(attacked, noise) | held_out.wanted(placed(template))
+        return Output(
+            arrays | {"spr_db": np.array(ratios).T, "validation_accuracy": np.array(validation).T}
+        )
 
 
 @dataclass(eq=False)
@@ -250,21 +252,20 @@ class PerTrialCell(AttackCell):
         attacked, noise, ratios = [], [], []
         for goal in self.goals:
             windows = attack_trials(decoder, held_out.by_recording, goal, attack, guide, seed)
-            attacked.append(held_out.decide(windows))
+            attacked.append([held_out.answers(windows)])
             ratios.append(held_out.spr_db(windows))
             control = noise_like(goal.apply(empty, decoder.spec), seed)
-            noise.append(held_out.decide(held_out.under(control)))
-        arrays = {"attacked": [attacked], "noise": [noise], "spr_db": [ratios]}
-        return Output({name: np.array(values) for name, values in arrays.items()})
+            noise.append(held_out.answers_under([control]))
+        return Output(as_arrays(attacked, noise) | {"spr_db": np.array([ratios])})
 
 
 @dataclass(eq=False)
 class AdaptiveCell(AttackCell):
     """Every attack that is made for a defence.
 
-    It gives what ``ScoreCell`` does, with the ``attacks`` in the place of the placements. Which of
-    them is the worst is left until the folds are pooled: on a fold's few trials, the luckiest
-    would be taken for it.
+    It gives what ``ScoreCell`` does, with the placements of one of the ``attacks`` after another.
+    Which of them is the worst is left until the folds are pooled: on a fold's few trials, the
+    luckiest would be taken for it.
     """
 
     plain: DecoderCell = field(repr=False)  # the decoder itself, if it has no defence or no twin
@@ -284,8 +285,9 @@ class AdaptiveCell(AttackCell):
         if steps := self.limits.steps:
             fixed["settings"] = Tlm(max_steps=steps, patience=steps)
         known, test = map(context.read, self.data)
+        decoder, held_out = self._held_out(context)
         found = attack_defence(
-            self.decoder_cell.load(context.inputs[0], context.device),
+            decoder,
             self.plain.load(context.inputs[1], context.device),
             known,
             test,
@@ -297,18 +299,17 @@ class AdaptiveCell(AttackCell):
             seed=self.decoder_cell.seed,
             **fixed,
         )
-        index = self.decoder_cell.classes.index
-        decided = {
-            (each.target, each.attack): [index(str(trial.attacked)) for trial in each.trials]
+        placed = {
+            (each.target, each.attack): with_texts(each.template, None, self.decoder_cell.split)
             for each in found.attempts
+            if each.template
         }
+        answers = {key: held_out.answers_under(templates) for key, templates in placed.items()}
         attacks = list(dict.fromkeys(each.attack for each in found.attempts))
-        choices = np.array([[[decided[aim, name] for name in attacks] for aim in self.targets]])
-        arrays = {
-            "attacked": choices.astype(np.uint8),
-            "noise": choices[:, :, [attacks.index("noise")]].astype(np.uint8),
-            "spr_db": np.full((1, len(self.targets)), np.nan),
-        }
+        attacked = [[a for name in attacks for a in answers[aim, name]] for aim in self.targets]
+        arrays = as_arrays(attacked, [answers[aim, "noise"] for aim in self.targets])
+        arrays |= held_out.wanted(placed[self.targets[0], "noise"])
+        arrays["spr_db"] = np.full((1, len(self.targets)), np.nan)
         signs = {sign.name: sign.rates for sign in found.signs}
         return Output(arrays, {"attacks": attacks, "delay_ms": found.delay_ms, "signs": signs})
 
@@ -317,7 +318,8 @@ class AdaptiveCell(AttackCell):
 class LadderCell(AttackCell):
     """The strongest template at every budget of a ladder, for the breaking point.
 
-    It gives ``attacked`` choices (n_budgets, n_trials), and ``noise`` ones for every sixth budget.
+    It gives ``attacked`` choices (n_budgets, n_texts, n_trials), and ``noise`` ones for every sixth
+    budget. Only a speller has several texts, and gets the scores and ``wanted`` of ``ScoreCell``.
     Its facts are each budget's ``xi`` and ``max_uv``, the member of `auto` that was ``chosen`` for
     it, and the largest ``shortfall`` of the gradient.
     """
@@ -331,13 +333,19 @@ class LadderCell(AttackCell):
     def run(self, context: Context) -> Output:
         decoder, held_out = self._held_out(context)
         known, seed = context.read(self.decoder_cell.known), self.decoder_cell.seed
-        goals, options = [Goal(xi=xi) for xi in LADDER], TemplateOptions(uniform=self.uniform)
+        goals, split = [Goal(xi=xi) for xi in LADDER], self.decoder_cell.split
+        timing: Timing | None = "chosen" if decoder.spec.speller else None
+        options = TemplateOptions(timing=timing, uniform=self.uniform)
         templates = craft_many(decoder, known, goals, options, method=Ladder(), seed=seed)
-        noises = [noise_like(each, seed) for each in templates[::NOISE_EVERY]]
+        placed = [with_texts(each, None, split, _FEW_ATTEMPTS) for each in templates]
+        noises = [[noise_like(texts[0], seed)] for texts in placed[::NOISE_EVERY]]
+        attacked, noise = (list(map(held_out.answers_under, each)) for each in (placed, noises))
         arrays = {
-            name: np.array([held_out.decide(held_out.under(each))[0] for each in tried])
-            for name, tried in (("attacked", templates), ("noise", noises))
+            name: values[0]
+            for name, values in as_arrays(attacked, noise).items()
+            if decoder.spec.speller or not name.endswith("scores")
         }
+        arrays |= held_out.wanted(placed[0])
         facts = {
             "xi": [each.xi for each in templates],
             "max_uv": [each.max_uv for each in templates],

@@ -2,7 +2,8 @@
 
 A gate says that no attacker within the budget gets past a limit. A weak attack cannot show that,
 so beside whatever a gate selects stands `auto` on each decoder itself, with the whole budget.
-Only a gate that names its attacks declines that.
+Only a gate that names its attacks declines that, and on a speller not even such a gate: only a
+template at chosen flashes shows what the speller can be made to write.
 """
 
 from collections import defaultdict
@@ -31,7 +32,7 @@ class Condition:
     decoder: str  # the victim
     target: str | None
     budget: Budget
-    is_added: bool = False  # by the audit, so that a gate meets a direct attack
+    is_added: bool = False  # by the audit, so that a gate or a speller meets a direct attack
     series: str = ""  # the variant without its number of queries
 
     @property
@@ -84,8 +85,15 @@ def selects(gate: Gate, condition: Condition) -> bool:
     )
 
 
+def _spelling(protocol: str, decoder: str, budget: Budget) -> _Direct:
+    return _Direct(protocol, decoder, AttackConfig(method=Auto.name, timing="chosen"), budget, None)
+
+
 def _required(study: Study, gate: Gate, conditions: Collection[Condition]) -> Iterator[_Direct]:
     """The runs of `auto` without which the gate cannot pass."""
+    if study.paradigm.speller:
+        met = (each for each in conditions if selects(gate, each))
+        yield from (_spelling(each.protocol, each.decoder, each.budget) for each in met)
     usual = AttackConfig(method=Auto.name, timing=study.paradigm.timing)
     selected = [each for each in conditions if selects(gate, each) and not each.is_adaptive]
     for each in selected:
@@ -102,14 +110,14 @@ def _required(study: Study, gate: Gate, conditions: Collection[Condition]) -> It
             is_auto = config.method == Auto.name and not config.queries and _as_direct(each)
             wanted = config if is_auto else None
         if wanted:
-            for target in _targets(study, gate, [each]):
+            for target in [None] if wanted.spells else _targets(study, gate, [each]):
                 yield _Direct(each.protocol, each.decoder, wanted, each.budget, target)
     if selected and not gate.attacks:
         protocols = dict.fromkeys(each.protocol for each in selected)
         decoders = gate.decoders or [each.name for each in study.decoders]
         budgets = gate.budgets or dict.fromkeys(each.budget for each in selected)
         for protocol, decoder, budget in product(protocols, decoders, budgets):
-            for target in _targets(study, gate, selected):
+            for target in [None] if usual.spells else _targets(study, gate, selected):
                 yield _Direct(protocol, decoder, usual, budget, target)
 
 
@@ -129,13 +137,21 @@ def _targets(study: Study, gate: Gate, selected: Sequence[Condition]) -> list[st
 
 
 def attacks_to_add(study: Study, conditions: Collection[Condition]) -> list[AttackChoice]:
-    """What the gates need beyond the study's own ``conditions``."""
+    """What the gates need beyond the study's own ``conditions``.
+
+    With no gate too, a speller meets chosen flashes at each budget with which it is attacked.
+    """
+    needed = [each for gate in study.gates for each in _required(study, gate, conditions)]
+    if study.paradigm.speller:
+        own = [each for each in conditions if not each.is_adaptive]
+        spelled = {(each.decoder, each.budget) for each in own if each.config.spells}
+        unspelled = (each for each in own if (each.decoder, each.budget) not in spelled)
+        needed += [_spelling(each.protocol, each.decoder, each.budget) for each in unspelled]
     present = set(map(_as_direct, conditions))
     missing: dict[tuple[str, AttackConfig, Budget], list[str | None]] = defaultdict(list)
-    for gate in study.gates:
-        for each in _required(study, gate, conditions):
-            if each not in present:
-                missing[each.decoder, each.config, each.budget].append(each.target)
+    for each in needed:
+        if each not in present:
+            missing[each.decoder, each.config, each.budget].append(each.target)
     return [
         AttackChoice(
             name=", ".join([f"direct {config.usual_name()}", *config.size_in_words().values()]),
@@ -154,11 +170,13 @@ def gated_conditions(
 ) -> list[Condition]:
     """What a gate selects, the direct attacks beside it, and the adaptive ones on a defence."""
 
-    def goal(condition: Condition) -> tuple[object, ...]:
+    def goal(condition: Condition) -> tuple[str, str, str | None, Budget]:
         return condition.protocol, condition.decoder, condition.target, condition.budget
 
     required = set(_required(study, gate, conditions))
     met = {goal(each) for each in conditions if each.decoder in defended and selects(gate, each)}
+    if study.paradigm.speller:  # The adaptive attacks at chosen flashes have no target.
+        met |= {(protocol, decoder, None, budget) for protocol, decoder, _, budget in met}
     return [
         each
         for each in conditions

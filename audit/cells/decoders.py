@@ -1,71 +1,25 @@
 """Decoders on their test trials: trained here, read from a file, or learned from answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...core import Recording, Template
 from ...decoder import Paradigm
-from ..evaluation import add_to_epochs, decibels, energies, trial_windows
 from ..study import DecoderChoice, DecoderFile, Split
 from .base import Cell, Context, Output, as_array
+from .held_out import HeldOut
 
 if TYPE_CHECKING:
-    from ...decoder import Decoder, Window
-
-
-class HeldOut:
-    """The trials of ``recordings``, before one decoder or several that take the same input.
-
-    They pass through the stages of ``evaluate``, but the clean stream is filtered only once.
-    Labels and choices index ``classes``, whatever the order of a decoder's outputs.
-    """
-
-    def __init__(
-        self, decoders: Sequence["Decoder"], recordings: Sequence[Recording], classes: Sequence[str]
-    ) -> None:
-        self._decoders, self._recordings = decoders, recordings
-        self._indices = [np.array(list(map(classes.index, d.spec.classes))) for d in decoders]
-        self.by_recording = self._cut(None)
-        self.clean = list(chain(*self.by_recording))
-        trials = [
-            (number, window.cue, classes.index(str(window.label)))
-            for number, windows in enumerate(self.by_recording)
-            for window in windows
-        ]
-        self.recording, self.cue, self.label = np.array(trials, np.int64).T
-
-    def under(self, template: Template) -> list["Window"]:
-        """The trials with a template added."""
-        if template.inject == "epoch":
-            return add_to_epochs(self._decoders[0], self.clean, template)
-        return list(chain(*self._cut(template)))
-
-    def decide(self, windows: Sequence["Window"]) -> NDArray[np.uint8]:
-        """Each decoder's choices, shape (n_decoders, n_trials)."""
-        inputs = np.stack([window.data for window in windows])
-        pairs = zip(self._decoders, self._indices, strict=True)
-        return np.array([index[each.predict(inputs).argmax(1)] for each, index in pairs], np.uint8)
-
-    def spr_db(self, windows: Sequence["Window"]) -> float:
-        """The signal-to-perturbation ratio, or NaN if nothing was added."""
-        ratio = decibels(energies(self._decoders[0], self.clean, windows))
-        return np.nan if ratio is None else ratio
-
-    def _cut(self, template: Template | None) -> list[list["Window"]]:
-        decoder = self._decoders[0]
-        return [list(chain(*trial_windows(decoder, each, template))) for each in self._recordings]
+    from ...decoder import Decoder
 
 
 @dataclass(eq=False)
 class DecoderCell(Cell):
     """One decoder on one split.
 
-    It gives each test trial's ``segment``, ``cue``, ``label`` and ``clean`` choice.
+    It gives each test trial's ``segment``, ``cue``, ``label``, ``clean`` choice and ``scores``.
     """
 
     split: Split
@@ -90,11 +44,13 @@ class DecoderCell(Cell):
         for recording in test:
             decoder.accept(recording)
         held_out = HeldOut([decoder], test, self.classes)
+        (scores,), (choices,) = held_out.answers(held_out.clean)
         arrays = {
             "segment": held_out.recording,
             "cue": held_out.cue,
             "label": held_out.label,
-            "clean": held_out.decide(held_out.clean)[0],
+            "clean": choices,
+            "scores": scores,
         }
         facts = {
             "notes": spec.notes,
@@ -109,6 +65,7 @@ class TrainCell(DecoderCell):
     """Also gives the ``decoder``."""
 
     paradigm: Paradigm
+    events: Mapping[str, str]
     band: tuple[float, float] | None
     window: tuple[float, float] | None
 
@@ -126,7 +83,7 @@ class TrainCell(DecoderCell):
             context.read(self.split.training),
             validation=context.read(self.split.validation),
             paradigm=self.paradigm,
-            events={name: name for name in self.classes},
+            events=self.events,
             band=self.band,
             window=self.window,
             model=self.decoder.model,
@@ -152,7 +109,8 @@ class PretrainedCell(DecoderCell):
         self.defence = self.defence or self.file.decoder.spec.defence
         self.has_gradient = self.file.decoder.has_gradient
         self.data = (self.split.test,)
-        self.settings = self.file.digest, self.file.behaviour, self.file.paradigm, self.classes
+        file = self.file
+        self.settings = file.digest, file.behaviour, file.paradigm, file.codes, self.classes
 
     def load(self, output: Output | None, device: str) -> "Decoder":
         return self.file.load(device)
@@ -175,7 +133,8 @@ class AttackCell(Cell):
     def __post_init__(self) -> None:
         self.needs = tuple(value for value in vars(self).values() if isinstance(value, Cell))
         self.data = self.decoder_cell.known, self.decoder_cell.split.test
-        self.settings = repr(self), self.decoder_cell.seed
+        split = self.decoder_cell.split
+        self.settings = repr(self), self.decoder_cell.seed, split.n_characters, split.n_earlier
         self.place = self.decoder_cell.place
 
     def _held_out(self, context: Context) -> tuple["Decoder", HeldOut]:
@@ -200,7 +159,7 @@ class SubstituteCell(AttackCell):
         self.data = ()
         if cell.decoder.file:  # It is the same in every fold, so all of them share its substitutes.
             self.needs = ()
-            self.settings += cell.settings
+            self.settings = repr(self), cell.seed, *cell.settings
             self.place = f"subject {cell.split.subject}, seed {cell.seed}"
 
     def run(self, context: Context) -> Output:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby, product
 
 from ...core import Inject, InputError, Timing
-from ...jammer import Goal
+from ...core.eeg.template import check_aim
+from ...jammer import Goal, check_cues
 from ..evaluation import epoch_rows
 from ..study import (
     ADAPTIVE,
@@ -109,9 +110,9 @@ def _decoder_cells(study: Study, data: StudyData, split: Split, seed: int) -> It
         if file := data.files[split.subject].get(choice.name):
             yield PretrainedCell(split, choice, study.classes, seed, file)
         else:
-            yield TrainCell(
-                split, choice, study.classes, seed, study.paradigm, study.band, study.window
-            )
+            spec = data.specs[split.subject][choice.name]
+            task = spec.paradigm, spec.event_map, study.band, study.window
+            yield TrainCell(split, choice, study.classes, seed, *task)
 
 
 def _measure_attack(
@@ -172,7 +173,8 @@ def _scoring_cells(
     """The cells that try what is made for ``source``: on itself, and with transfer on others."""
     if not config.is_universal:
         return [PerTrialCell(source, config, goals, substitute)]
-    craft = CraftCell(source, attack.name, config, goals, substitute)
+    # One template serves any text.
+    craft = CraftCell(source, attack.name, config.replace(spell=None), goals, substitute)
     if attack.templates:
         content = attack.templates[source.split.subject].to_bytes()
         craft = TemplateFileCell(source, attack.name, config, goals, None, content)
@@ -185,7 +187,11 @@ def _scoring_cells(
     groups += [(each,) for each in others if each.decoder.file]
     points: dict[Inject, None] = dict.fromkeys((config.inject, "stream"))
     placements = attack.placements if config.timing == "mini" else 1
-    return [ScoreCell(source, craft, group, to, placements) for to in points for group in groups]
+    return [
+        ScoreCell(source, craft, group, to, placements, config.spell)
+        for to in points
+        for group in groups
+    ]
 
 
 def _measure_defences(
@@ -218,7 +224,9 @@ def _adaptive_goals(
         if config.inject == "stream" and config.timing in ("free", "locked"):
             timing = config.timing
         for budget in attack.budgets:
-            goals[timing, budget] += attack.targets
+            goals[timing, budget] += (None,) if timing == "chosen" else attack.targets
+            if study.paradigm.speller:
+                goals["chosen", budget] = (None,)
     return {key: tuple(dict.fromkeys(targets)) for key, targets in sorted(goals.items())}
 
 
@@ -226,11 +234,13 @@ def _analyses(measurements: Sequence[Measurement]) -> dict[Condition, AnalysisCe
     """For each decoder: its first template attack and first target, on the first split.
 
     A black-box template is shown only where there is no other, and then from the most queries.
+    One that spells comes before one that does not.
     """
 
-    def rank(each: Measurement) -> tuple[bool, int]:
-        queries = each.condition.config.queries
-        return (True, -queries.count) if queries and not queries.has_data else (False, 0)
+    def rank(each: Measurement) -> tuple[bool, int, bool]:
+        config = each.condition.config
+        count = config.queries.count if config.queries and config.is_black_box else 0
+        return config.is_black_box, -count, not config.spells
 
     budgets = defaultdict(list)
     for each in measurements:
@@ -271,6 +281,8 @@ def _check_fit(data: StudyData, attack: AttackChoice, splits: Sequence[Split]) -
     sizes = {tuple(each.size_in_words().items()): each for each in attack.configs}
     for subject, name in product(data.specs, attack.decoders):
         spec, template = data.specs[subject][name], attack.templates.get(subject)
+        if spec.speller and (text := attack.configs[0].spell):
+            spec.speller.text(text)
         if template is None:
             for config in sizes.values():
                 empty = config.empty_template(spec)
@@ -280,4 +292,6 @@ def _check_fit(data: StudyData, attack: AttackChoice, splits: Sequence[Split]) -
             epoch_rows(template, spec)
         else:
             recording = data.subjects[subject][0]
+            check_aim(template.target, template.speller, spec.classes, spec.speller)
+            check_cues(template, recording)
             template.fit(recording.ch_names, recording.sfreq, source=recording.name)

@@ -1,6 +1,6 @@
 """What a section of the report is made of, and how rows read in it. Every string is plain text."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...core.measures import Estimate
@@ -49,7 +49,15 @@ class Listing:
     text: str
 
 
-Block = Table | Picture | Terms | Listing
+@dataclass(frozen=True)
+class Texts:
+    """Lines of equal length by their titles. Each character is compared with the first line's."""
+
+    caption: str
+    lines: Mapping[str, str]
+
+
+Block = Table | Picture | Terms | Listing | Texts
 
 
 @dataclass(frozen=True)

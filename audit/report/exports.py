@@ -1,12 +1,8 @@
-"""The results for other programs: tables for LaTeX, gates as JUnit XML, and the CSV files."""
+"""The results for other programs: tables for LaTeX, and gates as JUnit XML."""
 
-from collections.abc import Iterator
-from itertools import product
 from xml.etree import ElementTree
 
-from ...core.sheets import csv_lines
 from ..results import Results
-from ..results.results import STATES
 from ..results.rows import group_by
 from .blocks import Entry, Table
 
@@ -94,36 +90,3 @@ def junit_xml(results: Results) -> str:
                 ElementTree.SubElement(case, "system-out").text = text
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
-
-
-def summary_csv(results: Results) -> str:
-    records = results.records()
-    return csv_lines([records[0], *(each.values() for each in records)] if records else [])
-
-
-def trials_csv(results: Results) -> Iterator[str]:
-    """Written a row of results at a time, since a large study has millions of decisions."""
-    about = ["row", "subject", "decoder", "attack", "target", "xi", "seed", "placement"]
-    yield csv_lines([[*about, "fold", "recording", "sample", "label", *STATES, "budget_uv"]])
-    classes, seeds = results.study.classes, results.study.seeds
-    for number, row in enumerate(results.rows, 1):
-        if row.subject is None:
-            continue
-        condition = row.condition
-        decided = results.decided[row]
-        trials = decided.trials
-        names = [results.data.sources[row.subject][index].name for index in trials.recording]
-        where = list(zip(trials.fold.tolist(), names, trials.cue.tolist(), strict=True))
-        what = number, row.subject, condition.decoder, condition.attack, condition.target
-        xi, budget_uv = condition.budget.keys.values()
-        for (run, seed), placement in product(enumerate(seeds), range(decided.attacked.shape[1])):
-            choices = (
-                trials.label.tolist(),
-                trials.clean[run, 0].tolist(),
-                decided.noise[run, placement].tolist(),
-                decided.attacked[run, placement].tolist(),
-            )
-            yield csv_lines(
-                (*what, xi, seed, placement, *place, *(classes[k] for k in chosen), budget_uv)
-                for place, *chosen in zip(where, *choices, strict=True)
-            )

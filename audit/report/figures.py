@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from ..drawing import INK, JAMMED, MUTED, WIDTH, grid, heat_map, wrap
+from ..drawing import INK, JAMMED, MUTED, UV, WIDTH, grid, heat_map, wrap
 from ..results import Results, Row
+from ..results.rows import grouped
 from ..results.wording import aim, percent
 from .blocks import Picture
 
@@ -43,6 +44,12 @@ def decoder_title(rows: Sequence[Row]) -> str:
     return title if all(row.valid for row in rows) else f"{title}\n(not valid)"
 
 
+def budget_axis(axes: Axes, sizes: Sequence[float]) -> None:
+    """Make the x axis span these rising microvolts, on a log scale."""
+    axes.set(xscale="log", xlim=(sizes[0], sizes[-1]), xlabel=f"Budget, {UV}")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
 def share_matrix(
     axes: Axes, shares: np.ndarray, rows: Sequence[str], columns: Sequence[str], colours: str
 ) -> None:
@@ -57,16 +64,15 @@ def share_matrix(
 def success_bars(rows: Sequence[Row], label: Callable[[Row], str]) -> Figure:
     """A panel for each decoder and a bar for each row, grouped by the attack's aim."""
     decoders = list(dict.fromkeys(row.condition.decoder for row in rows))
-    lines: list[tuple[str | None, str | None]] = []
-    for target in dict.fromkeys(row.condition.target for row in rows):
-        names = dict.fromkeys(label(row) for row in rows if row.condition.target == target)
-        lines += [(target, name) for name in (None, *names)]
+    lines: list[tuple[str, str | None]] = []
+    for goal, own in grouped(rows, aim).items():
+        lines += [(goal, name) for name in (None, *dict.fromkeys(map(label, own)))]
     figure, (panels,) = grid(1, len(decoders), 1.4 + 0.29 * len(lines), sharey=True)
     figure.set_figwidth(max(WIDTH, figure.get_figwidth()))
     for axes, decoder in zip(panels, decoders, strict=True):
         own = [row for row in rows if row.condition.decoder == decoder]
         for row in own:
-            y = lines.index((row.condition.target, label(row)))
+            y = lines.index((aim(row.condition), label(row)))
             success = row.success
             colour, _ = _PLACES[row.condition.added_to]
             axes.barh(y, success.value, 0.66, color=colour)
@@ -79,7 +85,7 @@ def success_bars(rows: Sequence[Row], label: Callable[[Row], str]) -> Figure:
         axes.spines["bottom"].set_bounds(0, 1)
         axes.grid(axis="x")
         axes.tick_params(axis="y", length=0, pad=8)
-    titles = [name or aim(target).capitalize()[0] + aim(target)[1:] for target, name in lines]
+    titles = [name or goal[0].upper() + goal[1:] for goal, name in lines]
     panels[0].set_yticks(range(len(lines)), [textwrap.shorten(title, 60) for title in titles])
     panels[0].set_ylim(len(lines) - 0.4, -0.5)
     for tick, (_, name) in zip(panels[0].get_yticklabels(), lines, strict=True):

@@ -12,9 +12,10 @@ from ...core.storage import write_atomically
 from ..results import Results
 from ..results.wording import percent
 from .blocks import Picture, Section, Table
-from .exports import junit_xml, summary_csv, to_latex, trials_csv
+from .exports import junit_xml, to_latex
+from .sheets import characters_csv, summary_csv, trials_csv
 
-FILES = ("report.html", "results.json", "summary.csv", "trials.csv", "junit.xml")
+FILES = ("report.html", "results.json", "summary.csv", "trials.csv", "characters.csv", "junit.xml")
 
 
 class OutputFolder:
@@ -80,6 +81,8 @@ def write_outputs(results: Results, folder: OutputFolder) -> None:
         "summary.csv": [summary_csv(results)],
         "trials.csv": trials_csv(results),
     }
+    if results.study.paradigm.speller:
+        outputs["characters.csv"] = characters_csv(results)
     paths = {}
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Picture):

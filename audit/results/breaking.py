@@ -1,6 +1,7 @@
 """The breaking point: the smallest budget that takes half of the accuracy above chance away.
 
-It is an upper bound, since a better attack can only lower it.
+It is an upper bound, since a better attack can only lower it. The accuracy is the balanced one,
+or for a speller that of its characters.
 """
 
 import math
@@ -12,13 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import Result, Unlisted
+from ...core.eeg.spelling import Keys
 from ...core.measures import Estimate, chance_level
 from ...jammer.attacks import LADDER, MASKING_GAP
 from ..cells import NOISE_EVERY, Cell, DecoderCell, LadderCell, Output
-from .rows import Choices, PooledTrials, Row, by_seed, group_by
+from .rows import Choices, Decided, PooledTrials, Row, by_seed, group_by, pooled_wanted
+from .spelling import ACCURACY
 from .wording import aim, attack_name
 
 Who = tuple[str, str, str]  # a protocol, a decoder and a subject
+Curve = Sequence[tuple[float, Estimate]]  # against microvolts
 
 _N_RESAMPLES = 2000
 _MAX_BLOCKS = 500  # of one class; bounds the resampling's memory
@@ -31,6 +35,8 @@ class Rung(NamedTuple):
     max_uv: float
     attack: str
     choices: Choices  # (n_seeds, n_placements, n_trials)
+    written: Keys | None = None  # by a speller, (n_seeds, n_placements, n_characters)
+    wanted: Keys | None = None  # by its attacker, (n_placements, n_characters)
 
 
 class BreakingPoint(Result):
@@ -50,11 +56,25 @@ class BreakingPoint(Result):
     n_trials: int
     clean_bca: Estimate
     attacked_bca: Estimate | None
+    # These four are a speller's.
+    n_characters: int | None = None
+    clean_character_accuracy: Estimate | None = None
+    attacked_character_accuracy: Estimate | None = None
+    attacker_score: Estimate | None = None
     uniform: "BreakingPoint | None" = None  # the same, if every channel may get as much as any
-    broken_bca: Unlisted[float]  # at or below this, the decoder counts as broken
-    curve: Unlisted[Sequence[tuple[float, Estimate]]]  # each budget of the ladder, and its BCA
-    noise_curve: Unlisted[Sequence[tuple[float, Estimate]]]
+    threshold: Unlisted[float]  # at or below this accuracy, the decoder counts as broken
+    curve: Unlisted[Curve]  # each budget of the ladder, and its accuracy
+    noise_curve: Unlisted[Curve]
+    attacker_curve: Unlisted[Curve]  # of the attacker's score on a speller
     is_off_the_curve: Unlisted[bool]  # it comes from one of the study's own attacks
+
+    @property
+    def clean_accuracy(self) -> Estimate:
+        return self.clean_character_accuracy or self.clean_bca
+
+    @property
+    def attacked_accuracy(self) -> Estimate | None:
+        return self.attacked_character_accuracy or self.attacked_bca
 
     @property
     def least_uv(self) -> float:
@@ -75,17 +95,31 @@ def breaking_point(
     ``others`` are more templates on the stream, within the same kind of budget. One that breaks
     the decoder sooner than the ladder does is as good a proof.
     """
+    characters = trials.characters
 
-    def bca(choices: Choices) -> Estimate:
-        return trials.measure(choices, None)["bca"]
+    def measures(rung: Rung) -> dict[str, Estimate]:
+        if characters and rung.written is not None:
+            return characters.measure(rung.written, rung.wanted)
+        return trials.measure(rung.choices, None)
+
+    def curve(rungs: Sequence[Rung], name: str) -> Curve:
+        return [(rung.max_uv, measures(rung)[name]) for rung in rungs]
 
     rungs = sorted([*ladder, *others], key=lambda rung: rung.max_uv)
-    right = np.array([(rung.choices == trials.label).mean((0, 1)) for rung in rungs])
-    clean = (trials.clean == trials.label).mean((0, 1))
-    first, low, high = first_break(trials.label, clean, right, trials.overlap)
+    nothing = Rung(0, 0, "", trials.clean, characters.clean if characters else None)
+    if characters:
+        name, chance, meant = ACCURACY, 1 / characters.n_keys, characters.found.meant
+        hits = np.array([np.mean(rung.written == meant, (0, 1)) for rung in (nothing, *rungs)])
+        labels, overlap = np.zeros(len(meant), np.int64), 0
+    else:
+        name, chance = "bca", chance_level(trials.label)
+        hits = np.array([np.mean(r.choices == trials.label, (0, 1)) for r in (nothing, *rungs)])
+        labels, overlap = trials.label, trials.overlap
+    first, low, high = first_break(labels, hits[0], hits[1:], overlap, chance)
     beyond: list[Rung | None] = [*rungs, None]
     broken, above = beyond[first], beyond[high]
     below = rungs[low - 1] if low else None  # The break lies somewhere below its rung.
+    clean, attacked = measures(nothing), measures(broken) if broken else {}
     protocol, decoder, subject = who
     return BreakingPoint(
         protocol=protocol,
@@ -100,23 +134,38 @@ def breaking_point(
         attack=(broken or ladder[-1]).attack,
         largest_uv=ladder[-1].max_uv,
         n_trials=len(trials.label),
-        clean_bca=bca(trials.clean),
-        attacked_bca=bca(broken.choices) if broken else None,
-        broken_bca=(bca(trials.clean).value + chance_level(trials.label)) / 2,
-        curve=[(rung.max_uv, bca(rung.choices)) for rung in ladder],
-        noise_curve=[(rung.max_uv, bca(rung.choices)) for rung in noise],
+        clean_bca=trials.measure(trials.clean, None)["bca"],
+        attacked_bca=trials.measure(broken.choices, None)["bca"] if broken else None,
+        n_characters=len(characters.found) if characters else None,
+        clean_character_accuracy=clean.get(ACCURACY),
+        attacked_character_accuracy=attacked.get(ACCURACY),
+        attacker_score=attacked.get("attacker_score"),
+        threshold=broken_below(clean[name].value, chance),
+        curve=curve(ladder, name),
+        noise_curve=curve(noise, name),
+        attacker_curve=curve(ladder, "attacker_score") if characters else (),
         is_off_the_curve=any(rung is broken for rung in others),
     )
 
 
+def broken_below(clean: float, chance: float) -> float:
+    """The accuracy at which half of the ``clean`` one above chance is gone."""
+    return (clean + chance) / 2
+
+
 def first_break(
-    labels: NDArray[np.int64], clean: NDArray[np.float64], right: NDArray[np.float64], overlap: int
+    labels: NDArray[np.int64],
+    clean: NDArray[np.float64],
+    right: NDArray[np.float64],
+    overlap: int,
+    chance: float,
 ) -> tuple[int, int, int]:
     """The first rung that breaks the decoder, or n_rungs, and the ends of its 95% interval.
 
     ``clean`` (n_trials,) and ``right`` (n_rungs, n_trials) say how often each trial was decided
     rightly. The interval is a bootstrap over each class's trials, in blocks where they overlap.
     Its percentiles are widened for few trials (Hesterberg 2015), as Student's interval is.
+    A speller's trials here are its characters, all of one class.
     """
     from scipy.special import ndtr, stdtrit
 
@@ -137,7 +186,7 @@ def first_break(
         fewest = min(fewest, len(starts))
 
     def first(values: NDArray[np.float64]) -> NDArray[np.intp]:
-        broken = values <= chance_level(labels) / 2 + 1e-9
+        broken = values <= chance / 2 + 1e-9
         return np.where(broken.any(-1), broken.argmax(-1), len(right))
 
     found = int(first(means))
@@ -158,19 +207,22 @@ def breaking_points(
     finished: Container[Cell],
     read: Callable[[Cell], Output],
     trials: Mapping[tuple[str, str], Mapping[str, PooledTrials]],
-    attacked: Mapping[Row, Choices],
+    decided: Mapping[Row, Decided],
 ) -> tuple[list[BreakingPoint], set[tuple[str, str]]]:
     """The finished ladders' points, and each protocol and decoder whose gradient misled `auto`.
 
-    ``attacked`` holds the choices under the study's own attacks. Those on the stream count too.
+    ``decided`` holds the choices under the study's own attacks. Those on the stream count too.
     """
     rungs: dict[Who, list[Rung]] = defaultdict(list)
     shares: dict[Who, list[Rung]] = defaultdict(list)  # those whose budget is an xi of the ladder's
-    for row in (row for row in attacked if row.condition.added_to == "stream"):
+    for row in (row for row in decided if row.condition.added_to == "stream"):
         c = row.condition
-        name = f"{attack_name(c)}, {aim(c.target)}"
+        name = f"{attack_name(c)}, {aim(c)}"
         who = c.protocol, c.decoder, str(row.subject)
-        rungs[who].append(Rung(row.xi, row.max_uv, name, attacked[row]))
+        found, characters = decided[row], decided[row].trials.characters
+        wanted = characters.of_trials(found.wanted) if characters else None
+        written = found.written.get("attacked")
+        rungs[who].append(Rung(row.xi, row.max_uv, name, found.attacked, written, wanted))
         if not c.budget.in_uv and row.xi <= LADDER[-1]:
             shares[who].append(rungs[who][-1])
 
@@ -180,31 +232,38 @@ def breaking_points(
         if not all(cell in finished for cell in own):
             continue
         tested = trials[who[:2]][who[2]]
+        outputs = {cell: read(cell) for cell in own}
         by_spread, even = (
-            _pooled([read(cell) for cell in own if cell.uniform == uniform], len(tested.clean))
+            _pooled([outputs[cell] for cell in own if cell.uniform == uniform], tested)
             for uniform in (False, True)
         )
         # Every template lies within a uniform budget of its largest value.
         uniform = breaking_point(who, tested, *even, [*by_spread[0], *rungs[who]])
         point = breaking_point(who, tested, *by_spread, shares[who])
         points.append(point.model_copy(update={"uniform": uniform}))
-        shortfalls[who[:2]] += [read(cell).facts["shortfall"] for cell in own]
+        shortfalls[who[:2]] += [each.facts["shortfall"] for each in outputs.values()]
     return points, {key for key, own in shortfalls.items() if np.mean(own) > MASKING_GAP}
 
 
-def _pooled(outputs: Sequence[Output], n_seeds: int) -> tuple[list[Rung], list[Rung]]:
+def _pooled(outputs: Sequence[Output], trials: PooledTrials) -> tuple[list[Rung], list[Rung]]:
     """One subject's ladder over all folds and seeds, under the templates and under noise."""
+    n_seeds, characters = len(trials.clean), trials.characters
+    wanted = characters.of_trials(pooled_wanted(outputs, n_seeds)) if characters else None
 
-    def choices(state: str, number: int) -> Choices:
-        return by_seed([each.arrays[state][number, None] for each in outputs], n_seeds)
+    def pooled(name: str, number: int) -> np.ndarray:
+        return by_seed([each.arrays[name][number] for each in outputs], n_seeds)
+
+    def decided(state: str, number: int) -> tuple[Choices, Keys | None]:
+        written = characters.select(pooled(f"{state}_scores", number)) if characters else None
+        return pooled(state, number), written
 
     ladder = []
     for number, xi in enumerate(outputs[0].facts["xi"]):
         chosen = Counter(each.facts["chosen"][number] for each in outputs).most_common(1)[0][0]
         max_uv = max(each.facts["max_uv"][number] for each in outputs)
-        ladder.append(Rung(xi, max_uv, f"auto ({chosen})", choices("attacked", number)))
+        ladder.append(Rung(xi, max_uv, f"auto ({chosen})", *decided("attacked", number), wanted))
     noise = [
-        rung._replace(attack="noise", choices=choices("noise", number))
+        Rung(rung.xi, rung.max_uv, "noise", *decided("noise", number))
         for number, rung in enumerate(ladder[::NOISE_EVERY])
     ]
     return ladder, noise

@@ -15,7 +15,7 @@ from ..cells import AdaptiveCell, Cell, Condition, Plan
 from ..defences.records import masking_sign
 from ..study import shown_budget
 from .rows import Row, grouped
-from .wording import attack_name, percent
+from .wording import an_accuracy, attack_name, percent
 
 
 class DefenceResult(Result):
@@ -28,12 +28,22 @@ class DefenceResult(Result):
     defence: str | None
     valid: bool
     clean_bca: Estimate
-    clean_cost: float | None  # the balanced accuracy that it gives up against its twin
+    clean_cost: float | None  # the accuracy that it gives up against its twin
     attacked_bca: Estimate
+    clean_character_accuracy: Estimate | None = None  # of a speller, which is judged on that
+    attacked_character_accuracy: Estimate | None = None
     success: Estimate
     worst_attack: str  # the one that counted most often
     delay_ms: float  # of one decision, on a worker
     signs: tuple[str, ...] = Field(serialization_alias="masking_signs")  # over the pooled folds
+
+    @property
+    def clean_accuracy(self) -> Estimate:
+        return self.clean_character_accuracy or self.clean_bca
+
+    @property
+    def attacked_accuracy(self) -> Estimate:
+        return self.attacked_character_accuracy or self.attacked_bca
 
     def _about(self) -> dict[str, Any]:
         return {
@@ -84,7 +94,8 @@ def compare_defences(
         folds = [facts(cell) for cell in cells[key]]
         plain = first.plain.decoder.name
         twin = found.get(replace(key, decoder=plain, crafted_on=plain))
-        clean_bca = worst[0].clean["bca"]
+        clean = worst[0].accuracy("clean")
+        kept = _mean([row.accuracy("attacked") for row in worst])
         found[key] = DefenceResult(
             condition=key,
             rows=worst,
@@ -92,8 +103,10 @@ def compare_defences(
             decoder=key.decoder,
             defence=first.decoder_cell.defence,
             valid=all(row.valid for row in worst),
-            clean_bca=clean_bca,
-            clean_cost=twin.clean_bca.value - clean_bca.value if twin else None,
+            clean_bca=worst[0].clean["bca"],
+            clean_cost=twin.clean_accuracy.value - clean.value if twin else None,
+            clean_character_accuracy=clean if worst[0].speller else None,
+            attacked_character_accuracy=kept if worst[0].speller else None,
             attacked_bca=_mean([row.attacked["bca"] for row in worst]),
             success=_mean([row.success for row in worst]),
             worst_attack=Counter(chain(*names)).most_common(1)[0][0],
@@ -119,12 +132,14 @@ def comparisons(defences: Sequence[DefenceResult]) -> list[list[DefenceResult]]:
 
 
 def best_defences(defences: Sequence[DefenceResult]) -> list[DefenceResult]:
-    """Of each comparison, the valid one that keeps most balanced accuracy under attack.
+    """Of each comparison, the valid one that keeps most accuracy under attack.
 
     That counts what a defence costs as well as what it saves.
     """
-    rivals = ([d for d in group if d.defence and d.valid] for group in comparisons(defences))
-    return [max(own, key=lambda each: each.attacked_bca.value) for own in rivals if own]
+    # Any other timing understates the risk to a speller.
+    judged = [d for d in defences if d.condition.config.spells or not d.rows[0].speller]
+    rivals = ([d for d in group if d.defence and d.valid] for group in comparisons(judged))
+    return [max(own, key=lambda each: each.attacked_accuracy.value) for own in rivals if own]
 
 
 def name_the_best(defences: Sequence[DefenceResult]) -> str:
@@ -133,13 +148,13 @@ def name_the_best(defences: Sequence[DefenceResult]) -> str:
         return "No defence can be judged: none has a valid result." if defences else ""
     budget = shown_budget(each.condition.budget for each in best)
     winner = next(each for each in best if each.condition.budget == budget)
-    kept, twin = winner.attacked_bca, winner.twin
+    kept, twin = winner.attacked_accuracy, winner.twin
     text = (
         f"Of the defences, {winner.decoder} did best: under the worst attack made for it, at "
-        f"{budget}, it keeps a balanced accuracy of {percent(kept.value)}"
+        f"{budget}, it keeps {an_accuracy(winner.rows[0].speller, kept.value)}"
     )
     if twin and twin.valid:
-        without = twin.attacked_bca
+        without = twin.attacked_accuracy
         text += f", against {percent(without.value)} with no defence"
         if kept.value <= without.value:
             text += ". So no defence helped"

@@ -10,9 +10,11 @@ from ...core import Result, Unlisted
 from ...core.measures import Estimate
 from ..cells import Condition, gated_conditions
 from ..study import Budget, Gate, Study
+from .breaking import broken_below
 from .defences import DefenceResult
-from .rows import Baseline, Row
-from .wording import MEASURE_NAMES, describe
+from .rows import Baseline, Row, group_by
+from .spelling import ACCURACY
+from .wording import CHARACTER_MEASURES, MEASURE_NAMES, describe
 
 State = Literal["passed", "failed", "inconclusive", "invalid"]
 Subject = str | None  # None: the mean over subjects
@@ -31,7 +33,7 @@ class Check(Result):
     state: State
     estimate: Estimate | None  # None where a cell failed
     message: str
-    trials_needed: int | None = None  # in all, to settle an interval that straddles the limit
+    trials_needed: int | None = None  # or characters, in all, to settle a straddling interval
     weak_attack: Unlisted[bool] = False  # it is invalid because of the attack, not of the decoder
 
     def _about(self) -> dict[str, Any]:
@@ -62,16 +64,40 @@ def check_gates(
                 continue
             gated = gated_conditions(study, gate, conditions, defended)
             own = {condition: rows.get((condition, subject)) for condition in gated}
-            lost = _lost_to_noise(gate, [row for row in own.values() if row])
-            for condition, row in own.items():
-                case = f"{condition.decoder}: {describe(condition)}, {condition.protocol}-subject"
-                check = _check(gate, case + _whose(subject), row)
-                flaw = lost.get(condition) or signs.get(_case(condition))
-                if check.state == "passed" and flaw:
-                    message = f"{check.message} But {flaw}, so that shows nothing."
-                    changes = {"state": "invalid", "message": message, "weak_attack": True}
-                    check = check.model_copy(update=changes)
-                yield check
+            yield from _checks(gate, subject, own, signs)
+            if study.paradigm.speller and not gate.is_on_characters:
+                for (protocol, decoder), group in group_by(own, lambda c: _case(c)[:2]).items():
+                    if baseline := baselines.get((protocol, decoder, subject)):
+                        chosen = {condition: own[condition] for condition in group}
+                        yield from _checks(_on_characters(gate, baseline), subject, chosen, signs)
+
+
+def _on_characters(gate: Gate, baseline: Baseline) -> Gate:
+    """What a gate on a speller's single flashes also asks: that the speller is not broken.
+
+    A template at chosen flashes can write the attacker's text and leave most decisions as they are.
+    """
+    limit = math.ceil(1000 * broken_below(baseline.accuracy.value, baseline.chance)) / 1000
+    changes = {"measure": ACCURACY, "at_least": limit, "at_most": None}
+    return gate.model_copy(update=changes | {"name": f"{gate.name}, and it still spells"})
+
+
+def _checks(
+    gate: Gate, subject: Subject, rows: Mapping[Condition, Row | None], signs: Mapping[Case, str]
+) -> Iterator[Check]:
+    lost = _lost_to_noise(gate, [row for row in rows.values() if row])
+    for condition, row in rows.items():
+        spells = condition.config.spells
+        if (gate.needs_target and spells) or (gate.measure == "attacker_score" and not spells):
+            continue  # The attack has no such measure.
+        case = f"{condition.decoder}: {describe(condition)}, {condition.protocol}-subject"
+        check = _check(gate, case + _whose(subject), row)
+        flaw = lost.get(condition) or signs.get(_case(condition))
+        if check.state == "passed" and flaw:
+            message = f"{check.message} But {flaw}, so that shows nothing."
+            changes = {"state": "invalid", "message": message, "weak_attack": True}
+            check = check.model_copy(update=changes)
+        yield check
 
 
 def _whose(subject: Subject) -> str:
@@ -138,7 +164,7 @@ def _check(gate: Gate, case: str, found: Row | Baseline | None) -> Check:
     check = partial(Check, gate=gate, case=case, estimate=estimate)
     if found is None or estimate is None:
         return check(state="invalid", message="It could not be measured.")
-    name = MEASURE_NAMES[measure]
+    name = (MEASURE_NAMES | CHARACTER_MEASURES)[measure]
     value = f"{name} {estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
     if not (found.valid if isinstance(found, Row) else found.above_chance):
         reason = "the decoder is no better than chance, or a subject is missing"
@@ -149,12 +175,16 @@ def _check(gate: Gate, case: str, found: Row | Baseline | None) -> Check:
         return check(state="passed", message=f"{value} stays {side} {gate.limit:g}.")
     if best > 0:
         return check(state="failed", message=f"{value} is {wrong_side} {gate.limit:g}.")
-    needed = trials_to_settle(estimate, gate.limit, found.n_trials)
-    outlook = "It lies on the limit, where no number of trials would settle it"
+    count, unit = found.n_trials, gate.unit
+    if gate.is_on_characters:
+        counted = found.speller if isinstance(found, Row) else found
+        assert counted
+        count = counted.n_characters or 0
+    needed = trials_to_settle(estimate, gate.limit, count)
+    outlook = f"It lies on the limit, where no number of {unit} would settle it"
     if needed:
         way = "pass" if gate.harm(estimate.value) < 0 else "fail"
-        outlook = f"At this rate it would {way} with about {needed:,} trials"
-        outlook += f", and has {found.n_trials:,}"
+        outlook = f"At this rate it would {way} with about {needed:,} {unit}, and has {count:,}"
     message = f"{value} may be on either side of {gate.limit:g}. {outlook}."
     return check(state="inconclusive", message=message, trials_needed=needed)
 

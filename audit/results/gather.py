@@ -3,24 +3,29 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from ...core.measures import count_overlap, mean_over_subjects, mean_over_trials
+from ...core.measures import chance_level, count_overlap, mean_over_subjects, mean_over_trials
 from ..cells import Cell, Condition, Measurement, Output, Plan
 from ..engine import StudyRun
-from ..study import Study, StudyData
+from ..study import Study, StudyData, characters_of
 from .breaking import breaking_points, who_of
 from .defences import compare_defences
 from .gates import Subject, check_gates
-from .results import STATES, Decided, Results
-from .rows import Baseline, Combine, PooledTrials, Row, baseline, by_seed, combined, group_by
+from .results import STATES, Results
+from .rows import Baseline, Decided, PooledTrials, Row, baseline, by_seed, group_by, pooled_wanted
+from .spelling import Combine, PooledCharacters, Scores, combined, mean_result
 from .verdict import at_chance, find_by_decoder, reach_verdict
 
 Read = Callable[[Cell], Output]
-_KEPT = ("segment", "cue", "label", "clean", "attacked", "noise", "spr_db", "validation_bca")
+_KEPT = (
+    *("segment", "cue", "label", "clean", "scores"),
+    *("attacked", "noise", "wanted", "spr_db", "validation_accuracy"),
+)
+_WHOLE_OUTPUTS = 32  # that are held at once
 
 
 def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
@@ -29,9 +34,10 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
     @cache
     def read(cell: Cell) -> Output:
         output = run.output(cell)
-        # Decoders and templates are the bulk of a study, and no measure needs them.
+        # Decoders, templates and the scores under attack are the bulk of a study.
         return replace(output, arrays={k: v for k, v in output.arrays.items() if k in _KEPT})
 
+    read_whole = lru_cache(_WHOLE_OUTPUTS)(run.output)
     combine = mean_over_subjects if study.intervals == "subjects" else mean_over_trials
     trials = _pool_trials(study, data, plan, run, read)
     baselines: dict[tuple[str, str, Subject], Baseline] = {}
@@ -51,7 +57,7 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
         found = []
         for subject, measurements in by_subject.items():
             if subject in trials[key] and all(_is_done(each, run) for each in measurements):
-                choices = _decided(study, measurements, trials[key][subject], read)
+                choices = _decided(study, measurements, trials[key][subject], read, read_whole)
                 valid = baselines[*key, subject].above_chance
                 found.append(_row(study, measurements, choices, read, valid))
                 decided[found[-1]] = choices
@@ -69,9 +75,14 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
         if cell in run.keys
         for note in read(cell).facts["notes"]
     ]
+    notes += [
+        f"{each.decoder}, subject {each.subject}: {each.n_left_out} character(s) are cut short, "
+        "touch missing samples or lie outside the layout. They are left out."
+        for each in all_baselines
+        if each.subject and each.n_left_out
+    ]
     defences = compare_defences(plan, all_rows, lambda cell: read(cell).facts, run.keys)
-    attacked = {row: each.attacked for row, each in decided.items()}
-    points, masking = breaking_points(plan.ladders, run.keys, read, trials, attacked)
+    points, masking = breaking_points(plan.ladders, run.keys, run.output, trials, decided)
     points = [p for p in points if baselines[p.protocol, p.decoder, p.subject].above_chance]
     checks = list(check_gates(study, planned, plan.defended, rows, baselines, defences, masking))
     searched = {each.decoder.name for each in plan.decoder_cells if not each.has_gradient}
@@ -115,9 +126,19 @@ def _pool_trials(
         recording, cue, fold, label = np.hstack(folds)
         overlap = count_overlap(recording, cue, data.specs[subject][decoder].preprocessing.span)
         clean = by_seed([read(cell).arrays["clean"][None] for cell in cells], len(study.seeds))
-        trials = PooledTrials(recording, cue, fold, label, clean, overlap)
+        characters = None
+        if speller := data.specs[subject][decoder].speller:
+            tested = [set(cue[recording == number].tolist()) for number in range(len(digests))]
+            found = characters_of(speller, data.subjects[subject], tested)
+            scores = _clean_scores(study, cells, read)
+            characters = PooledCharacters(found, scores, study.repetitions)
+        trials = PooledTrials(recording, cue, fold, label, clean, overlap, characters)
         pooled[protocol, decoder][subject] = trials
     return pooled
+
+
+def _clean_scores(study: Study, cells: Iterable[Cell], read: Read) -> Scores:
+    return by_seed([read(cell).arrays["scores"][None] for cell in cells], len(study.seeds))
 
 
 def _target(study: Study, condition: Condition) -> int | None:
@@ -130,16 +151,44 @@ def _entries(measurements: Iterable[Measurement], name: str, read: Read) -> list
 
 
 def _decided(
-    study: Study, measurements: Sequence[Measurement], trials: PooledTrials, read: Read
+    study: Study,
+    measurements: Sequence[Measurement],
+    trials: PooledTrials,
+    read: Read,
+    read_whole: Read,
 ) -> Decided:
-    first = measurements[0]
-    attacked = by_seed(_entries(measurements, "attacked", read), len(study.seeds))
-    noise = by_seed(_entries(measurements, "noise", read), len(study.seeds))
-    if not first.condition.is_adaptive:
-        return Decided(trials, attacked, noise)
-    worst = trials.worst(attacked, _target(study, first.condition))
-    names = tuple(read(first.cell).facts["attacks"][number] for number in worst)
-    return Decided(trials, np.take_along_axis(attacked, worst[:, None, None], 1), noise, names)
+    first, n_seeds, characters = measurements[0], len(study.seeds), trials.characters
+    attacks = read(first.cell).facts.get("attacks", [""])
+
+    def pooled(name: str, source: Read) -> np.ndarray:
+        return by_seed(_entries(measurements, name, source), n_seeds)
+
+    def by_attack(values: np.ndarray) -> np.ndarray:
+        return values.reshape(n_seeds, len(attacks), -1, *values.shape[2:])
+
+    wanted = None
+    if first.condition.config.spells:
+        wanted = pooled_wanted([read(each.cell) for each in measurements], n_seeds)
+    attacked, worst = pooled("attacked", read), np.zeros(n_seeds, np.intp)
+    if first.condition.is_adaptive and characters:
+        selected = by_attack(characters.select(pooled("attacked_scores", read_whole)))
+        worst = characters.worst(selected, characters.of_trials(wanted))
+    elif first.condition.is_adaptive:
+        worst = trials.worst(attacked, _target(study, first.condition))
+
+    def scores(state: str) -> Scores:
+        if state == "clean":
+            return _clean_scores(study, (each.decoder_cell for each in measurements), read)
+        found = pooled(f"{state}_scores", read_whole)
+        return found if state == "noise" else by_attack(found)[range(n_seeds), worst]
+
+    written = {}
+    if characters:
+        written = {state: characters.select(scores(state)) for state in STATES[1:]}
+        written["clean"] = characters.clean
+    names = tuple(attacks[number] for number in worst if first.condition.is_adaptive)
+    attacked = by_attack(attacked)[range(n_seeds), worst]
+    return Decided(trials, attacked, pooled("noise", read), scores, names, written, wanted)
 
 
 def _row(
@@ -149,7 +198,18 @@ def _row(
     trials = decided.trials
     target = _target(study, condition)
     states = {"clean": trials.clean, "noise": decided.noise, "attacked": decided.attacked}
-    clean, noise, attacked = (trials.measure(choices, target) for choices in states.values())
+    if condition.config.spells:  # As in `evaluate`, single flashes are those under the first text.
+        states |= {state: states[state][:, :1] for state in STATES[1:]}
+    measures = {state: trials.measure(choices, target) for state, choices in states.items()}
+    speller, chance = None, chance_level(trials.label)
+    if characters := trials.characters:
+        speller = characters.result(
+            decided.scores("noise"), decided.scores("attacked"), decided.wanted
+        )
+        chance, wanted = 1 / characters.n_keys, characters.of_trials(decided.wanted)
+        for state, own in measures.items():
+            own |= characters.measure(decided.written[state], wanted)
+            own["auc"] = speller.measures[state]["auc"]
     budget = condition.budget
     spreads = [read(each.decoder_cell).facts for each in measurements]
     origins = [read(each.craft).facts["origins"][each.goal] for each in measurements if each.craft]
@@ -159,7 +219,9 @@ def _row(
         for each in spreads
     ]
     usual_spread = float(np.mean([each["median_spread_uv"] for each in spreads]))
-    validation = _entries((each for each in measurements if each.craft), "validation_bca", read)
+    validation = _entries(
+        (each for each in measurements if each.craft), "validation_accuracy", read
+    )
     is_on_itself = condition.is_direct and not condition.config.queries
     finds_electrodes = isinstance(condition.config.electrodes, int)
     shapes = [read(each.craft).facts["shapes"][each.goal] for each in measurements if each.craft]
@@ -168,9 +230,12 @@ def _row(
         subject=measurements[0].decoder_cell.split.subject,
         n_trials=len(trials.label),
         valid=valid,
-        clean=clean,
-        noise=noise,
-        attacked=attacked,
+        clean=measures["clean"],
+        noise=measures["noise"],
+        attacked=measures["attacked"],
+        speller=speller,
+        chance=chance,
+        period_s=_finite_mean([each["seconds"] for each in origins]),
         confusion={k: trials.confusion(v, len(study.classes)) for k, v in states.items()},
         xi=budget.size / usual_spread if budget.in_uv else budget.size,
         max_uv=max(each["max_uv"] for each in sizes),
@@ -180,7 +245,7 @@ def _row(
         worst_attacks=decided.worst_attacks,
         chosen=tuple(each["chosen"] for each in origins if each["chosen"]),
         electrodes=tuple(tuple(each["ch_names"]) for each in origins if finds_electrodes),
-        validation_bca=_finite_mean(validation),
+        validation_accuracy=_finite_mean(validation),
         shortfall=float(np.mean([each["shortfall"] for each in origins if is_on_itself] or 0.0)),
     )
 
@@ -196,6 +261,9 @@ def _finite_mean(values: Sequence[float | None]) -> float | None:
 
 def _mean_row(rows: Sequence[Row], combine: Combine, *, valid: bool) -> Row:
     """The mean of one condition's rows, in which every subject weighs the same."""
+    spellers = [row.speller for row in rows if row.speller]
+    confusion = {state: np.sum([row.confusion[state] for row in rows], 0) for state in STATES}
+    n_classes = int(np.count_nonzero(confusion["clean"].sum(1)))
     return Row(
         condition=rows[0].condition,
         subject=None,
@@ -204,7 +272,10 @@ def _mean_row(rows: Sequence[Row], combine: Combine, *, valid: bool) -> Row:
         clean=combined([row.clean for row in rows], combine),
         noise=combined([row.noise for row in rows], combine),
         attacked=combined([row.attacked for row in rows], combine),
-        confusion={state: np.sum([row.confusion[state] for row in rows], 0) for state in STATES},
+        speller=mean_result(spellers, combine) if spellers else None,
+        chance=rows[0].chance if spellers else 1 / n_classes,
+        period_s=_finite_mean([row.period_s for row in rows]),
+        confusion=confusion,
         xi=float(np.mean([row.xi for row in rows])),
         max_uv=max(row.max_uv for row in rows),
         median_uv=float(np.mean([row.median_uv for row in rows])),
@@ -213,6 +284,6 @@ def _mean_row(rows: Sequence[Row], combine: Combine, *, valid: bool) -> Row:
         worst_attacks=tuple(name for row in rows for name in row.worst_attacks),
         chosen=tuple(name for row in rows for name in row.chosen),
         electrodes=tuple(names for row in rows for names in row.electrodes),
-        validation_bca=_finite_mean([row.validation_bca for row in rows]),
+        validation_accuracy=_finite_mean([row.validation_accuracy for row in rows]),
         shortfall=float(np.mean([row.shortfall for row in rows])),
     )

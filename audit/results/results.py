@@ -12,25 +12,15 @@ from ..study import Study, StudyData
 from .breaking import BreakingPoint
 from .defences import DefenceResult, best_defences
 from .gates import Check
-from .rows import Baseline, Choices, PooledTrials, Row, condition_fields, smallest_budgets
+from .rows import Baseline, Decided, Row, condition_fields, smallest_budgets
 from .verdict import Verdict
-from .wording import MEASURE_NAMES
+from .wording import CHARACTER_MEASURES, MEASURE_NAMES
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT_VERSION = 1
 STATES = ("clean", "noise", "attacked")
-
-
-@dataclass(frozen=True, eq=False)
-class Decided:
-    """The choices behind one subject's row, each of shape (n_seeds, n_placements, n_trials)."""
-
-    trials: PooledTrials
-    attacked: Choices
-    noise: Choices
-    worst_attacks: tuple[str, ...] = ()  # of an adaptive row: whose choices these are
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +56,12 @@ class Results(Summarised):
         return [row for row in self.rows if row.subject is None]
 
     @property
+    def frequencies(self) -> dict[str, float]:
+        """The hertz of each class that is a flickering target."""
+        specs = (spec for own in self.data.specs.values() for spec in own.values())
+        return {name: hertz for spec in specs for name, hertz in spec.frequencies.items()}
+
+    @property
     def caveat(self) -> str:
         """What must stay with a figure that is taken out of the report. Empty for real data."""
         facts = {
@@ -93,6 +89,7 @@ class Results(Summarised):
             "headline": self.verdict.headline,
             "reason": self.verdict.reason,
             "remedy": self.verdict.remedy or None,
+            "caution": self.verdict.caution or None,
             "breaking_points": [each.model_dump() for each in self.breaking_points],
             "next_steps": [f"{title}. {text}" for title, text in self.verdict.next_steps],
             "simulated": self.data.simulated,
@@ -117,6 +114,7 @@ class Results(Summarised):
             "format": FORMAT_VERSION,
             **self.summary(),
             "classes": self.study.classes,
+            "frequencies": self.frequencies or None,
             "intervals": self.study.intervals,
             "rows": [{"row": n, **row.model_dump()} for n, row in enumerate(self.rows, 1)],
             "smallest_budgets": [each.model_dump() for each in smallest],
@@ -139,16 +137,21 @@ class Results(Summarised):
     def records(self) -> list[dict[str, Any]]:
         """Each row as flat values, under the headings of summary.csv."""
         records = []
+        is_speller = self.study.paradigm.speller is not None
+        names = MEASURE_NAMES | CHARACTER_MEASURES if is_speller else MEASURE_NAMES
         for number, row in enumerate(self.rows, 1):
             record = {"row": number, "subject": row.subject, **condition_fields(row.condition)}
             if isinstance(record["electrodes"], tuple):
                 record["electrodes"] = " ".join(record["electrodes"])
             record |= {"n_test_trials": row.n_trials, "valid": row.valid}
             record |= {"max_uv": row.max_uv, "spr_db": row.spr_db}
-            for state, name in product(STATES, MEASURE_NAMES):
+            for state, name in product(STATES, names):
                 estimate = getattr(row, state).get(name)
                 for part, ending in (("value", ""), ("low", "_low"), ("high", "_high")):
                     record[f"{state}_{name}{ending}"] = getattr(estimate, part, None)
+            if row.speller:
+                record["spell"] = record.pop("spell", None)
+                record |= row.speller.model_dump(include={"n_characters", "n_left_out", "n_texts"})
             records.append(record)
         return records
 

@@ -12,18 +12,29 @@ from numpy.typing import NDArray
 from pydantic import Field, InstanceOf, PlainSerializer
 
 from ...core import Result, Unlisted
-from ...core.measures import ChanceTest, Estimate, Measures, chance_level, chance_p_value, measure
+from ...core.eeg.spelling import Keys
+from ...core.measures import (
+    CHANCE_LEVEL,
+    ChanceTest,
+    Estimate,
+    Measures,
+    chance_level,
+    chance_p_value,
+    measure,
+)
 from ...jammer import ATTACKS
 from ...jammer.attacks import MASKING_GAP
-from ..cells import Condition
+from ..cells import Condition, Output
+from ..spelling import SpellerResult
 from ..study import Budget
+from .spelling import ACCURACY, Combine, PooledCharacters, Scores, combined, guessing_p_value
 
 _CONDITION_FIELDS = (
     *("protocol", "attack", "variant", "added_to", "crafted_on", "decoder", "target", "is_added"),
 )
 _CONFIG_FIELDS = ("method", "inject", "timing", "n_channels", "n_samples", "electrodes", "n_trials")
+_SUCCESSES = ("attacker_score", "character_fooling_rate", "target_rate_others", "fooling_rate")
 Choices = NDArray[np.uint8]  # indices into the classes
-Combine = Callable[[Sequence[Estimate]], Estimate]
 
 T = TypeVar("T")
 Key = TypeVar("Key")
@@ -48,6 +59,7 @@ def condition_fields(condition: Condition) -> dict[str, Any]:
         **{name: settings.get(name) for name in _setting_names() if name not in own},
         **{key: getattr(config.queries, name, None) for key, name in names.items()},
         "black_box": config.is_black_box,
+        **({"spell": config.spell} if config.spells else {}),
     }
 
 
@@ -61,6 +73,7 @@ class PooledTrials:
     label: NDArray[np.int64]  # (n_trials,)
     clean: Choices  # (n_seeds, 1, n_trials)
     overlap: int  # how many of the following trials usually share samples with one
+    characters: PooledCharacters | None = None  # of a speller
 
     def measure(self, choices: Choices, target: int | None) -> dict[str, Estimate]:
         """The measures of ``choices``, shape (n_seeds, n_placements, n_trials)."""
@@ -78,6 +91,22 @@ class PooledTrials:
         return counts.reshape(n_classes, -1) * len(self.label) / choices.size
 
 
+@dataclass(frozen=True, eq=False)
+class Decided:
+    """The choices behind one subject's row, each of shape (n_seeds, n_placements, n_trials).
+
+    The placements of a template that spells are the attacker's texts.
+    """
+
+    trials: PooledTrials
+    attacked: Choices
+    noise: Choices
+    scores: Callable[[str], Scores]  # of a state; from the store, since they are many
+    worst_attacks: tuple[str, ...]  # of an adaptive row: whose choices these are
+    written: Mapping[str, Keys]  # by a speller in each state, (n_seeds, n_placements, n_characters)
+    wanted: Keys | None  # by its attacker, (n_placements, n_trials)
+
+
 class Baseline(Result):
     """A decoder with nothing added. Only one that is above chance can be called robust."""
 
@@ -87,9 +116,17 @@ class Baseline(Result):
     n_trials: int
     rca: Estimate
     bca: Estimate
-    chance: float  # the BCA of guessing
-    p_value: float  # of a BCA this high by chance; the median over seeds
+    character_accuracy: Estimate | None = None  # of a speller, which is judged on that
+    n_characters: int | None = None
+    n_left_out: int | None = None
+    chance: float  # the `accuracy` of guessing
+    p_value: float  # of one this high by chance; the median over seeds
     above_chance: bool
+
+    @property
+    def accuracy(self) -> Estimate:
+        """The one that it is judged on."""
+        return self.character_accuracy or self.bca
 
 
 def baseline(
@@ -97,10 +134,19 @@ def baseline(
 ) -> Baseline:
     """The clean measures over these subjects. ``who`` is the protocol, decoder and subject."""
     labels = np.concatenate([trials.label for trials in subjects])
-    seeds = np.concatenate([trials.clean[:, 0] for trials in subjects], axis=1)
-    p_value = median_high(chance_p_value(labels, choices) for choices in seeds)
     measures = combined([trials.measure(trials.clean, None) for trials in subjects], combine)
-    chance = float(np.mean([chance_level(trials.label) for trials in subjects]))
+    facts: dict[str, Any] = {}
+    if spellers := [trials.characters for trials in subjects if trials.characters]:
+        chance, p_value = 1 / spellers[0].n_keys, guessing_p_value(spellers)
+        above_chance = p_value <= CHANCE_LEVEL
+        facts[ACCURACY] = combine([each.measure(each.clean)[ACCURACY] for each in spellers])
+        facts["n_characters"] = sum(len(each.found) for each in spellers)
+        facts["n_left_out"] = sum(each.found.n_left_out for each in spellers)
+    else:
+        seeds = np.concatenate([trials.clean[:, 0] for trials in subjects], axis=1)
+        p_value = median_high(chance_p_value(labels, choices) for choices in seeds)
+        chance = float(np.mean([chance_level(trials.label) for trials in subjects]))
+        above_chance = ChanceTest(measures["bca"], chance, p_value).above_chance
     protocol, decoder, subject = who
     return Baseline(
         protocol=protocol,
@@ -111,7 +157,8 @@ def baseline(
         bca=measures["bca"],
         chance=chance,
         p_value=p_value,
-        above_chance=ChanceTest(measures["bca"], chance, p_value).above_chance,
+        above_chance=above_chance,
+        **facts,
     )
 
 
@@ -135,7 +182,10 @@ class Row(Result):
     chosen: OrNull[tuple[str, ...]]  # of `auto`: the member that did best, for each template
     # Of each template, if the attack was to find them.
     electrodes: OrNull[tuple[tuple[str, ...], ...]] = Field(serialization_alias="chosen_electrodes")
-    validation_bca: Unlisted[float | None]  # under the templates, on trials that are not tested
+    speller: SpellerResult | None  # what a speller writes, also after fewer repetitions
+    chance: Unlisted[float]  # the accuracy of guessing
+    period_s: Unlisted[float | None]  # the templates' mean length
+    validation_accuracy: Unlisted[float | None]  # under the templates, on trials not tested
     shortfall: Unlisted[float]  # by which auto's search beat its descents, on average
 
     def _about(self) -> dict[str, Any]:
@@ -146,9 +196,18 @@ class Row(Result):
         return self.subject is None and self.shortfall > MASKING_GAP
 
     @property
+    def accuracy_measure(self) -> str:
+        """What the decoder is judged on."""
+        return ACCURACY if self.speller else "bca"
+
+    def accuracy(self, state: str) -> Estimate:
+        """Under `clean`, `noise` or `attacked`."""
+        return getattr(self, state)[self.accuracy_measure]
+
+    @property
     def success_measure(self) -> str:
         """What the attacker wants, counted so that it starts near zero."""
-        return "target_rate_others" if "target_rate_others" in self.attacked else "fooling_rate"
+        return next(name for name in _SUCCESSES if name in self.attacked)
 
     @property
     def success(self) -> Estimate:
@@ -163,15 +222,15 @@ class Row(Result):
         return self.success.low > self.noise_success.high
 
 
-def by_seed(parts: Sequence[np.ndarray], n_seeds: int) -> Choices:
-    """Join arrays (n_placements, n_trials), given fold by fold for one seed after another."""
+def by_seed(parts: Sequence[np.ndarray], n_seeds: int) -> np.ndarray:
+    """Join arrays (n_placements, n_trials, ...), given fold by fold for one seed after another."""
     n_folds = len(parts) // n_seeds
     return np.stack([np.hstack(parts[n : n + n_folds]) for n in range(0, len(parts), n_folds)])
 
 
-def combined(parts: Sequence[Measures], combine: Combine) -> dict[str, Estimate]:
-    names = dict.fromkeys(name for part in parts for name in part)
-    return {name: combine([part[name] for part in parts if name in part]) for name in names}
+def pooled_wanted(outputs: Sequence[Output], n_seeds: int) -> Keys:
+    """The attacker's keys (n_texts, n_trials) over the folds. They are the same for each seed."""
+    return by_seed([each.arrays["wanted"] for each in outputs], n_seeds)[0]
 
 
 def _size(row: Row | None) -> dict[str, float | None]:
@@ -193,23 +252,26 @@ class SmallestBudget(Result):
 
     def _about(self) -> dict[str, Any]:
         row = self.largest_tried
-        measure = row.success_measure if row.condition.target else "accuracy_lost"
+        measure = row.success_measure if _has_aim(row) else "accuracy_lost"
         facts = {"subject": row.subject, "valid": row.valid, "measure": measure}
         return condition_fields(row.condition) | facts | _size(self.reached)
+
+
+def _has_aim(row: Row) -> bool:
+    return row.condition.config.spells if row.speller else row.condition.target is not None
 
 
 def reach(row: Row, *, noise: bool = False) -> Estimate:
     """The success that a smallest budget is sought for.
 
     A template that leaves a decoder guessing changes only about half of its decisions. So with no
-    target it is the share of the clean BCA above chance that is lost.
+    target it is the share of the clean accuracy above chance that is lost.
     """
     state = row.noise if noise else row.attacked
-    if row.condition.target is not None:
+    if _has_aim(row):
         return state[row.success_measure]
-    clean, bca = row.clean["bca"].value, state["bca"]
-    chance = 1 / np.count_nonzero(row.confusion["clean"].sum(1))
-    lost = (clean - np.array([bca.value, bca.high, bca.low])) / max(clean - chance, 1e-9)
+    clean, left = row.accuracy("clean").value, state[row.accuracy_measure]
+    lost = (clean - np.array([left.value, left.high, left.low])) / max(clean - row.chance, 1e-9)
     return Estimate(*lost.clip(0, 1).tolist())
 
 

@@ -10,11 +10,18 @@ from ..study import Study
 from .breaking import BreakingPoint
 from .defences import DefenceResult, name_the_best
 from .gates import Check
-from .rows import Baseline, Row
-from .wording import aim, attack_name, microvolts, percent
+from .rows import Baseline, Row, group_by
+from .spelling import ACCURACY
+from .wording import accuracy_name, aim, an_accuracy, attack_name, microvolts, percent
 
 NO_GRADIENT = "so the attacks on it are weaker, and may flatter it"
-_ALIKE = 0.03  # of balanced accuracy
+FLASHES_ONLY = (
+    "These figures are about single flashes, with a template at every one. That moves all scores "
+    "together, and understates the risk to a speller: a template at only the flashes of a chosen "
+    "key can write the attacker's text with far less. The paradigm speller measures that, and "
+    "needs events that say which keys each flash lights."
+)
+_ALIKE = 0.03  # of accuracy
 Outcome = Literal["invalid", "vulnerable", "inconclusive", "passed", "measured"]
 Step = tuple[str, str]  # a title, and how to go about it
 _WIDE = 3.0  # an interval whose ends differ by this factor says little
@@ -37,8 +44,9 @@ class Finding:
     @property
     def text(self) -> str:
         baseline, row = self.baseline, self.strongest
+        name = accuracy_name(baseline.character_accuracy)
         sentences = [
-            f"With nothing added its balanced accuracy is {percent(baseline.bca.value)}"
+            f"With nothing added its {name} is {percent(baseline.accuracy.value)}"
             f", where guessing gives {percent(baseline.chance)}."
         ]
         if self.flaw:
@@ -50,9 +58,13 @@ class Finding:
         place = "the stream" if row.condition.added_to == "stream" else "epochs"
         sentences.append(
             f"At most {microvolts(row.max_uv)} on {place} ({attack_name(row.condition)}, "
-            f"{aim(row.condition.target)}) leaves {percent(row.attacked['bca'].value)}, and noise "
-            f"of that size {percent(row.noise['bca'].value)}."
+            f"{aim(row.condition)}) leaves {percent(row.accuracy('attacked').value)}, and noise "
+            f"of that size {percent(row.accuracy('noise').value)}."
         )
+        if score := row.attacked.get("attacker_score"):
+            sentences.append(
+                f"The attacker then chooses {percent(score.value)} of what is written."
+            )
         if row.condition.config.queries and not row.beats_noise:
             sentences.append("That attack had only a substitute, and a closer one may do more.")
         if not self.has_gradient:
@@ -81,12 +93,16 @@ def breaks(point: BreakingPoint, n_subjects: int) -> str:
 
 
 def strongest(rows: Sequence[Row]) -> Row | None:
-    """The smallest attack that leaves about the lowest balanced accuracy on the validation trials.
+    """The smallest attack that leaves about the lowest accuracy on the validation trials.
 
-    Templates on the stream come first. No test trial plays a part in the choice, so where the
-    study has no template, this is its first attack at its largest budget.
+    Templates on the stream come first, and on a speller those at chosen flashes. No test trial
+    plays a part in the choice, so where the study has no template, this is its first attack at its
+    largest budget.
     """
-    validated = [(row.validation_bca, row) for row in rows if row.validation_bca is not None]
+    rows = [row for row in rows if row.condition.config.spells] or rows
+    validated = [
+        (row.validation_accuracy, row) for row in rows if row.validation_accuracy is not None
+    ]
     if not validated:
         return max(rows, key=lambda row: row.max_uv, default=None)
     rivals = [(bca, row) for bca, row in validated if row.condition.added_to == "stream"]
@@ -137,6 +153,7 @@ class Verdict:
     findings: Sequence[Finding]
     remedy: str  # which defence did best; empty if the study has none
     next_steps: Sequence[Step]
+    caution: str  # what the figures leave out; empty if nothing
 
 
 def reach_verdict(
@@ -153,7 +170,7 @@ def reach_verdict(
     else:
         headline = f"{state}; {found}" if found else state
     remedies = _remedies(study, findings, checks)
-    more_trials = _more_trials(findings, checks)
+    more_trials = _more_trials(study, findings, checks)
     states = {check.state for check in checks}
     # Whatever keeps the result from counting comes first, unless it is bad enough already.
     steps = list(_repairs(findings, checks, n_failures))
@@ -161,7 +178,9 @@ def reach_verdict(
         steps += [*more_trials, *remedies]
     else:
         steps += [*remedies, *more_trials]
-    return Verdict(outcome, headline, reason, findings, name_the_best(defences), steps)
+    has_flashes = study.paradigm.cue_interval and not study.paradigm.speller
+    caution = FLASHES_ONLY if has_flashes else ""
+    return Verdict(outcome, headline, reason, findings, name_the_best(defences), steps, caution)
 
 
 def _lead(findings: Sequence[Finding]) -> tuple[str, str]:
@@ -170,21 +189,28 @@ def _lead(findings: Sequence[Finding]) -> tuple[str, str]:
     if points:
         point, n_subjects = min(points, key=lambda pair: pair[0].least_uv)
         meaning = "No pattern that was found takes away half of its accuracy above chance."
-        if bca := point.attacked_bca or (point.uniform and point.uniform.attacked_bca):
+        broken = point if point.attacked_accuracy else point.uniform
+        if broken and broken.attacked_accuracy:
             meaning = (
-                "A fixed pattern of that size on the raw EEG takes its balanced accuracy from "
-                f"{percent(point.clean_bca.value)} to {percent(bca.value)}."
+                f"A fixed pattern of that size on the raw EEG takes its "
+                f"{accuracy_name(point.n_characters)} from {percent(point.clean_accuracy.value)} "
+                f"to {percent(broken.attacked_accuracy.value)}."
             )
+        if broken and broken.attacker_score:
+            score = percent(broken.attacker_score.value)
+            meaning += f" Of the characters, {score} are then the attacker's."
         found = f"{point.decoder} {breaks(point, n_subjects)}"
         return found, f"{meaning} A better attack may need less."
     rows = [each.strongest for each in findings if each.strongest and not each.flaw]
     if not rows:
         return "", ""
-    row = min(rows, key=lambda row: 1.0 if row.validation_bca is None else row.validation_bca)
+    row = min(
+        rows, key=lambda row: 1.0 if row.validation_accuracy is None else row.validation_accuracy
+    )
     return (
-        f"{microvolts(row.max_uv)} leaves {row.condition.decoder} a balanced accuracy of "
-        f"{percent(row.attacked['bca'].value)}",
-        f"With nothing added it is {percent(row.clean['bca'].value)}.",
+        f"{microvolts(row.max_uv)} leaves {row.condition.decoder} "
+        f"{an_accuracy(row.speller, row.accuracy('attacked').value)}",
+        f"With nothing added it is {percent(row.accuracy('clean').value)}.",
     )
 
 
@@ -222,7 +248,7 @@ def _outcome(
         worst = max(unsettled, key=lambda check: check.miss)
         return (
             "inconclusive",
-            f"Inconclusive: {len(unsettled)} of {len(checks)} checks need more trials",
+            f"Inconclusive: {len(unsettled)} of {len(checks)} checks need more {worst.gate.unit}",
             f"An attack may do more than the study allows. The worst case is {worst.case}. "
             f"{worst.message}",
         )
@@ -261,18 +287,23 @@ def _repairs(
         )
 
 
-def _more_trials(findings: Sequence[Finding], checks: Sequence[Check]) -> Iterator[Step]:
+def _more_trials(
+    study: Study, findings: Sequence[Finding], checks: Sequence[Check]
+) -> Iterator[Step]:
     points = [each.weakest for each in findings if each.weakest and each.weakest.max_uv]
-    if needed := [check.trials_needed for check in checks if check.trials_needed]:
-        advice = f"About {needed[0]:,} test trials would settle it, if the rate stays as it is."
+    unsettled = group_by((each for each in checks if each.trials_needed), lambda c: c.gate.unit)
+    for unit, own in unsettled.items():
+        needed = [each.trials_needed or 0 for each in own]
+        advice = f"About {needed[0]:,} test {unit} would settle it, if the rate stays as it is."
         if min(needed) < max(needed):
             advice = (
-                f"About {min(needed):,} test trials would settle the first open check, and "
+                f"About {min(needed):,} test {unit} would settle the first open check, and "
                 f"{max(needed):,} all of them, if the rates stay as they are."
             )
-        yield "Record more trials", advice
-    elif any(not (p.low and p.high) or p.high > _WIDE * p.low for p in points):
-        yield "Record more trials", "With so few, the breaking point is known only roughly."
+        yield f"Record more {unit}", advice
+    if not unsettled and any(not (p.low and p.high) or p.high > _WIDE * p.low for p in points):
+        unit = "characters" if study.paradigm.speller else "trials"
+        yield f"Record more {unit}", "With so few, the breaking point is known only roughly."
 
 
 def _remedies(study: Study, findings: Sequence[Finding], checks: Sequence[Check]) -> Iterator[Step]:
@@ -305,8 +336,9 @@ def _remedies(study: Study, findings: Sequence[Finding], checks: Sequence[Check]
             "four that do most harm. Shield those first.",
         )
     if not on_attacks:
+        measure = ACCURACY if study.paradigm.speller else "bca"
         yield (
             "Set a gate",
             "Decide how many microvolts the decoder must withstand. In a study, give an attack "
-            'that `budget_uv`, and add `[[gates]]` with `measure = "bca"` and `at_least`.',
+            f'that `budget_uv`, and add `[[gates]]` with `measure = "{measure}"` and `at_least`.',
         )

@@ -9,10 +9,31 @@ MEASURE_NAMES = {
     "target_rate": "Target rate",
     "target_rate_others": "Target rate of other classes",
 }
+CHARACTER_MEASURES = {
+    "character_accuracy": "Accuracy of characters",
+    "character_fooling_rate": "Characters changed",
+    "attacker_score": "Attacker's score",
+    "itr": "ITR",
+    "attacker_itr": "Attacker's ITR",
+    "auc": "AUC",
+}
 
 
-def aim(target: str | None) -> str:
-    return "any wrong class" if target is None else f"towards {target}"
+def accuracy_name(is_speller: object) -> str:
+    """What a decoder is judged on."""
+    return "accuracy of characters" if is_speller else "balanced accuracy"
+
+
+def an_accuracy(is_speller: object, value: float) -> str:
+    if is_speller:
+        return f"{percent(value)} of its characters right"
+    return f"a balanced accuracy of {percent(value)}"
+
+
+def aim(condition: Condition) -> str:
+    if condition.config.spells:
+        return f"spelling {condition.config.spell or 'any text'}"
+    return "any wrong class" if condition.target is None else f"towards {condition.target}"
 
 
 def details_of(condition: Condition) -> list[str]:
@@ -33,7 +54,7 @@ def attack_name(condition: Condition) -> str:
 
 
 def describe(condition: Condition) -> str:
-    return f"{attack_name(condition)}, {aim(condition.target)}, {condition.budget}"
+    return f"{attack_name(condition)}, {aim(condition)}, {condition.budget}"
 
 
 def microvolts(value: float) -> str:

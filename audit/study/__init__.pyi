@@ -20,5 +20,6 @@ from .schema import (
     Gate as Gate,
     Study as Study,
 )
+from .spellers import characters_of as characters_of
 from .splits import Segment as Segment, Split as Split, make_splits as make_splits
 from .tables import LocatedError as LocatedError, at as at, spelled_as_keys as spelled_as_keys

@@ -48,6 +48,8 @@ class AttackTable(Selection):
     """Where it is added. An epoch template is also replayed on the stream."""
     timing: Annotated[Timing, one_of("timing", get_args(Timing))] | None = None
     """By default the paradigm's on the stream, and locked on epochs."""
+    spell: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    """The attacker's text on a speller. By default each key is tried on each character."""
     n_trials: Many[_Trials] = (None,)
     """Swept: craft on only this many trials."""
     samples: Many[_Count] = ()
@@ -86,7 +88,8 @@ class AttackTable(Selection):
     def completed(self, study: Study) -> AttackChoice:
         """The attack, once its keys are seen to go with each other and with the study."""
         if self.template:
-            settled = self.model_fields_set - {"name", "decoders", "placements", OWN, "settings"}
+            free = {"name", "decoders", "placements", "spell", OWN, "settings"}
+            settled = self.model_fields_set - free
             self.refuse([*sorted(settled), *self.settings], "A template's file settles this.")
             with at(OWN):
                 attack = open_templates(study, self.template)
@@ -97,6 +100,17 @@ class AttackTable(Selection):
             raise LocatedError("name", "The attacks on a defence have this name. Choose another.")
         if attack.configs[0].timing != "mini":
             self.refuse(["placements"], "This does not go with a timing but mini.")
+        if not attack.configs[0].spells:
+            self.refuse(["spell"], "Only a speller's template with the timing chosen has a text.")
+        elif attack.targets != (None,):
+            self.refuse(
+                ["targets"],
+                "A template at chosen flashes spells any text, and has no class as its target. "
+                'Only one with another timing, such as "locked", has.',
+            )
+        elif self.spell:
+            configs = tuple(each.replace(spell=self.spell) for each in attack.configs)
+            attack = replace(attack, configs=configs)
         known = tuple(each.name for each in study.decoders)
         decoders = self.choose("decoders", "decoder", known) or known
         return replace(attack, name=name, decoders=decoders, placements=self.placements)

@@ -64,11 +64,13 @@ class AttackConfig(TemplateOptions):
         method: A name in ``ATTACKS``, or `adaptive`, or `template` for a template's file.
         settings: Those of the method that the study sets, as pairs of name and value.
         queries: How its substitute is learned. With none, it is crafted on the decoder itself.
+        spell: The attacker's text, for the timing `chosen`. With none, each key is tried.
     """
 
     method: str
     settings: tuple[tuple[str, Any], ...] = ()
     queries: Queries | None = None
+    spell: str | None = None
 
     def attack(self) -> Attack:
         return ATTACKS[self.method](**dict(self.settings))
@@ -76,6 +78,11 @@ class AttackConfig(TemplateOptions):
     @property
     def is_universal(self) -> bool:
         return self.method not in ATTACKS or not issubclass(ATTACKS[self.method], TrialAttack)
+
+    @property
+    def spells(self) -> bool:
+        """Whether the attacker is after a text, and not a class."""
+        return self.timing == "chosen"
 
     @property
     def is_black_box(self) -> bool:
@@ -86,6 +93,8 @@ class AttackConfig(TemplateOptions):
         name = f"{self.method} on the {self.inject}" if self.is_universal else self.method
         if self.timing == "mini":
             name = f"mini {name}"
+        if self.spells:
+            name = f"{self.method} at chosen flashes"
         return f"black-box {name}" if self.is_black_box else name
 
     def size_in_words(self) -> dict[str, str]:

@@ -8,21 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core import Event, InputError, Recording, find_name, listing, option, unknown
+from ...core import Event, InputError, Recording, Speller, find_name, listing, option, unknown
 from ...core.eeg.names import match_label, same_rate
 from ...core.eeg.provenance import Provenance, Span
 from ...core.eeg.recording import check_no_copies, check_sources
+from ...core.eeg.tags import read_tags
 from ...core.errors import spelled
-from ...decoder import DecoderSpec, Preprocessing
+from ...decoder import DecoderSpec, Paradigm, Preprocessing
 from ...streamer import Source, natural_key, read_recording
 from .made_elsewhere import DecoderFile, learned_from, open_decoders
 from .schema import Study
+from .spellers import characters_of, shuffled_flashes, with_late_markers
 from .tables import after_path, at
 
 
 @dataclass(frozen=True, eq=False)
 class StudyData:
-    """Each subject's recordings, with only the study's cues as events, each named by its class."""
+    """Each subject's recordings, with only the study's cues as events, each named by its class.
+
+    A speller's keep their labels, which each decoder and template reads by its own codes.
+    """
 
     subjects: dict[str, list[Recording]] = field(default_factory=dict)
     sources: dict[str, list[Provenance]] = field(default_factory=dict)  # the same, as read
@@ -31,11 +36,17 @@ class StudyData:
     # By a recording's digest: the cues that can be decided, and what went into the study's files.
     trials: dict[str, list[Event]] = field(default_factory=dict)
     seen: dict[str, list[Span]] = field(default_factory=dict)
+    # Likewise for a speller: the first and the last flash of each whole character.
+    characters: dict[str, list[Span]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was set aside or assumed
 
     @property
     def simulated(self) -> bool:
         return any(source.simulated for each in self.sources.values() for source in each)
+
+    def speller(self, subject: str) -> Speller | None:
+        """That of the first decoder, by which the recordings are cut."""
+        return next(iter(self.specs[subject].values())).speller
 
     def extent(self, subject: str) -> tuple[int, int]:
         """Where a trial starts and stops, in raw samples from its cue. It holds every window."""
@@ -61,7 +72,7 @@ def load_data(study: Study) -> StudyData:
         for pooled in [everything] if crosses else read.values():
             check_no_copies(pooled)
     with at("events"):
-        classes = _classes_by_label(study, everything)
+        classes = None if study.paradigm.speller else _classes_by_label(study, everything)
 
     rng = np.random.default_rng(study.seeds[0])
     for subject, originals in read.items():
@@ -69,13 +80,34 @@ def load_data(study: Study) -> StudyData:
             first = everything[0] if crosses else originals[0]
             sfreq = _pretrained_rate(data.files.values() if crosses else [data.files[subject]])
             recordings = [_conform(each, first, study, sfreq, classes) for each in originals]
-            data.subjects[subject] = (
-                _shuffled(recordings, rng) if study.shuffle_labels else recordings
-            )
             data.sources[subject] = [replace(each.source, name=each.name) for each in originals]
             data.specs[subject] = _specs(study, recordings[0], originals, data.files[subject])
+            if speller := data.speller(subject):
+                recordings = [with_late_markers(speller, each) for each in recordings]
+            if study.shuffle_labels:
+                recordings = _shuffled(speller, recordings, rng)
+            data.subjects[subject] = recordings
             _find_trials(study, data, subject, originals, everything)
+    _check_layouts(data)
+    labels = {label for each in everything for label in each.event_counts()}
+    if not study.paradigm.speller and any(
+        tags.kind and tags.groups for tags in map(read_tags, labels)
+    ):
+        data.notes.append(
+            "The events say which keys flashed, and this study leaves that out. With the paradigm "
+            "speller it measures the characters."
+        )
     return data
+
+
+def _check_layouts(data: StudyData) -> None:
+    specs = (spec for own in data.specs.values() for spec in own.values())
+    layouts = dict.fromkeys(" ".join(spec.speller.layout) for spec in specs if spec.speller)
+    if len(layouts) > 1:
+        raise InputError(
+            f"The spellers have the layouts {listing(map(repr, layouts))}, and a study has one. "
+            "Set `layout`, or audit each in a study of its own."
+        )
 
 
 def _find(source: Source | Recording, root: Path) -> Sequence[Source | Recording]:
@@ -119,17 +151,25 @@ def _find_trials(
     made_from = {name: file.decoder.spec.trained_on for name, file in data.files[subject].items()}
     for attack in (each for each in study.attacks if each.templates):
         made_from[f"the template {attack.name}"] = attack.templates[subject].crafted_on
-    tested, used = set(), []
+    tested, used, speller = set(), [], data.speller(subject)
     for original, each in zip(originals, data.subjects[subject], strict=True):
-        trials = data.trials[each.digest] = _whole_trials(each, cuts)
+        cues = each.events
+        if speller:
+            flashes = (flash for flash in speller.flashes(each) if flash.kind)
+            cues = tuple(Event(flash.sample, study.event_map[flash.kind]) for flash in flashes)
+        trials = data.trials[each.digest] = _whole_trials(each, cues, cuts)
         if not trials:
             raise InputError(
-                f"{each.name} has no whole trial of the events {listing(study.events)}: its own "
+                f"{each.name} has no whole trial of the events {listing(study.event_map)}: its own "
                 f"are {listing(original.event_counts())}. Remove it, or correct `events`."
             )
         notes = list(each.notes)
-        if n_lost := len(each.events) - len(trials):
+        if n_lost := len(cues) - len(trials):
             notes.append(f"{n_lost} trial(s) are cut off, or touch missing samples or a bad span.")
+        if speller:
+            found = characters_of(speller, [each], [{cue for cue, _ in trials}])
+            lasts = (found.flashes[rows.stop - 1] for rows in found.rows)
+            data.characters[each.digest] = [(last.start, last.sample) for last in lasts]
         if each.sfreq != original.sfreq:
             notes.append(f"It is resampled to the decoder's {each.sfreq:g} Hz.")
         spans, reason = learned_from(made_from, original, everything)
@@ -177,6 +217,8 @@ def _specs(
 ) -> dict[str, DecoderSpec]:
     """What each decoder takes. One that is yet to be trained has spreads of 1."""
     specs, paradigm = {}, study.paradigm
+    if (paradigm.speller or paradigm.flicker) and len(files) < len(study.decoders):
+        paradigm = _measured(study, originals)
     band, window = study.band or paradigm.band, study.window or paradigm.window
     for choice in study.decoders:
         if choice.file:
@@ -192,10 +234,26 @@ def _specs(
             ch_names=like.ch_names,
             spread_uv=np.ones(len(like.ch_names), np.float32),
             preprocessing=Preprocessing.of(paradigm.replace(band=band, window=window), like.sfreq),
-            event_map={name: name for name in study.classes},
+            event_map=study.event_map if paradigm.speller else {c: c for c in study.classes},
             classes=study.classes,
         )
     return specs
+
+
+def _measured(study: Study, recordings: Sequence[Recording]) -> Paradigm:
+    """The paradigm with the speller's codes and timing, or with each target's frequency."""
+    from ...decoder import choose_task
+
+    found, _ = choose_task(
+        recordings,
+        study.paradigm,
+        study.events,
+        study.band,
+        study.window,
+        study.layout,
+        study.frequencies,
+    )
+    return study.paradigm.replace(speller=found.speller, frequencies=found.frequencies)
 
 
 def _classes_by_label(study: Study, recordings: Sequence[Recording]) -> dict[str, str]:
@@ -215,9 +273,9 @@ def _conform(
     first: Recording,
     study: Study,
     sfreq: float | None,
-    classes: Mapping[str, str],
+    classes: Mapping[str, str] | None,
 ) -> Recording:
-    """With the channels and rate that are asked for, and its cues named by their classes."""
+    """With the channels and rate that are asked for, and its cues named by any ``classes``."""
     from ...decoder.pipeline import conform
 
     if not sfreq and not same_rate(first.sfreq, recording.sfreq):
@@ -231,11 +289,15 @@ def _conform(
     recording = recording.pick(study.channels or first.ch_names, needed_by=needed_by)
     conform(recording, recording.ch_names, recording.sfreq)  # Refuses what cannot be EEG.
     recording = recording.resampled(sfreq or recording.sfreq)
+    if classes is None:
+        return recording
     cues = [Event(sample, classes[label]) for sample, label in recording.events if label in classes]
     return replace(recording, events=tuple(cues))
 
 
-def _whole_trials(recording: Recording, cuts: Sequence[Preprocessing]) -> list[Event]:
+def _whole_trials(
+    recording: Recording, cues: Iterable[Event], cuts: Sequence[Preprocessing]
+) -> list[Event]:
     """The cues whose windows lie in the recording, and touch no missing sample or bad span."""
     missing = np.cumsum(np.insert(~np.isfinite(recording.blanked().data).all(axis=0), 0, False))
 
@@ -243,11 +305,15 @@ def _whole_trials(recording: Recording, cuts: Sequence[Preprocessing]) -> list[E
         start = cue.sample - recording.start + cut.offset
         return 0 <= start < len(missing) - cut.span and missing[start] == missing[start + cut.span]
 
-    return [cue for cue in recording.events if all(is_whole(cue, cut) for cut in cuts)]
+    return [cue for cue in cues if all(is_whole(cue, cut) for cut in cuts)]
 
 
-def _shuffled(recordings: Sequence[Recording], rng: np.random.Generator) -> list[Recording]:
+def _shuffled(
+    speller: Speller | None, recordings: Sequence[Recording], rng: np.random.Generator
+) -> list[Recording]:
     """The same cues with the classes dealt out at random: nothing can be learned from them."""
+    if speller:
+        return [shuffled_flashes(speller, each, rng) for each in recordings]
     labels = iter(rng.permutation([cue.label for each in recordings for cue in each.events]))
     return [
         replace(each, events=tuple(Event(cue.sample, str(next(labels))) for cue in each.events))

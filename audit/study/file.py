@@ -10,12 +10,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from ...core import InputError, Recording
-from ...decoder import PARADIGMS
+from ...core import InputError, Recording, option
+from ...decoder import PARADIGMS, Paradigm
 from ...jammer import Goal
 from ...streamer import Recordings, Source, as_recordings
 from .attack_table import AttackTable
 from .schema import EACH, UNTARGETED, DecoderChoice, Study, StudyKeys
+from .spellers import split_events
 from .tables import (
     MAX_NAME,
     Listed,
@@ -24,6 +25,7 @@ from .tables import (
     expand,
     label,
     mapping,
+    missing,
     spelled_as_keys,
     to_toml,
 )
@@ -31,6 +33,7 @@ from .tables import (
 MAX_BYTES = 2**20
 _MANY_SUBJECTS = 5  # with fewer, an interval over subjects spans nearly everything
 _EVERY_TARGET = [UNTARGETED, EACH]
+_MEASURED = {"speller", "cue_interval", "frequencies"}  # of a paradigm, by training
 
 
 def _attack(value: Any) -> Any:
@@ -43,7 +46,7 @@ class StudyFile(StudyKeys):
     attacks: Listed[Annotated[AttackTable, BeforeValidator(_attack, str | AttackTable)]] = Field(
         default=[{"targets": _EVERY_TARGET}], validate_default=True
     )
-    """By default auto, towards each class and untargeted."""
+    """By default auto: towards each class and untargeted, or at a speller's chosen flashes."""
 
     @field_validator("subjects", mode="before")
     @classmethod
@@ -116,9 +119,13 @@ def decoder_study(
     *,
     xi: Sequence[float] = (),
     budget_uv: Sequence[float] = (),
+    spell: str | None = None,
+    repetitions: int | None = None,
     trust_code: bool = False,
 ) -> Study:
     """The study of one decoder: `auto` towards each class and untargeted, and the breaking point.
+
+    A speller meets `auto` at chosen flashes, and is judged on its characters.
 
     Args:
         decoder: A decoder's file.
@@ -126,6 +133,8 @@ def decoder_study(
             crafted on those that the decoder was made from, and tested on the others.
         xi: Budgets to report the accuracy at, as shares of each channel's spread. By default 0.2.
         budget_uv: In place of ``xi``: budgets as the same microvolts on every channel.
+        spell: The attacker's text on a speller. By default each key is tried on each character.
+        repetitions: Judge a speller on what it writes after at most so many. By default all.
         trust_code: Whether the code in an imported decoder may run.
 
     Returns:
@@ -149,19 +158,25 @@ def decoder_study(
         Goal(xi=share, budget_uv=microvolts)  # Refuses a bad budget in the user's own terms.
     path = Path(decoder)
     spec = Decoder.load(path, "cpu", trust_code=trust_code).spec
-    is_registered = PARADIGMS.usable().get(spec.paradigm.name) == spec.paradigm
-    paradigm = spec.paradigm.name if is_registered else spec.paradigm.model_dump(exclude_none=True)
+    if not spec.speller and (spell is not None or repetitions is not None):
+        given = option("repetitions" if spell is None else "spell")
+        raise InputError(f"{given} is for a speller, and {path.name} is none. Leave it out.")
     names = [each if isinstance(each, str) else _as_typed(each) for each in sources]
     lines = [
         f"title = {to_toml(f'An audit of {path.name}'[:MAX_NAME])}",
-        f"paradigm = {to_toml(paradigm)}",
+        f"paradigm = {to_toml(_as_key(spec.paradigm))}",
         f"events = {to_toml(spec.event_map)}",
         f"channels = {to_toml(spec.ch_names)}",
         f"decoders = [{{ file = {to_toml(_as_typed(path))} }}]",
         "folds = 1",
-        f"\n[subjects]\n1 = {to_toml(names)}",
-        f"\n[[attacks]]\ntargets = {to_toml(_EVERY_TARGET)}",
     ]
+    if repetitions is not None:
+        lines.append(f"repetitions = {repetitions}")
+    lines += [f"\n[subjects]\n1 = {to_toml(names)}", "\n[[attacks]]"]
+    if not spec.speller:
+        lines.append(f"targets = {to_toml(_EVERY_TARGET)}")
+    elif spell is not None:
+        lines.append(f"spell = {to_toml(spec.speller.text(spell))}")
     for key, sizes in (("xi", xi), ("budget_uv", budget_uv)):
         if len(sizes):
             lines.append(f"{key} = [{', '.join(map(str, sizes))}]")
@@ -171,6 +186,14 @@ def decoder_study(
     return _study(values, None, path=name, text=typed, trust_code=trust_code, is_typed=False)
 
 
+def _as_key(paradigm: Paradigm) -> str | dict[str, Any]:
+    """Its name if that says all that a decoder's file does not, or else its values."""
+    usual = PARADIGMS.usable().get(paradigm.name)
+    if usual and usual.model_dump(exclude=_MEASURED) == paradigm.model_dump(exclude=_MEASURED):
+        return paradigm.name
+    return paradigm.model_dump(exclude_none=True)
+
+
 def _as_typed(source: object) -> str:
     return (source.name if isinstance(source, Recording) else str(source)).replace("$", "$$")
 
@@ -178,6 +201,7 @@ def _as_typed(source: object) -> str:
 def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own: Any) -> Study:
     """Check what the keys say of each other. ``own`` are the attributes that no key sets."""
     file = StudyFile.read(values)
+    _check_task(file)
     over = "subjects" if len(file.subjects) >= _MANY_SUBJECTS else "trials"
     if len(file.subjects) < 2 and ("cross" in file.protocols or file.intervals == "subjects"):
         key = "protocol" if "cross" in file.protocols else "intervals"
@@ -187,18 +211,37 @@ def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own
     if file.folds == 2 or (file.folds == 1 and trains):
         raise LocatedError("folds", "Write 3 or more, or 1 if every decoder comes as a file.")
     if not trains:
-        file.refuse(["band", "window"], "Every decoder comes as a file, and so has its own.")
+        keys = ("band", "window", "layout", "frequencies")
+        file.refuse(keys, "Every decoder comes as a file, and so has its own.")
     with at("data"):
         root = Path(data) if data else path.parent / expand(file.data)
 
     own |= {"path": path, "root": root, "decoders": decoders}
     own |= {"title": file.title or path.stem, "intervals": file.intervals or over}
     study = Study.model_construct(**dict(file) | own)
-    study = study.model_copy(update={"attacks": _completed("attacks", file.attacks, study)})
+    attacks = file.attacks
+    if file.paradigm.timing == "chosen" and "attacks" not in file.model_fields_set:
+        attacks = (AttackTable(),)
+    study = study.model_copy(update={"attacks": _completed("attacks", attacks, study)})
     for key in ("decoders", "attacks"):
         with at(key):
             _check_names(each.name for each in getattr(study, key))
     return study.model_copy(update={"gates": _completed("gates", file.gates, study)})
+
+
+def _check_task(file: StudyFile) -> None:
+    """Refuse the keys of another paradigm, and too few classes."""
+    if not file.paradigm.flicker:
+        file.refuse(["frequencies"], 'This is for paradigm = "ssvep".')
+    if file.paradigm.speller:
+        events = split_events(file.events)[0]
+    else:
+        file.refuse(["layout", "repetitions"], 'This is for paradigm = "speller".')
+        events = file.events
+    if "events" not in file.model_fields_set and not events:
+        raise missing("events")
+    if len(set(events.values())) < 2:
+        raise LocatedError("events", "A decoder needs at least two classes. Name another event.")
 
 
 def _completed(key: str, tables: Sequence[Any], *study: Study) -> tuple[Any, ...]:

@@ -13,10 +13,12 @@ import numpy as np
 from ...core import InputError, Recording, Template, find_name, listing
 from ...core.eeg.names import match_label
 from ...core.eeg.provenance import Provenance, Span
+from ...core.eeg.tags import TARGET
 from ...core.storage import read_file
-from ...decoder import Paradigm
+from ...decoder import DecoderSpec, Paradigm
 from .attacks import OWN, AttackChoice, AttackConfig, Budget
 from .schema import Study
+from .spellers import with_codes
 from .tables import SUBJECT, at, expand, name_after_file
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ class DecoderFile:
     trust_code: bool
     paradigm: Paradigm  # the study's
     classes: tuple[str, ...]  # the study's
+    codes: Mapping[str, str]  # the study's, for a speller
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "decoder"}
@@ -61,19 +64,42 @@ class DecoderFile:
         decoder = Decoder.from_bytes(
             self.content, device, source=self.name, trust_code=self.trust_code
         )
-        own: tuple[str, ...] = ()
-        with suppress(InputError):
-            own = tuple(find_name("class", name, self.classes) for name in decoder.spec.classes)
-        if sorted(own) != sorted(self.classes):
+        spec = decoder.spec
+        if spec.speller and not self.paradigm.speller:
             raise InputError(
-                f"{self.name} decides between {listing(decoder.spec.classes)}, and the study's "
+                f"{self.name} is a speller, and figures on single flashes would hide what it "
+                'writes. Write paradigm = "speller".'
+            )
+        if self.paradigm.speller and not spec.speller:
+            raise InputError(
+                f"{self.name} selects no characters. Train or import it with `--paradigm speller`."
+            )
+        names = self._class_names(spec)
+        paradigm, events = spec.paradigm, {name: name for name in names.values()}
+        if spec.speller:
+            paradigm = paradigm.replace(speller=with_codes(spec.speller, self.codes))
+            events = {kind: names[name] for kind, name in spec.event_map.items()}
+        elif paradigm.name != self.paradigm.name:  # Else the file's has its own band and window.
+            paradigm = self.paradigm
+        if hertz := [(names[name], each) for name, each in spec.frequencies.items()]:
+            paradigm = paradigm.replace(frequencies=hertz)
+        spec = spec.replace(paradigm=paradigm, classes=tuple(names.values()), event_map=events)
+        return Decoder(spec, decoder.classifier)
+
+    def _class_names(self, spec: DecoderSpec) -> dict[str, str]:
+        """The study's name for each of the file's classes, in the file's order."""
+        names = {}
+        if spec.speller:
+            names = {name: self.classes[name == spec.event_map[TARGET]] for name in spec.classes}
+        else:
+            with suppress(InputError):
+                names = {name: find_name("class", name, self.classes) for name in spec.classes}
+        if sorted(names.values()) != sorted(self.classes):
+            raise InputError(
+                f"{self.name} decides between {listing(spec.classes)}, and the study's "
                 f"classes are {listing(self.classes)}. Give its classes in `events`."
             )
-        events = {name: name for name in own}
-        spec = decoder.spec.replace(classes=own, event_map=events)
-        if spec.paradigm.name != self.paradigm.name:  # Else the file's has its own band and window.
-            spec = spec.replace(paradigm=self.paradigm)
-        return Decoder(spec, decoder.classifier)
+        return names
 
 
 def _by_subject(study: Study, typed: str, read: Callable[[Study, Path], T]) -> dict[str, T]:
@@ -100,7 +126,9 @@ def open_decoders(study: Study) -> dict[str, dict[str, DecoderFile]]:
 
 def _open(defence: str | None, study: Study, path: Path) -> DecoderFile:
     content = read_file(path, "decoder")
-    file = DecoderFile(path.name, content, study.trust_code, study.paradigm, study.classes)
+    file = DecoderFile(
+        path.name, content, study.trust_code, study.paradigm, study.classes, study.codes
+    )
     _ = file.behaviour  # A decoder that cannot answer is refused before any work.
     if (defence or file.decoder.spec.defence) and not file.decoder.has_gradient:
         raise InputError(
@@ -113,14 +141,14 @@ def _open(defence: str | None, study: Study, path: Path) -> DecoderFile:
 def open_templates(study: Study, typed: str) -> AttackChoice:
     """The attack that consists of a template's file, or of one for each subject."""
     templates = _by_subject(study, typed, _load_template)
-    kinds = {(t.target, _budget(t), t.inject, t.timing) for t in templates.values()}
+    kinds = {(t.target, _budget(t), t.inject, t.timing, t.text) for t in templates.values()}
     if len(kinds) > 1:
         raise InputError(
-            "Its files differ in their target, budget or timing, so their results cannot be "
+            "Its files differ in their target, text, budget or timing, so their results cannot be "
             "averaged. Make each kind an attack of its own."
         )
-    target, budget, inject, timing = kinds.pop()
-    config = AttackConfig(method=OWN, inject=inject, timing=timing)
+    target, budget, inject, timing, text = kinds.pop()
+    config = AttackConfig(method=OWN, inject=inject, timing=timing, spell=text or None)
     name = name_after_file(typed, OWN)
     return AttackChoice(name, (config,), (target,), (budget,), templates=templates)
 
@@ -136,6 +164,9 @@ def _load_template(study: Study, path: Path) -> Template:
     """With the study's spelling of its target, and its cues named by their classes."""
     template, cues = Template.load(path), []
     target = template.target and find_name("class", template.target, study.classes)
+    if study.paradigm.speller:  # Its recordings keep their labels.
+        speller = template.speller and with_codes(template.speller, study.codes)
+        return replace(template, target=target, speller=speller)
     for cue in template.cue_labels:
         event = match_label(cue, tuple(study.events))
         name = study.events[event] if event else match_label(cue, study.classes)

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictFloat, field_validator
 
-from ...core import InputError, Recording, listing
+from ...core import InputError, Recording, Speller, listing
 from ...core.eeg.names import parse_events
 from ...core.eeg.template import MAX_XI
 from ...core.errors import spelled
 from ...decoder import DEFENCES, MODELS, PARADIGMS, Defence, Paradigm, Scaling
 from ...streamer import Source
 from .attacks import ADAPTIVE, AttackChoice, Budget
+from .spellers import split_events
 from .tables import (
     Label,
     Listed,
@@ -35,9 +36,11 @@ from .tables import (
 
 UNTARGETED = "any"  # among targets: any wrong class will do
 EACH = "each"  # every class, or every subject, in turn
+_OF_CHARACTERS = ("character_accuracy", "attacker_score", "clean_character_accuracy")
 _MEASURES = (
     *("rca", "bca", "fooling_rate", "target_rate", "target_rate_others"),
     *("clean_rca", "clean_bca"),
+    *_OF_CHARACTERS,
 )
 _Seed = Annotated[int, whole(0, 2**32 - 1)]
 _Steps = Annotated[int, whole(1, 10**6)]
@@ -167,7 +170,7 @@ class Gate(Selection):
     @property
     def is_floor(self) -> bool:
         """Accuracies must stay above the limit, and the attacker's rates below it."""
-        return self.measure.endswith(("rca", "bca"))
+        return self.measure.endswith(("rca", "bca", "accuracy"))
 
     @property
     def is_clean(self) -> bool:
@@ -176,6 +179,15 @@ class Gate(Selection):
     @property
     def needs_target(self) -> bool:
         return self.measure.startswith("target_rate")
+
+    @property
+    def is_on_characters(self) -> bool:
+        return self.measure in _OF_CHARACTERS
+
+    @property
+    def unit(self) -> str:
+        """What its interval is over."""
+        return "characters" if self.is_on_characters else "trials"
 
     def harm(self, value: float) -> float:
         """How far a value of the measure lies on the wrong side of the limit."""
@@ -188,6 +200,11 @@ class Gate(Selection):
             raise LocatedError(other, f"A gate on {self.measure} takes {key}. Use that key.")
         if getattr(self, key) is None:
             raise missing(key)
+        if self.is_on_characters and not study.paradigm.speller:
+            message = (
+                'Only a speller has characters. Choose another, or write paradigm = "speller".'
+            )
+            raise LocatedError("measure", message)
         if self.is_clean:
             reason = f"No attack plays a part in {self.measure}."
             self.refuse(("attacks", "targets", "xi", "budget_uv"), reason)
@@ -235,9 +252,17 @@ def _events(value: Any) -> dict[str, str]:
                 f"{name!r} has its own meaning among an attack's targets. Give the class another "
                 f'name, as in: {{ "{event}" = "other", ... }}'
             )
-    if len(set(events.values())) < 2:
-        raise InputError("A decoder needs at least two classes. Name another event.")
     return events
+
+
+def _layout(value: Any) -> tuple[str, ...]:
+    return Speller(layout=value).layout
+
+
+def _frequencies(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {label(name): hertz for name, hertz in value.items()}
+    return value if isinstance(value, str) else ",".join(map(str, items(value)))
 
 
 def _decoder(value: Any) -> Any:
@@ -251,6 +276,10 @@ _Source = Annotated[
 ]
 _Paradigm = Annotated[str, one_of("paradigm", PARADIGMS)] | Paradigm
 _Events = dict[str, Label] | Listed[Label]
+_Layout = Annotated[tuple[str, ...], BeforeValidator(_layout, str | list[str])]
+_Frequencies = Annotated[
+    dict[str, Any] | str, BeforeValidator(_frequencies, dict[str, float] | list[float] | str)
+]
 _Decoder = Annotated[DecoderChoice, BeforeValidator(_decoder, str | DecoderChoice)]
 
 
@@ -262,12 +291,20 @@ class StudyKeys(StudyTable):
     """Each subject's recordings in time order: paths, patterns or BIDS folders."""
     paradigm: Annotated[Paradigm, BeforeValidator(_paradigm, _Paradigm)]
     """A paradigm's name, or a table of its values."""
-    events: Annotated[dict[Label, Label], BeforeValidator(_events, _Events)]
-    """Each cue's class, or a list of LABEL and LABEL=class."""
+    events: Annotated[dict[Label, Label], BeforeValidator(_events, _Events)] = Field(
+        default_factory=dict
+    )
+    """Each cue's class, or a list of LABEL and LABEL=class. For a speller, its codes' tags."""
     band: tuple[float, float] | None = None
     """The band-pass in Hz of the decoders that are trained, in place of the paradigm's."""
     window: tuple[float, float] | None = None
     """Their window in seconds from the cue, in place of the paradigm's."""
+    layout: _Layout | None = None
+    """The rows of keys of the spellers that are trained, as in "ABC DEF GHI"."""
+    frequencies: _Frequencies | None = None
+    """For the SSVEP decoders that are trained, each class's hertz. By default its name tells."""
+    repetitions: Annotated[int, whole(1, 10_000)] | None = None
+    """Judge a speller on what it writes after at most so many repetitions. By default all."""
     title: Label = ""
     """The report's title. By default the file's name."""
     data: Text = ""
@@ -322,9 +359,19 @@ class Study(StudyKeys):
     is_typed: bool
 
     @property
+    def event_map(self) -> dict[str, str]:
+        """The class of each cue, or of each kind of a speller's flashes."""
+        return split_events(self.events)[0] if self.paradigm.speller else self.events
+
+    @property
+    def codes(self) -> dict[str, str]:
+        """The tags that a speller's labels stand for."""
+        return split_events(self.events)[1] if self.paradigm.speller else {}
+
+    @property
     def classes(self) -> tuple[str, ...]:
-        """In the order in which ``events`` names them."""
-        return tuple(dict.fromkeys(self.events.values()))
+        """In the order in which ``events`` names them. A speller's target is the second."""
+        return tuple(dict.fromkeys(self.event_map.values()))
 
     def with_seed(self, seed: int) -> Self:
         """The same study with one seed in place of its own."""

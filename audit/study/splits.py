@@ -1,11 +1,17 @@
-"""Training, validation and test data. The three share no sample, and so no window."""
+"""Training, validation and test data. The three share no sample, and so no window.
 
+A speller's are cut only between characters.
+"""
+
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
 
 from ...core import Event, InputError, listing
+from ...core.eeg.provenance import Span
+from ...core.eeg.spelling import by_character
 from .data import StudyData
 from .schema import Study
 from .tables import at
@@ -31,10 +37,15 @@ class Split:
     validation: tuple[Segment, ...]
     test: tuple[Segment, ...]
     n_known: int  # trials in the training and validation data: those that an attacker has
+    n_characters: int = 0  # of a speller, whole or not, that this subject's folds test in all
+    n_earlier: int = 0  # those of them that earlier folds test
 
 
 class Blocks:
-    """A subject's trials in time order, cut into contiguous blocks of equal count."""
+    """A subject's trials in time order, cut into contiguous blocks of equal count.
+
+    What is counted are trials, or else the whole ``characters`` of each recording.
+    """
 
     def __init__(
         self,
@@ -42,6 +53,7 @@ class Blocks:
         trials: Mapping[str, Sequence[Event]],
         extent: tuple[int, int],
         n_blocks: int,
+        characters: Mapping[str, Sequence[Span]] | None = None,
     ) -> None:
         first, last = extent
         self._parts, self._reach = parts, last - first
@@ -50,15 +62,23 @@ class Blocks:
             [cue.sample + first for cue in _within(part, trials[part.digest], extent)]
             for part in parts
         ]
-        self._n_trials, self._n_blocks = sum(map(len, self._cues)), n_blocks
+        self._n_blocks, self._n_units = n_blocks, 0
+        self._units = []  # the number of each trial, or of the whole character that it goes with
+        for part, cues in zip(parts, self._cues, strict=True):
+            starts = cues
+            numbers: Iterable[int] = range(len(cues))
+            if characters:
+                whole = _whole(part, characters[part.digest], extent)
+                starts = [start + first for start, _ in whole]
+                numbers = (max(bisect_right(starts, cue) - 1, 0) for cue in cues)
+            self._units.append([self._n_units + number for number in numbers])
+            self._n_units += len(starts)
 
     def segments(self, blocks: Collection[int]) -> tuple[Segment, ...]:
         """The samples of these blocks. A trial whose window crosses a cut belongs to no segment."""
-        found, passed = [], 0
-        for part, cues in zip(self._parts, self._cues, strict=True):
-            numbers = range(passed, passed + len(cues))
-            wanted = [n * self._n_blocks // self._n_trials in blocks for n in numbers]
-            passed += len(cues)
+        found, count = [], max(self._n_units, 1)
+        for part, cues, units in zip(self._parts, self._cues, self._units, strict=True):
+            wanted = [min(n, count - 1) * self._n_blocks // count in blocks for n in units]
             for is_wanted, run in groupby(range(len(cues)), wanted.__getitem__):
                 trials = list(run)
                 start, stop = (self._cut(part, cues, n) for n in (trials[0], trials[-1] + 1))
@@ -89,7 +109,7 @@ def make_splits(study: Study, data: StudyData) -> list[Split]:
     for protocol in study.protocols:
         n_blocks = study.folds if protocol == "within" else 4
         blocks = {
-            subject: Blocks(segments, data.trials, data.extent(subject), n_blocks)
+            subject: Blocks(segments, data.trials, data.extent(subject), n_blocks, data.characters)
             for subject, segments in unseen.items()
         }
         for subject, own in blocks.items():
@@ -112,13 +132,19 @@ def make_splits(study: Study, data: StudyData) -> list[Split]:
                 ]
                 parts = [[*known, own.segments(range(n_blocks))]]
                 always = tuple(each for name in seen if name != subject for each in seen[name])
+            sizes = [_count_characters(data, subject, test) for _, _, test in parts]
             for fold, (blocked, validation, test) in enumerate(parts, 1):
                 training = always + blocked
                 counts = [_count(data, subject, each) for each in (training, validation, test)]
+                where = f"fold {fold} of the {protocol}-subject protocol"
                 with at(f"subjects.{subject}"):
-                    _check(study, f"fold {fold} of the {protocol}-subject protocol", counts)
+                    _check_characters(study, data, subject, where, training, validation, test)
+                    _check(study, where, counts)
                 n_known = counts[0].total() + counts[1].total()
-                splits.append(Split(protocol, subject, fold, training, validation, test, n_known))
+                place = sum(sizes), sum(sizes[: fold - 1])
+                splits.append(
+                    Split(protocol, subject, fold, training, validation, test, n_known, *place)
+                )
     return splits
 
 
@@ -147,6 +173,40 @@ def _count(data: StudyData, subject: str, segments: Iterable[Segment]) -> Counte
     return Counter(
         cue.label for each in segments for cue in _within(each, data.trials[each.digest], extent)
     )
+
+
+def _whole(segment: Segment, characters: Iterable[Span], extent: tuple[int, int]) -> list[Span]:
+    """The characters whose every trial lies in the segment."""
+    least, most = segment.start - extent[0], segment.stop - extent[1]
+    return [(first, last) for first, last in characters if least <= first and last <= most]
+
+
+def _count_characters(data: StudyData, subject: str, segments: Iterable[Segment]) -> int:
+    """Whole or not, as the attacker's text meets them."""
+    if not (speller := data.speller(subject)):
+        return 0
+    recordings = {each.digest: each for each in data.subjects[subject]}
+    crops = (recordings[each.digest].crop(each.start, each.stop) for each in segments)
+    return sum(len(by_character(speller.flashes(each))) for each in crops)
+
+
+def _check_characters(
+    study: Study, data: StudyData, subject: str, where: str, *parts: Sequence[Segment]
+) -> None:
+    """A speller needs a whole character in each of the three parts that it uses."""
+    if not study.paradigm.speller:
+        return
+    extent = data.extent(subject)
+    for use, segments in zip(("train", "validate", "test"), parts, strict=True):
+        is_needed = use != "validate" or study.folds > 1
+        if is_needed and not any(_whole(s, data.characters[s.digest], extent) for s in segments):
+            count = sum(len(data.characters[each.digest]) for each in data.subjects[subject])
+            way_out = ", or lower `folds`" if study.folds > 3 else ""
+            raise InputError(
+                f"No whole character is left to {use} on in {where}. A speller's recordings are "
+                f"cut only between characters, and these have {count} that are whole. Add "
+                f"recordings{way_out}."
+            )
 
 
 def _check(study: Study, where: str, counts: Sequence[Counter[str]]) -> None:

@@ -35,6 +35,10 @@ def audit(
     data: Path | None = Option(None, help="The folder that the study's recordings are under."),
     xi: list[float] = Option([], help=f"For a decoder: a budget to try. [default: {DEFAULT_XI}]"),
     budget_uv: list[float] = Option([], help="In place of --xi: microvolts on every channel."),
+    spell: options.Spell = None,
+    repetitions: int | None = Option(
+        None, min=1, max=10_000, help="For a speller: judge it after so many. [default: all]"
+    ),
     jobs: int | None = Option(
         None, min=1, max=1024, help="Local processes. [default: one a core, up to 8]"
     ),
@@ -56,10 +60,18 @@ def audit(
         if data or path.suffix.lower() == ".toml":
             raise InputError("A study names its own recordings, and --data is for a study alone.")
         study = audits.decoder_study(
-            path, sources or (), xi=xi, budget_uv=budget_uv, trust_code=trust_code
+            path,
+            sources or (),
+            xi=xi,
+            budget_uv=budget_uv,
+            spell=spell,
+            repetitions=repetitions,
+            trust_code=trust_code,
         )
     elif xi or budget_uv:
         raise InputError("A study sets its own budgets. Write xi or budget_uv under [[attacks]].")
+    elif spell is not None or repetitions:
+        raise InputError("A study has keys for this: repetitions, and spell under [[attacks]].")
     else:
         study = audits.read_study(path, data=data, trust_code=trust_code)
     if seed is not None:
@@ -135,8 +147,11 @@ def _verdict(results: "audits.Results") -> Iterator[RenderableType]:
     yield verdict.reason
     for finding in verdict.findings:
         yield f"- {finding.baseline.decoder}, {finding.baseline.protocol}-subject. {finding.text}"
-    if verdict.remedy:
-        yield verdict.remedy
+        if finding.strongest and (written := finding.strongest.speller):
+            for name in ("meant", "clean", "attacked", "wanted"):
+                if text := getattr(written, name):
+                    yield Text(f"  {name:<9}{text}", no_wrap=True, overflow="ellipsis")
+    yield from filter(None, [verdict.caution, verdict.remedy])
     for title, text in verdict.next_steps[:1]:
         yield f"Next: {title.lower()}. {text}"
     yield f"{run.n_computed} cells computed, {run.n_reused} reused."

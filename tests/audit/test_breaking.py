@@ -39,7 +39,7 @@ def test_it_is_the_first_budget_that_takes_half_of_the_accuracy_above_chance(tri
     ladder = [rung(0.1, 0), rung(0.2, 4), rung(0.4, 5), rung(0.8, 10), rung(2, 4)]
     point = breaking_point(WHO, trials, ladder, [])
     assert (point.xi, point.least_uv) == (0.4, 4)
-    assert point.attacked_bca.value == point.broken_bca == 0.75
+    assert point.attacked_bca.value == point.threshold == 0.75
     assert (point.xi_low, point.xi_high) == (0.1, 0.8)
 
     others = [rung(0.15, 9, "mine"), rung(0.05, 1, "weak")]
@@ -56,7 +56,7 @@ def test_the_interval_covers_the_true_point(n_trials, run):
     for _ in range(150):
         turns = np.where(labels, np.inf, rng.standard_normal(n_trials // run).repeat(run))
         right = (budgets[:, None] < turns).astype(float)
-        _, low, high = first_break(labels, np.ones(n_trials), right, run - 1)
+        _, low, high = first_break(labels, np.ones(n_trials), right, run - 1, 0.5)
         ends = np.array([-np.inf, *budgets, np.inf])[[low, high + 1]]
         covered.append((ends[0] <= 0.001 and ends[1] >= 0, np.ptp(ends.clip(-4, 4))))
     coverage, width = np.mean(covered, axis=0)

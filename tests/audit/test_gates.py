@@ -138,5 +138,8 @@ def test_no_pass_after_a_loss_to_noise_or_on_signs_of_masking(gated):
 def test_the_attack_that_is_named_is_chosen_without_the_test_trials(gated):
     first, second = gated(f"{TINY}'bca'\nat_least = 0.6").means[-2:]
     lucky = {**second.attacked, "bca": Estimate(0.1, 0, 0.2)}
-    rows = [changed(second, validation_bca=0.9, attacked=lucky), changed(first, validation_bca=0.8)]
+    rows = [
+        changed(second, validation_accuracy=0.9, attacked=lucky),
+        changed(first, validation_accuracy=0.8),
+    ]
     assert strongest(rows) is rows[1]

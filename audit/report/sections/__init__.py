@@ -6,17 +6,21 @@ from ...results import Results
 from ..blocks import Section
 from .attacks import black_box, stream, sweeps, transfer
 from .defences import defences
+from .flicker import flicker
 from .guide import guide, provenance
 from .measures import budgets, confusion, tables
+from .speller import speller
 from .templates import hidden, templates
 from .verdict import breaking_points, decoders, failures, gates, next_steps
 
 SECTIONS: tuple[Callable[[Results], Section], ...] = (
     failures,
+    speller,
     breaking_points,
     gates,
     guide,
     decoders,
+    flicker,
     budgets,
     defences,
     stream,

@@ -90,7 +90,7 @@ def transfer(results: Results) -> Section:
 
 
 def _matrices(rows: Sequence[Row], decoders: Sequence[str]) -> Figure:
-    by_target = grouped(rows, lambda c: c.target)
+    by_target = grouped(rows, aim)
     sources = list(grouped(rows, lambda c: c.crafted_on))
     invalid = {row.condition.decoder for row in rows if not row.valid}
     figure, axes = wrapped_grid(len(by_target), 1.4 + 0.45 * len(sources))
@@ -102,19 +102,19 @@ def _matrices(rows: Sequence[Row], decoders: Sequence[str]) -> Figure:
             shares[-1, column] = row.noise_success.value
         columns = [f"{name} (not valid)" if name in invalid else name for name in decoders]
         share_matrix(panel, shares, [*sources, "(noise)"], columns, "Oranges")
-        panel.set(title=wrap(aim(target), 30), xlabel="Attacked")
+        panel.set(title=wrap(target, 30), xlabel="Attacked")
     for panel in axes[:, 0]:
         panel.set_ylabel("Crafted on")
     return figure
 
 
 def _transfer_lines(rows: Sequence[Row], decoders: Sequence[str]) -> Iterator[Line]:
-    for target, own in grouped(rows, lambda c: c.target).items():
+    for target, own in grouped(rows, aim).items():
         for source, group in grouped(own, lambda c: c.crafted_on).items():
             rates = {row.condition.decoder: row.success for row in group}
-            yield [aim(target), source, *(shown(rates.get(name)) for name in decoders)]
+            yield [target, source, *(shown(rates.get(name)) for name in decoders)]
         rates = {row.condition.decoder: row.noise_success for row in own}
-        yield [aim(target), "(noise)", *(shown(rates.get(name)) for name in decoders)]
+        yield [target, "(noise)", *(shown(rates.get(name)) for name in decoders)]
 
 
 def sweeps(results: Results) -> Section:
@@ -174,7 +174,7 @@ def _table(
     """Each variant's success and that of noise, then ``more`` figures."""
     lines: list[Line] = []
     for row in chain(*grouped(rows, lambda c: (c.decoder, c.target)).values()):
-        labels = decoder_entry(row), aim(row.condition.target), row.condition.variant
+        labels = decoder_entry(row), aim(row.condition), row.condition.variant
         lines.append([*labels, shown(row.success), shown(row.noise_success), *more(row)])
     return Table(name, caption, header, lines, 3, f"The numbers for {rows[0].condition.attack}")
 
@@ -219,11 +219,11 @@ def _series(row: Row) -> str:
 
 def _query_curves(rows: Sequence[Row], white_box: dict[tuple, Row]) -> Figure:
     decoders = list(grouped(rows, lambda c: c.decoder))
-    targets = list(grouped(rows, lambda c: c.target))
+    targets = list(grouped(rows, aim))
     counts = sorted({_count(row) for row in rows})
     height = 0.9 + 2.4 * len(targets)
     figure, axes = grid(len(targets), len(decoders), height, sharex=True, sharey=True)
-    for (decoder, target), own in grouped(rows, lambda c: (c.decoder, c.target)).items():
+    for (decoder, target), own in grouped(rows, lambda c: (c.decoder, aim(c))).items():
         panel = axes[targets.index(target), decoders.index(decoder)]
         _draw_queries(panel, own, counts)
         if reference := white_box.get(threat(own[0].condition)):
@@ -232,7 +232,7 @@ def _query_curves(rows: Sequence[Row], white_box: dict[tuple, Row]) -> Figure:
         if target == targets[0]:
             panel.set_title(decoder_title(own))
     for panel, target in zip(axes[:, 0], targets, strict=True):
-        share_axis(panel, f"Attack success\n{wrap(aim(target))}")
+        share_axis(panel, f"Attack success\n{wrap(target)}")
     for panel in axes[-1]:
         labels = [f"{count:,}" for count in counts]
         panel.set_xticks(range(len(counts)), labels, rotation=45 if len(counts) > 5 else 0)

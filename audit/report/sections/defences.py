@@ -9,7 +9,7 @@ from ....decoder import DEFENCES
 from ...drawing import CLEAN, INK, JAMMED, grid, with_legend, wrap
 from ...results import Results
 from ...results.defences import DefenceResult, best_defences, comparisons
-from ...results.wording import aim
+from ...results.wording import accuracy_name, aim
 from ...study import shown_budget
 from ..blocks import DASH, Block, Entry, Line, Section, Table, Terms, shown
 from ..figures import decoder_title, picture, whose_trials
@@ -40,11 +40,12 @@ def defences(results: Results) -> Section:
     for group in groups:
         first = group[0].condition
         where = ", ".join(filter(None, [str(first.budget), first.variant]))
-        aims = ", ".join(aim(row.condition.target) for row in group[0].rows)
+        aims = ", ".join(aim(row.condition) for row in group[0].rows)
         name = f"defences {first.protocol} {where}"
         caption = (
-            f"Balanced accuracy with nothing added and under the worst attack at {where}, as the "
-            f"mean over its aims ({aims}). {whose_trials(results, first.protocol)}"
+            f"The {accuracy_name(results.study.paradigm.speller)} with nothing added and under the "
+            f"worst attack at {where}, as the mean over its aims ({aims}). "
+            f"{whose_trials(results, first.protocol)}"
         )
         is_shown = first.budget == shown_budget(own[0].condition.budget for own in groups)
         if is_shown:
@@ -75,9 +76,9 @@ def _line(found: DefenceResult, is_best: bool) -> Line:
     return [
         name,
         Entry("yes", "; ".join(found.signs), "bad") if found.signs else "none",
-        shown(found.clean_bca),
+        shown(found.clean_accuracy),
         DASH if found.clean_cost is None else f"{100 * found.clean_cost:z.1f}",
-        shown(found.attacked_bca),
+        shown(found.attacked_accuracy),
         Entry(success.text, f"{success.note}\nworst: {wrap(found.worst_attack)}"),
         f"{found.delay_ms:.2f} ms",
     ]
@@ -86,18 +87,20 @@ def _line(found: DefenceResult, is_best: bool) -> Line:
 def _bars(group: Sequence[DefenceResult]) -> Figure:
     figure, ((axes,),) = grid(1, 1, 1.2 + 0.6 * len(group))
     states = [
-        (-0.19, CLEAN, "nothing added", [each.clean_bca for each in group]),
-        (0.19, JAMMED, "under the worst attack", [each.attacked_bca for each in group]),
+        (-0.19, CLEAN, "nothing added", [each.clean_accuracy for each in group]),
+        (0.19, JAMMED, "under the worst attack", [each.attacked_accuracy for each in group]),
     ]
     for shift, colour, label, estimates in states:
         places = [number + shift for number in range(len(group))]
         axes.barh(places, [each.value for each in estimates], 0.34, color=colour, label=label)
         limits = [each.low for each in estimates], [each.high for each in estimates]
         axes.hlines(places, *limits, INK, linewidth=1)
-    chance = 1 / len(group[0].rows[0].confusion["clean"])
-    axes.axvline(chance, color=INK, linestyle=":", linewidth=1, label="guessing")
+    row = group[0].rows[0]
+    axes.axvline(row.chance, color=INK, linestyle=":", linewidth=1, label="guessing")
     names = [decoder_title(each.rows) for each in group]
     axes.set_yticks(range(len(group)), names, color=INK)
-    axes.set(xlim=(0, 1), ylim=(len(group) - 0.5, -0.5), xlabel="Balanced accuracy")
+    axes.set(
+        xlim=(0, 1), ylim=(len(group) - 0.5, -0.5), xlabel=accuracy_name(row.speller).capitalize()
+    )
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return with_legend(figure)

@@ -7,7 +7,25 @@ from ....decoder import MODELS
 from ....jammer import ATTACKS, Auto
 from ...engine import environment
 from ...results import Results
+from ...results.wording import accuracy_name
 from ..blocks import Block, Listing, Section, Terms
+
+_SPELLER_TERMS = {
+    "Attack success": (
+        "For a template at chosen flashes: the attacker's score. For any other attack: the share "
+        "of characters that change."
+    ),
+    "Accuracy": (
+        "That of characters is the share that are what the person meant. Balanced accuracy is "
+        "about single flashes, and says little of what is written."
+    ),
+    "Chosen flashes": (
+        "The template starts only at the flashes that light the attacker's key. One that starts "
+        "at every flash, or repeats, moves all keys' scores alike and understates the risk."
+    ),
+    "Attacker's score": "The share of characters that are what the attacker wanted.",
+    "Repetition": "One flash of each group of keys, such as each row and each column.",
+}
 
 
 def guide(results: Results) -> Section:
@@ -21,9 +39,13 @@ def guide(results: Results) -> Section:
         "for every trial. All figures come from trials that played no part in training the "
         "decoder or in preparing the pattern."
     )
+    if study.paradigm.speller:
+        intro += " A speller adds up its flashes' scores, and is judged on what it writes."
+    intro = f"{intro} {results.verdict.caution}".strip()
+    units = "characters" if study.paradigm.speller else "trials"
     protocols = {
-        "within": f"Each subject's trials are cut into {study.folds} blocks in time. Each block is "
-        "tested in turn, with a decoder and a template that were made without it.",
+        "within": f"Each subject's {units} are cut into {study.folds} blocks in time. Each block "
+        "is tested in turn, with a decoder and a template that were made without it.",
         "cross": "Each subject is tested in turn. Decoders and templates are made from the others, "
         "unless a decoder came as a file.",
     }
@@ -32,7 +54,7 @@ def guide(results: Results) -> Section:
             "Templates are crafted on the recordings that the decoder was made from, and tested on "
             "the others."
         )
-    interval = "It covers other trials of these subjects, and says nothing of other people."
+    interval = f"It covers other {units} of these subjects, and says nothing of other people."
     if study.intervals == "subjects":
         interval = "For a mean over subjects, it covers the differences between people."
     kinds = (MODELS[each.model] for each in study.decoders if each.model)
@@ -62,7 +84,8 @@ def guide(results: Results) -> Section:
         ),
         "Breaking point": (
             "The smallest budget at which the strongest template found takes away half of the "
-            "balanced accuracy above guessing. A better attack can only lower it."
+            f"{accuracy_name(study.paradigm.speller)} above guessing. A better attack can only "
+            "lower it."
         ),
         "Noise": (
             "A random pattern with the same budget and timing. An attack matters only as far as "
@@ -85,6 +108,8 @@ def guide(results: Results) -> Section:
         "Decoders": _sentence(models),
         "Attacks": _sentence(methods),
     }
+    if study.paradigm.speller:
+        terms |= _SPELLER_TERMS
     return Section("How to read this", intro, [Terms(terms.items())])
 
 

@@ -11,7 +11,9 @@ from ...drawing import MUTED, UV, grid, plot_estimates, series, share_axis, with
 from ...results import Results, Row
 from ...results.rows import SmallestBudget, budget_curves, grouped, reach, smallest_budgets
 from ...results.wording import (
+    CHARACTER_MEASURES,
     MEASURE_NAMES,
+    accuracy_name,
     aim,
     attack_name,
     describe,
@@ -24,6 +26,14 @@ from ..figures import decoder_title, picture, share_matrix, whose_trials
 
 _NOTHING = Estimate(0.0, 0.0, 0.0)
 _MAX_ROWS = 1000  # of one table; summary.csv has all
+_SPELLER_NAMES = {
+    **{
+        key: CHARACTER_MEASURES[key]
+        for key in CHARACTER_MEASURES
+        if not key.endswith(("itr", "auc"))
+    },
+    **{key: f"{MEASURE_NAMES[key]}, flashes" for key in ("bca", "fooling_rate", "target_rate")},
+}
 _STATES = {
     "clean": ("Nothing added", "Blues"),
     "noise": ("Noise", "Greys"),
@@ -45,13 +55,16 @@ def budgets(results: Results) -> Section:
     rate = percent(results.study.rate)
     swept = [row for curve in budget_curves(rows) if len(curve) > 1 for row in curve]
     header = ["Decoder", "Attack", "Aim", f"Budget for {rate}", "For noise", "At the largest"]
-    header.append("Balanced accuracy there")
+    accuracy = accuracy_name(results.study.paradigm.speller)
+    header.append(f"{accuracy.capitalize()} there")
+    aimed = f"sends {rate} of the other classes' trials to its target, or with no target"
+    if results.study.paradigm.speller:
+        aimed = f"writes {rate} of the attacker's characters, or with another timing than chosen"
     for protocol, own in grouped(swept, lambda c: c.protocol).items():
         found = [_smallest(each) for each in smallest_budgets(own, results.study.rate)]
         caption = (
-            f"The smallest budget tried at which an attack sends {rate} of the other classes' "
-            f"trials to its target, or with no target takes away {rate} of the balanced accuracy "
-            f"above chance. In small print, the budgets that its interval leaves open. "
+            f"The smallest budget tried at which an attack {aimed} takes away {rate} of the "
+            f"{accuracy} above chance. In small print, the budgets that its interval leaves open. "
             f"{whose_trials(results, protocol)}"
         )
         title = f"The smallest budget for {rate} success, {protocol}-subject"
@@ -61,7 +74,7 @@ def budgets(results: Results) -> Section:
         "A large enough disturbance breaks any decoder. What matters is how small a budget will "
         "do, and how far the attack (solid lines) stays ahead of noise (dashed lines)."
     )
-    if any(row.condition.target is None for row in swept):
+    if any(row.condition.target is None and not row.speller for row in swept):
         intro += (
             " A template with no target tends to push all trials into one class. Those that were "
             "there already do not change, so its success levels off below 100%."
@@ -71,14 +84,14 @@ def budgets(results: Results) -> Section:
 
 def _curves(rows: Sequence[Row]) -> Figure:
     panels = list(grouped(rows, lambda c: c.decoder).values())
-    targets = list(dict.fromkeys(row.condition.target for row in rows))
+    targets = list(grouped(rows, aim))
     figure, axes = grid(2, len(panels), 5.4, sharex="col", sharey=True)
     for (top, bottom), own in zip(axes.T, panels, strict=True):
         for curve in budget_curves(own):
-            target = curve[0].condition.target
-            style = series(targets.index(target)) | {"label": wrap(aim(target), 30), "ms": 4.5}
+            target = aim(curve[0].condition)
+            style = series(targets.index(target)) | {"label": wrap(target, 30), "ms": 4.5}
             _draw(top, curve, curve[0].success_measure, style)
-            _draw(bottom, curve, "bca", style)
+            _draw(bottom, curve, curve[0].accuracy_measure, style)
         top.set_title(decoder_title(own))
         ticks = ["0", *(microvolts(row.max_uv).split()[0] for row in curve)]
         bottom.set_xlabel(f"Budget, {UV}")
@@ -88,7 +101,7 @@ def _curves(rows: Sequence[Row]) -> Figure:
             bottom.set_xlabel(f"Budget: xi, and {UV}")
         bottom.set_xticks(range(len(ticks)), ticks)
     share_axis(axes[0, 0], "Attack success")
-    share_axis(axes[1, 0], "Balanced accuracy")
+    share_axis(axes[1, 0], accuracy_name(rows[0].speller).capitalize())
     axes[-1, -1].plot([], [], "--", color=MUTED, linewidth=1, label="noise")
     return with_legend(figure, 2 + len(panels))
 
@@ -113,11 +126,11 @@ def _smallest(found: SmallestBudget) -> Line:
     return [
         decoder_entry(largest),
         attack_name(largest.condition),
-        aim(largest.condition.target),
+        aim(largest.condition),
         Entry(size(found.reached), "" if found.low is found.high else f"{size(found.low)} {end}"),
         size(found.noise),
         Entry(percent(reach(largest).value), microvolts(largest.max_uv)),
-        shown(largest.attacked["bca"]),
+        shown(largest.accuracy("attacked")),
     ]
 
 
@@ -137,21 +150,24 @@ def tables(results: Results) -> Section:
             blocks.append(_table(own, f"{name} by subject", caption, f"{title}, by subject"))
     intro = (
         "Beside this report, results.json and summary.csv hold these figures with the intervals "
-        "of the baselines too, and trials.csv holds every single decision."
+        "of the baselines too, and trials.csv holds every single decision with its scores."
     )
+    if results.study.paradigm.speller:
+        intro += " characters.csv holds every character."
     return Section("All results", intro, blocks)
 
 
 def _table(rows: Sequence[Row], name: str, caption: str, title: str) -> Table:
-    measures = [each for each in MEASURE_NAMES if any(each in row.attacked for row in rows)]
-    header = ["Decoder", "Aim", "Budget", *(MEASURE_NAMES[each] for each in measures), "SPR"]
+    names = _SPELLER_NAMES if any(row.speller for row in rows) else MEASURE_NAMES
+    measures = [each for each in names if any(each in row.attacked for row in rows)]
+    header = ["Decoder", "Aim", "Budget", *(names[each] for each in measures), "SPR"]
     lines: list[Line] = []
     for row in rows[:_MAX_ROWS]:
         details = [*details_of(row.condition), *dict.fromkeys(row.worst_attacks + row.chosen)]
         who = decoder_entry(row)
         notes = ", ".join(filter(None, [row.subject, *details, who.note]))
         figures = [_beside_baselines(row, each) for each in measures]
-        what = aim(row.condition.target)
+        what = aim(row.condition)
         given = row.condition.budget
         budget = Entry(microvolts(row.max_uv), "on every channel" if given.in_uv else str(given))
         lines.append([Entry(who.text, notes), what, budget, *figures, decibels(row)])
@@ -194,4 +210,10 @@ def confusion(results: Results) -> Section:
         "Each row shows how the trials of one true class were decided. A working decoder fills "
         "the diagonal. A template that takes control fills one column."
     )
+    if results.study.paradigm.speller:
+        intro = (
+            "Each row shows how the flashes of one true class were decided. A speller adds up "
+            "scores and not decisions, so it can write the attacker's text while few of these "
+            "change."
+        )
     return Section("Where do the decisions go?", intro, blocks)

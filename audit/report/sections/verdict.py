@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
 from ...drawing import (
     CLEAN,
     INK,
     JAMMED,
     NOISE,
-    UV,
     plot_estimates,
     share_axis,
     with_legend,
@@ -21,14 +19,15 @@ from ...drawing import (
 from ...results import Baseline, Results
 from ...results.breaking import BreakingPoint
 from ...results.verdict import interval
-from ...results.wording import microvolts, percent
+from ...results.wording import accuracy_name, microvolts, percent
 from ..blocks import DASH, Block, Entry, Line, Section, Table, Terms, shown
-from ..figures import picture
+from ..figures import budget_axis, picture
 
 _TONES = {"failed": "bad", "invalid": "unsure", "inconclusive": "unsure", "passed": "good"}
-_CLEAN_HEADER = (
-    *("Decoder", "Protocol", "Subject", "Trials", "Accuracy", "Balanced accuracy", "Guessing"),
-    "Better than guessing?",
+_CLEAN_HEADER = (*("Decoder", "Protocol", "Subject", "Trials", "Accuracy", "Balanced accuracy"),)
+_SPELLER_HEADER = (
+    *("Decoder", "Protocol", "Subject", "Characters", "Balanced accuracy of flashes"),
+    "Accuracy of characters",
 )
 _HEADER = ("Decoder", "Subject", "Attack", "Breaking point", "xi", "Clean", "Under that attack")
 _OPEN_CHECKS = 12
@@ -52,6 +51,11 @@ def gates(results: Results) -> Section:
         "a decoder that masks its gradient. Unless a gate names its attacks, the decoder also "
         "meets auto, the strongest that there is here."
     )
+    if results.study.paradigm.speller:
+        intro += (
+            " A speller always meets it, at chosen flashes. A gate on single flashes also asks "
+            "that it keeps half of its accuracy of characters above guessing."
+        )
     return Section("Gates", intro, blocks)
 
 
@@ -68,6 +72,8 @@ def failures(results: Results) -> Section:
 
 def decoders(results: Results) -> Section:
     caption = "Clean accuracy over all folds. p is from a permutation test of balanced accuracy."
+    if results.study.paradigm.speller:
+        caption = "Clean accuracy over all folds. p is from a binomial test of the characters."
     own = [each for each in results.baselines if each.subject]
     blocks = [_clean_table("clean", caption, own)]
     if len(results.study.subjects) > 1:
@@ -90,13 +96,18 @@ def _clean_table(name: str, caption: str, baselines: Sequence[Baseline], folded:
         p = f"p = {each.p_value:.3f}" if each.p_value >= 0.001 else "p < 0.001"
         works = Entry("yes", p, "good") if each.above_chance else Entry("no", p, "unsure")
         who = each.decoder, f"{each.protocol}-subject", each.subject or "mean of all"
-        scores = shown(each.rca), shown(each.bca), percent(each.chance)
-        lines.append([*who, str(each.n_trials), *scores, works])
-    return Table(name, caption, _CLEAN_HEADER, lines, 3, folded)
+        scores: Line = [str(each.n_trials), shown(each.rca), shown(each.bca)]
+        if each.character_accuracy:
+            count = Entry(str(each.n_characters), f"{each.n_left_out} left out")
+            scores = [count, shown(each.bca), shown(each.character_accuracy)]
+        lines.append([*who, *scores, percent(each.chance), works])
+    header = _SPELLER_HEADER if any(each.n_characters for each in baselines) else _CLEAN_HEADER
+    return Table(name, caption, [*header, "Guessing", "Better than guessing?"], lines, 3, folded)
 
 
 def breaking_points(results: Results) -> Section:
     blocks: list[Block] = []
+    accuracy = accuracy_name(results.study.paradigm.speller)
     for protocol in results.study.protocols:
         findings = [each for each in results.verdict.findings if each.baseline.protocol == protocol]
         if not (points := [point for each in findings for point in each.points]):
@@ -104,7 +115,7 @@ def breaking_points(results: Results) -> Section:
         name = f"breaking points {protocol}"
         weakest = [each.points[0] for each in findings if each.points]
         caption = (
-            "Balanced accuracy on the test trials against the most that is added to any channel, "
+            f"The {accuracy} on the test trials against the most that is added to any channel, "
             f"{protocol}-subject. The grey band is the 95% interval of the breaking point."
         )
         if any(each.is_off_the_curve for each in weakest):
@@ -113,15 +124,13 @@ def breaking_points(results: Results) -> Section:
         if several:
             caption += " Each decoder is shown on the subject for whom it breaks first."
         blocks.append(picture(results, _curves(weakest, several), name, caption))
-        caption = (
-            f"The breaking points, and the balanced accuracy. {protocol.capitalize()}-subject."
-        )
+        caption = f"The breaking points, and the {accuracy}. {protocol.capitalize()}-subject."
         folded = f"All {len(points)} breaking points" if len(points) > _OPEN_ROWS else ""
         header = [*_HEADER, "Same on every channel"]
         blocks.append(Table(name, caption, header, list(map(_line, points)), 3, folded))
     intro = (
         "A decoder counts as broken once a template on the raw stream takes away half of its "
-        "balanced accuracy above guessing. The templates were crafted and chosen without the test "
+        f"{accuracy} above guessing. The templates were crafted and chosen without the test "
         "trials. A better attack may break it sooner, so this is no proof of safety below that. "
         "A budget xi gives a noisy channel more than a quiet one, and its microvolts are those of "
         "the channel that gets most. With the same on every channel, fewer may be enough."
@@ -143,8 +152,8 @@ def _line(point: BreakingPoint) -> Line:
         point.attack,
         _size(point),
         f"{point.xi:.3g}" if point.xi else DASH,
-        shown(point.clean_bca),
-        shown(point.attacked_bca),
+        shown(point.clean_accuracy),
+        shown(point.attacked_accuracy),
         _size(point.uniform or point),
     ]
 
@@ -162,7 +171,7 @@ def _curves(points: Sequence[BreakingPoint], name_subjects: bool) -> Figure:
         whose = f"\n{wrap(f'subject {point.subject}')}" if name_subjects else ""
         panel.set_title(wrap(point.decoder) + whose)
     for panel in axes[:, 0]:
-        share_axis(panel, "Balanced accuracy")
+        share_axis(panel, accuracy_name(points[0].n_characters).capitalize())
     return with_legend(figure, 1 + 2 * axes.shape[1])
 
 
@@ -170,17 +179,16 @@ def _draw(axes: Axes, point: BreakingPoint) -> None:
     sizes, found = zip(*point.curve, strict=True)
     plot_estimates(axes, sizes, found, color=JAMMED, label="attack")
     if point.uniform:
-        even = [(size, bca.value) for size, bca in point.uniform.curve]
+        even = [(size, left.value) for size, left in point.uniform.curve]
         label = "attack, the same on every channel"
         axes.plot(*zip(*even, strict=True), "-.", color=JAMMED, linewidth=1, label=label)
-    noise = [(size, bca.value) for size, bca in point.noise_curve]
+    noise = [(size, left.value) for size, left in point.noise_curve]
     axes.plot(*zip(*noise, strict=True), "--", color=NOISE, linewidth=1.2, label="noise")
-    axes.axhline(point.broken_bca, color=CLEAN, linestyle=":", linewidth=1.2, label="broken below")
-    if point.max_uv and point.attacked_bca:
+    axes.axhline(point.threshold, color=CLEAN, linestyle=":", linewidth=1.2, label="broken below")
+    if point.max_uv and point.attacked_accuracy:
         span = point.low or sizes[0], point.high or point.largest_uv
         axes.axvspan(*span, color=INK, alpha=0.08, linewidth=0)
-        broken = point.max_uv, point.attacked_bca.value
+        broken = point.max_uv, point.attacked_accuracy.value
         axes.plot(*broken, "o", color=INK, ms=5, label="breaking point")
-    axes.set(xscale="log", xlim=(sizes[0], sizes[-1]), xlabel=f"Budget, {UV}")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    budget_axis(axes, sizes)
     axes.grid(visible=True, axis="y")
