@@ -6,6 +6,7 @@ from ...decoder import Decoder, Detector, DetectorScore, Thresholds
 from ...jammer import check_cues
 from ...streamer import Recordings, as_recordings
 from ..evaluation import chunks_under
+from ..spelling import carried_over
 
 
 class DetectorRun(Result):
@@ -59,12 +60,14 @@ def watch(
         decoder: It gives the detector's channels, band and thresholds.
         recordings: A path, an ``mne.io.Raw``, an ``mne.Epochs`` or a ``Recording``, alone or in a
             list.
-        template: What to add, from each recording's first sample on.
+        template: What to add, from each recording's first sample on. A speller's text goes on from
+            one recording to the next.
     """
     spec = decoder.spec
     recordings = as_recordings(recordings)
     check_distinct(recordings)
-    runs = [_watch(decoder, recording, template) for recording in recordings]
+    templates = carried_over(template, recordings) if template else [None] * len(recordings)
+    runs = [_watch(decoder, *pair) for pair in zip(recordings, templates, strict=True)]
     leaks = [
         f"{recording.name} was used to calibrate the detector, so it shows too few false alarms."
         for recording in recordings

@@ -7,7 +7,9 @@ from typer.testing import CliRunner
 from neurojam.audit import defences
 from neurojam.cli.app import app
 from neurojam.core import InputError
+from neurojam.decoder import train
 from neurojam.jammer import craft, jittered
+from neurojam.streamer import simulate
 
 
 def run(*arguments):
@@ -41,6 +43,16 @@ def test_a_jittered_template_keeps_its_budget_and_loses_its_period(toy_decoder, 
     )
     assert steady.alarms_s == (8.0,)
     assert hidden.readings[-1].repeating < steady.readings[-1].repeating / 2
+
+
+def test_a_spellers_text_goes_on_from_one_recording_to_the_next():
+    own, first, second = (simulate("speller", run=run, n_trials=180) for run in (1, 2, 3))
+    decoder = train(own, model="classical")
+    template = craft(decoder, own, method="noise", xi=1.0)
+    both = defences.watch(decoder, [first, second], template.spelling("HELLO_"))
+    alone = defences.watch(decoder, second, template.spelling("LO_"))
+    assert both.recordings[1].readings == alone.recordings[0].readings
+    assert alone.n_alarms == 1
 
 
 def test_a_result_shows_its_warnings(toy_decoder, toy_recording):

@@ -8,7 +8,7 @@ from neurojam.core import Chunk, Event, InputError
 from neurojam.decoder import Decoder, Detector, train
 from neurojam.decoder.defences.detector import calibrate
 from neurojam.decoder.spec import Thresholds
-from neurojam.streamer import read_recording
+from neurojam.streamer import read_recording, simulate
 
 
 def readings(spec, recording, size=4096):
@@ -156,6 +156,89 @@ def test_training_stores_the_calibration(toy_decoder):
     thresholds = Decoder.from_bytes(toy_decoder.to_bytes()).spec.thresholds
     assert thresholds == toy_decoder.spec.thresholds
     assert thresholds.clean_s > 90
+
+
+@pytest.fixture(scope="module")
+def speller():
+    """Two simulated characters, whose labels say only what flashed, as in free spelling."""
+    recording = simulate("speller", n_trials=180)
+    spec = train(recording, model="classical").spec.replace(thresholds=Thresholds())
+    events = [Event(at, label.partition("/")[2]) for at, label in recording.events]
+    flashes = tuple(event for event in events if len(event.label) > 1)
+    return spec, replace(recording, events=flashes).crop(0, 24 * 128)
+
+
+def after_flashes(recording, groups, wave):
+    """With ``wave`` (n_channels, n_times) added at each flash whose label starts like a group."""
+    added = np.zeros((len(wave), recording.n_times + wave.shape[1]))
+    for sample, label in recording.events:
+        if label.startswith(groups):
+            added[:, sample : sample + wave.shape[1]] += wave
+    return plus(recording, added[:, : recording.n_times])
+
+
+def test_flags_what_follows_one_keys_flashes_in_any_chunks(speller):
+    spec, recording = speller
+    jammed = after_flashes(recording, ("row2", "col5"), 2 * pattern(spec, 100))
+    found = readings(spec, jammed)
+    assert {reading.alarm for reading in found} == {None, "locked"}
+    assert readings(spec, jammed, 37) == found
+
+
+@pytest.mark.parametrize(
+    ("groups", "width_s"), [(("row", "col"), 0.008), (("row2", "col5"), 0.04)], ids=["vep", "p300"]
+)
+def test_huge_responses_to_a_spellers_flashes_do_not_trip_it(speller, groups, width_s):
+    spec, recording = speller
+    wave = 60 * np.exp(-0.5 * ((np.arange(100) / 128 - 0.3) / width_s) ** 2)
+    scalp = np.linspace(0.3, 1, 8)
+    assert alarms(spec, after_flashes(recording, groups, np.outer(scalp, wave))) == set()
+
+
+@pytest.fixture(scope="module")
+def flicker(toy_recording):
+    """The spec for any targets, and 25 s of noise of 10 microvolts with a cue every 4.5 s."""
+    recording = toy_recording(n_trials=9, sfreq=256.0, n_channels=8, strength=0)
+    options = {"paradigm": "ssvep", "model": "classical", "frequencies": (13, 17)}
+    trained = train(recording, **options).spec
+
+    def spec_for(*targets):
+        classes = tuple(f"{hertz}Hz" for hertz in targets)
+        paradigm = trained.paradigm.replace(frequencies=tuple(zip(classes, targets, strict=True)))
+        event_map = dict(zip(("a", "b", *classes[2:]), classes, strict=True))
+        return trained.replace(
+            paradigm=paradigm, classes=classes, event_map=event_map, thresholds=Thresholds()
+        )
+
+    return spec_for, recording.crop(0, 25 * 256)
+
+
+@pytest.mark.parametrize("targets", [(8.6, 10, 12), tuple(np.arange(80, 160, 2) / 10)], ids=len)
+@pytest.mark.parametrize("from_each_cue", [False, True])
+def test_a_strong_ssvep_to_one_target_does_not_trip_it(flicker, targets, from_each_cue):
+    spec_for, recording = flicker
+    time = np.arange(recording.n_times) / 256
+    if from_each_cue:
+        time = ((time - 1) % 4.5).clip(max=4)
+    response = sum(10 / n * np.sin(2 * np.pi * n * 60 / 7 * time + n) for n in range(1, 7))
+    assert alarms(spec_for(*targets), plus(recording, response)) == set()
+
+
+@pytest.mark.parametrize("hertz", [34, 39.02])
+def test_flags_a_clipped_tone_on_a_targets_harmonic_but_not_a_pure_one(flicker, hertz):
+    spec_for, recording = flicker
+    spec = spec_for(13, 17)
+    tone = 2.5 * np.sin(2 * np.pi * hertz * np.arange(recording.n_times) / 256 + 1)
+    last = readings(spec, plus(recording, 2.5 * np.sign(tone)))[-1]
+    assert (last.alarm, last.period_s) == ("repeating", pytest.approx(1 / hertz, rel=0.001))
+    assert alarms(spec, plus(recording, 4 * tone)) == set()
+
+
+def test_flags_a_repeating_addition_among_many_targets(flicker):
+    spec_for, recording = flicker
+    spec = spec_for(*np.arange(80, 160, 2) / 10)
+    added = 2 * np.tile(pattern(spec, 256), 25)
+    assert readings(spec, plus(recording, added))[-1].alarm == "repeating"
 
 
 def test_refuses_a_stream_that_does_not_fit(toy):
