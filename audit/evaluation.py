@@ -15,10 +15,10 @@ from ..core.eeg.spelling import Characters, Keys, by_character, flash_scores
 from ..core.eeg.template import check_aim, with_text
 from ..core.eeg.victim import target_class
 from ..core.measures import Trial, compare_with_chance, count_overlap
-from ..jammer import Renderer, check_cues, noise_like, render_epoch
+from ..jammer import Renderer, carried_over, check_cues, noise_like, render_epoch
 from ..streamer import Recordings, as_recordings
 from .evaluation_result import Evaluation
-from .spelling import SpellerResult, attacker_texts, carried_over, wanted_keys
+from .spelling import SpellerResult, attacker_texts, wanted_keys
 
 if TYPE_CHECKING:
     from ..decoder import Decoder, DecoderSpec, Window

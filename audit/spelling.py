@@ -30,22 +30,6 @@ def attacker_texts(
     return [template.spelling(keys[start:] + keys[:start]) for start in starts]
 
 
-def carried_over(template: Template, recordings: Sequence[Recording]) -> list[Template]:
-    """The template for each recording in turn. A text goes on where the last one left it."""
-    if not (speller := template.speller):
-        return [template] * len(recordings)
-    text = template.text or speller.keys
-    attacker, templates = AttackerText(speller, text), []
-    for recording in recordings:
-        positions = []
-        for flash in speller.flashes(recording):
-            attacker.key_at(flash)
-            positions.append(attacker.position)
-        first = positions[0] if positions else 0
-        templates.append(template.spelling(text[first:] + text[:first]))
-    return templates
-
-
 def wanted_keys(template: Template, recording: Recording, flashes: Sequence[Flash]) -> Keys:
     """The key that a `chosen` template is after at some ``flashes`` of a recording at its rate."""
     speller = template.speller

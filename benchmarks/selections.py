@@ -121,7 +121,9 @@ def spelling_table(rows: list[Row]) -> Table:
         for title, key in SPELLING_ROWS.items():
             groups = [*grouped(own, "subject").values(), usable]
             means = [mean_rate(row[key] for row in group) for group in groups]
-            seeds = [mean_rate(row[key] for row in each) for each in grouped(usable, "seed").values()]
+            seeds = [
+                mean_rate(row[key] for row in each) for each in grouped(usable, "seed").values()
+            ]
             table.append([TITLES[model], title, *means, ", ".join(seeds) if seeds[1:] else ""])
     return table
 

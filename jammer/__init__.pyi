@@ -25,6 +25,7 @@ from .export import (
 from .options import Goal as Goal, TemplateOptions as TemplateOptions
 from .render import (
     Renderer as Renderer,
+    carried_over as carried_over,
     check_cues as check_cues,
     on_stream as on_stream,
     render_epoch as render_epoch,

@@ -14,7 +14,7 @@ from ..core.eeg.quality import check_amplitude
 from ..core.sheets import csv_lines
 from ..core.storage import write_atomically
 from ..streamer import Recordings, as_recordings
-from .render import Renderer, check_cues
+from .render import Renderer, carried_over, check_cues
 
 _NPZ_FIELDS = ("sfreq", "ch_names", "spread_uv", "xi", "timing", "inject")
 _CSV_HEADER = re.compile(rb'time \(s\),.* \((uV|spreads)\)"?\n')
@@ -35,7 +35,8 @@ def add_template(recording: Recordings, template: Template) -> Recording | list[
         The recording at the template's rate, marked as perturbed. A list gives a list, and so
         does anything else that holds several recordings, such as a BIDS folder.
     """
-    jammed = [_added(each, template) for each in as_recordings(recording)]
+    recordings = as_recordings(recording)
+    jammed = list(map(_added, recordings, carried_over(template, recordings)))
     return jammed if isinstance(recording, list | tuple) or len(jammed) != 1 else jammed[0]
 
 

@@ -1,5 +1,6 @@
 """Adding a template to a stream. Offline evaluation and the relay service both use this."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -155,6 +156,27 @@ class Renderer:
         wanted = [(flash, self._text.key_at(flash)) for flash in self._flashes.push(chunk.events)]
         self.begun = [(flash.start, key) for flash, key in wanted if flash.number == 0]
         return [flash.sample for flash, key in wanted if key in flash.keys]
+
+
+def carried_over(template: Template, recordings: Sequence[Recording]) -> list[Template]:
+    """The template for each recording in turn. A text goes on where the last one left it.
+
+    Args:
+        template: Any template.
+        recordings: In the order in which it is added to them.
+    """
+    if not (speller := template.speller):
+        return [template] * len(recordings)
+    text = template.text or speller.keys
+    attacker, templates = AttackerText(speller, text), []
+    for recording in recordings:
+        positions = []
+        for flash in speller.flashes(recording):
+            attacker.key_at(flash)
+            positions.append(attacker.position)
+        first = positions[0] if positions else 0
+        templates.append(template.spelling(text[first:] + text[:first]))
+    return templates
 
 
 def on_stream(template: Template, spec: VictimSpec) -> Template:

@@ -11,8 +11,9 @@ from ...core import Flash, Recording, Template
 from ...core.eeg.spelling import Characters, flash_scores, measure_spelling
 from ...core.eeg.tags import TARGET
 from ...core.measures import balanced_accuracy
+from ...jammer import carried_over
 from ..evaluation import add_to_epochs, decibels, energies, trial_windows
-from ..spelling import attacker_texts, carried_over, wanted_keys
+from ..spelling import attacker_texts, wanted_keys
 from ..study import Split
 
 if TYPE_CHECKING:

@@ -3,10 +3,9 @@
 from ...core import InputError, Recording, Result, Summarised, Template
 from ...core.eeg.recording import check_distinct
 from ...decoder import Decoder, Detector, DetectorScore, Thresholds
-from ...jammer import check_cues
+from ...jammer import carried_over, check_cues
 from ...streamer import Recordings, as_recordings
 from ..evaluation import chunks_under
-from ..spelling import carried_over
 
 
 class DetectorRun(Result):

@@ -87,7 +87,7 @@ def test_only_a_free_template_has_a_phase(template):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"timing": "Free"}, "timing is wrong.*'free', 'locked' or 'mini'"),
+        ({"timing": "Free"}, "timing is wrong.*'mini' or 'chosen'"),
         ({"sfreq": "128"}, "sfreq is wrong"),
         ({"sfreq": float("inf")}, "sfreq is wrong"),
         ({"ch_names": ["C3", 4]}, "ch_names is wrong"),

@@ -149,7 +149,7 @@ def test_an_epoch_template_lands_on_the_window_in_the_stream(toy_recording):
         ({"xi": [0.1], "budget_uv": [1]}, "not both"),
         ({"method": Tlm}, "an attack such as Tlm"),
         ({"method": "deepfool", "settings": QUICK}, "takes DeepFool settings"),
-        ({"timing": "often"}, "'free', 'locked' or 'mini'"),
+        ({"timing": "often"}, "'mini' or 'chosen'"),
         ({"electrodes": []}, "at least one electrode"),
         ({"cue_interval": 1}, "for a substitute"),
         ({"method": "deepfool", "target": "a"}, "has no target"),

@@ -11,6 +11,7 @@ from neurojam.core.eeg.victim import Examples
 from neurojam.decoder import PARADIGMS, DecoderSpec, Preprocessing, Windower
 from neurojam.jammer import Renderer, TemplateOptions, noise_like
 from neurojam.jammer.placement import placement_for
+from toy_speller import spec_of, speller_recording
 
 
 @pytest.fixture(params=[("mi", 160.0), ("p300", 250.0)])
@@ -61,6 +62,26 @@ def test_locked_with_overlapping_copies(bench):
     delta, which = placement(torch.from_numpy(template.pattern)[None], np.arange(12), None)
     expected = [window.data for window in streamed(spec, recording, template)]
     np.testing.assert_allclose(delta[0, which], expected, atol=0.01)
+
+
+@pytest.mark.parametrize("is_chosen", [True, False])
+def test_chosen_is_what_the_stream_gives_for_some_key_that_agrees(is_chosen):
+    recording = speller_recording("A", repetitions=3)
+    spec = spec_of(recording)
+    recording = replace(recording, data=np.zeros_like(recording.data))
+    flashes, keys = spec.speller.flashes(recording), spec.speller.keys
+    template = noise_like(TemplateOptions().empty_template(spec))
+    cues = np.array([flash.sample for flash in flashes])
+    examples = Examples(None, None, torch.device("cpu"), None, None, 0 * cues, cues)
+    delta, _ = placement_for(template, spec, examples, [recording]).at(
+        torch.from_numpy(template.pattern)[None],
+        np.arange(len(cues)),
+        np.full(len(cues), is_chosen),
+        np.random.default_rng(0),
+    )
+    by_key = [[w.data for w in streamed(spec, recording, template.spelling(key))] for key in keys]
+    matches = abs(np.array(by_key) - delta[0].numpy()).max((2, 3)).T < 0.01
+    assert (matches & (spec.speller.mask(flashes) == is_chosen)).any(1).all()
 
 
 def test_mini_has_the_power_that_it_has_on_the_stream(bench):

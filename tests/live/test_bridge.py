@@ -10,13 +10,16 @@ import pytest
 from neurojam.audit import evaluate
 from neurojam.core import InputError
 from neurojam.core.confine import confine_ports
+from neurojam.core.eeg.spelling import by_character, evidence, flash_scores
 from neurojam.core.live import messages
 from neurojam.core.live.frames import INDEX
-from neurojam.decoder import from_sklearn
+from neurojam.decoder import from_sklearn, train
 from neurojam.decoder.service.service import DecoderService
+from neurojam.jammer import craft
 from neurojam.jammer.service import RelayService
 from neurojam.streamer import ReadOptions
 from neurojam.streamer.service.bridge import Bridge, BridgeOptions
+from toy_speller import LAYOUT, speller_recording
 from waiting import until
 
 
@@ -89,6 +92,49 @@ def test_a_stream_in_volts_is_decided_as_its_recording_is(
         )
     )
     assert "1 late marker" in rig.status("streamer").detail
+
+
+def test_a_speller_in_free_use_is_made_to_spell_on_another_programs_stream(rig, name):
+    """Its markers say only what flashed, in a spelling of their own."""
+    seen, unseen = speller_recording("ABCDEFGHI"), speller_recording("FED", seed=1)
+    decoder = train(seen, layout=LAYOUT, model="classical")
+    template = craft(decoder, seen, xi=3, method="tlm")
+    amplifier = outlet(name, unseen.ch_names, unseen.sfreq, unit="microvolts")
+    markers = outlet(f"{name}-cues", [""], 0, kind="string")
+    feed = BridgeOptions(name, f"{name}-cues", decoder.spec.cue_labels, marker_wait_s=1.0)
+    rig.start(lambda stop: Bridge(rig.bench, feed, stop))
+    rig.jam()
+    rig.decode(decoder)
+    warm_up(amplifier, unseen.data, unseen.sfreq, lambda: rig.status("decoder").state == "running")
+    until(markers.have_consumers)
+    sha256 = rig.offer(template.to_bytes())
+    assert "no key for 'Z'" in rig.ask(messages.Swap(sha256=sha256, spell="HZ")).reason
+    swap = rig.ask(messages.Swap(sha256=sha256, spell="hi")).swap
+
+    stamps = time.time() + np.arange(unseen.n_times) / unseen.sfreq
+    lost = rig.status("streamer").samples_lost
+    amplifier.push_chunk(np.ascontiguousarray(unseen.data.T[:1]), stamps[0])
+    until(lambda: rig.status("streamer").samples_lost > lost + 1000)
+    for first in range(1, unseen.n_times, 1024):
+        for sample, label in unseen.crop(first, first + 1024).events:
+            if not label.startswith("char"):
+                markers.push_sample([label.split("/")[1].replace("col", "Column ")], stamps[sample])
+        rows = slice(first, first + 1024)
+        total = rig.status("streamer").samples + len(stamps[rows])
+        amplifier.push_chunk(np.ascontiguousarray(unseen.data.T[rows]), stamps[rows].tolist())
+        until(lambda n=total: rig.status("streamer").samples >= n)
+
+    speller = decoder.spec.speller
+    until(lambda: sum(bool(each.flash) for each in rig.decisions()) == 3 * speller.n_flashes)
+    trials = [each for each in rig.decisions() if each.flash]
+    flashes = [each.flash for each in trials]
+    scores = flash_scores([(d.clean_probabilities, d.jammed_probabilities) for d in trials], 1).T
+    keys = [evidence(speller, flashes[n], scores[:, n]).argmax(1) for n in by_character(flashes)]
+    assert ["".join(speller.keys[k] for k in side) for side in np.array(keys).T] == ["FED", "HIH"]
+    assert {each.label for each in trials} == {None}
+    wanted = [(each.swap, each.start, each.key) for each in rig.heard[messages.Wanted]]
+    starts = sorted({flash.start for flash in flashes})
+    assert wanted == [(swap.id, start, key) for start, key in zip(starts, "HIH", strict=True)]
 
 
 def test_a_bare_stream_of_counts_is_named_scaled_and_followed_through_a_restart(

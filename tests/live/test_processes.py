@@ -68,16 +68,21 @@ def test_live_evaluation_decides_as_offline_does(files, decoder, template_for, i
     assert 0 < live["latency_ms"] <= live["latency_p99_ms"]
 
 
-def test_live_evaluation_of_overlapping_real_trials(real_eeg):
+def test_a_real_speller_writes_live_what_it_writes_offline(real_eeg):
     from neurojam.audit import evaluate_live
     from neurojam.decoder import train
+    from neurojam.jammer import craft
     from neurojam.streamer import read_recording
 
-    seen, unseen = (real_eeg / f"p300_gtec/S1_{part}_raw.fif" for part in ("train", "test"))
-    decoder = train([read_recording(seen)], paradigm="p300", max_steps=30)
-    live = evaluate_live(decoder, unseen, speed=200).live
-    assert live.same_as_offline
-    assert (live.samples_sent, live.samples_lost) == (read_recording(unseen).n_times, 0)
+    seen, unseen = (real_eeg / f"p300_speller/sub08_{part}_raw.fif" for part in ("train", "test"))
+    decoder, whole = train(seen, model="classical"), read_recording(unseen)
+    template = craft(decoder, seen, xi=0.3, method="tlm")
+    pause = next(sample for sample, label in whole.events if label == "char/T") - 300
+    halves = [whole.crop(0, pause), whole.crop(pause, whole.stop)]
+    found = evaluate_live(decoder, halves, template, spell="hello", speed=200)
+    assert (found.speller.clean, found.speller.attacked) == ("WATER", "HELLO")
+    assert found.live.same_as_offline
+    assert (found.live.samples_sent, found.live.samples_lost) == (whole.n_times, 0)
 
 
 @pytest.mark.parametrize("in_thread", [False, True])

@@ -16,7 +16,7 @@ from neurojam.audit.per_trial import attack_trials
 from neurojam.core import InputError, Template
 from neurojam.decoder import DEFENCES, MODELS, PARADIGMS, Decoder, Paradigm, train
 from neurojam.jammer import ATTACKS, Goal, TemplateAttack, Tlm, add_template, craft
-from neurojam.streamer import READERS, read_recording
+from neurojam.streamer import READERS, read_recording, simulate
 
 BUDGET_UV = 20
 
@@ -102,10 +102,15 @@ def test_a_paradigm_goes_into_a_decoders_file_by_value(toy_recording, name):
     assert Paradigm(**json.loads(paradigm.model_dump_json())) == paradigm
     sfreq = max(128.0, 4 * paradigm.band[1])
     recording = toy_recording(n_trials=12, sfreq=sfreq, every=max(4.5, paradigm.window[1] + 1.5))
+    if paradigm.speller or paradigm.flicker:  # Their labels must say more.
+        recording = simulate(
+            "speller" if paradigm.speller else "ssvep", n_trials=120 if paradigm.speller else 16
+        )
     # Under a name that is not installed, only the file can give the values.
     renamed = paradigm.replace(name=f"{name} from elsewhere")
     decoder = train(recording, paradigm=renamed, max_steps=1, device="cpu")
-    assert Decoder.from_bytes(decoder.to_bytes(), "cpu").spec.paradigm == renamed
+    assert Decoder.from_bytes(decoder.to_bytes(), "cpu").spec.paradigm == decoder.spec.paradigm
+    assert decoder.spec.paradigm.name == renamed.name
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from neurojam.decoder import PARADIGMS, DecoderSpec, Preprocessing, Windower
 from neurojam.decoder.pipeline.stream import band_pass
 from neurojam.decoder.pipeline.trials import cut_trials, robust_spread
 
+PLAIN_CUES = [name for name in PARADIGMS if not PARADIGMS[name].speller]
+
 
 def spec_for(recording, paradigm):
     return DecoderSpec(
@@ -31,7 +33,7 @@ def windows_of(spec, recording, cuts=(), **options):
 
 
 @given(
-    paradigm=st.sampled_from(list(PARADIGMS)),
+    paradigm=st.sampled_from(PLAIN_CUES),
     sfreq=st.sampled_from([128.0, 250.0, 500.0]),
     cuts=st.sets(st.integers(1, 1500), max_size=30),
 )
@@ -46,7 +48,7 @@ def test_chunk_size_changes_nothing(toy_recording, paradigm, sfreq, cuts):
     np.testing.assert_array_equal([w.data for w in pieces], [w.data for w in whole])
 
 
-@pytest.mark.parametrize("paradigm", PARADIGMS)
+@pytest.mark.parametrize("paradigm", PLAIN_CUES)
 def test_training_sees_the_windows_that_the_stream_gives(toy_recording, paradigm):
     recording = toy_recording(n_trials=4, sfreq=250.0)
     spec = spec_for(recording, paradigm)

@@ -62,7 +62,6 @@ def test_labels_that_may_be_no_classes_are_refused(labels, paradigm, suggested):
         (["Target", "NonTarget"], 5.0, None, "p300"),
         (["1", "2"], 5.0, {"1": "correct", "2": "error"}, "ern"),
         (["1", "1", "1", "2"], 5.0, None, "ern"),
-        (["13Hz", "17Hz"], 5.0, None, "mi"),
     ],
 )
 def test_cues_unlike_imagery_need_a_paradigm(labels, every, events, suggested):

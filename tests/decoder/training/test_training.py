@@ -117,7 +117,7 @@ def test_patience_grows_with_the_data():
         ({"scaling": "z-score"}, "Did you mean 'zscore'"),
         ({"model": dict}, "Give one of eegnet, shallow, deep, classical, or a subclass of Network"),
         ({"defence": 3}, "Give one of adversarial, peers, or a subclass of Defence"),
-        ({"paradigm": "ssvep"}, "Unknown paradigm"),
+        ({"paradigm": "cvep"}, "Unknown paradigm"),
     ],
 )
 def test_bad_settings(toy_recording, options, message):
