@@ -29,8 +29,10 @@ const spells = (template) => state.templates.some(({ id, timing }) => id === tem
 const swapFields = (template, spell) => ({ template: template || null, gain: byId("gain").valueAsNumber, spell: spell || undefined });
 
 /** A template that spells gets the text in the box. */
-export const swap = (control, template, spell = spells(template) && byId("spell").value) =>
-  put(control, "/api/jammer", swapFields(template, spell));
+export function swap(control, template, spell = spells(template) && byId("spell").value) {
+  refuseText("");
+  return put(control, "/api/jammer", swapFields(template, spell));
+}
 export const runDecoder = (control, decoder) => put(control, "/api/decoder", { decoder });
 const play = (control, fields) => put(control, "/api/playback", fields);
 
@@ -112,7 +114,7 @@ function refuseText(reason) {
   byId("spell").ariaInvalid = String(Boolean(reason));
 }
 
-async function spell(event) {
+async function sendText(event) {
   event.preventDefault();
   const template = spellingTemplate();
   if (!template) return refuseText("No template here can spell. Press “Craft new…” to make one.");
@@ -142,7 +144,7 @@ byId("gain").onchange = ({ target }) => {
     swap(target, state.jammer.template, state.jammer.spell);
   }, SETTLE_MS);
 };
-byId("spell-form").onsubmit = spell;
+byId("spell-form").onsubmit = sendText;
 byId("spell").oninput = () => refuseText("");
 byId("spell-stop").onclick = async ({ target }) => (await swap(target, null)) && byId("spell").focus();
 byId("template-upload").onclick = () => byId("template-file").click();

@@ -70,7 +70,7 @@ function showFigures({ stats, jammer }) {
   for (const [side, found] of [["clean", measures.clean], ["jammed", measures.attacked]]) {
     setList(`${side}-figures`, [["Right", found?.accuracy], ["Attacker's", found?.attacker_score]], estimate);
     const rate = found?.itr ? `${figure(found.itr.value)} bits/min` : "";
-    setText(`${side}-rate`, side === "jammed" && jammer.template === null ? "the jammer is off" : rate);
+    setText(`${side}-rate`, side === "jammed" && jammer.template === null ? "off" : rate);
   }
   const lost = `${count(stats.samples_lost, "sample")} lost`;
   setText("counted", `${count(counted, "character")} since the swap, 95% intervals. ${leftOut} left out, ${lost}.`);
