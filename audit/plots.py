@@ -11,12 +11,19 @@ from .evaluation_result import Evaluation
 from .results.wording import percent
 
 _MAX_NAMES = 24
+_SPELLER_TITLES = {
+    "accuracy": "Accuracy of characters",
+    "attacker_score": "Attacker's score",
+    "auc": "AUC of flashes",
+}
 
 
 def _title(template: Template | None, simulated: bool) -> str:
     title = "No template"
     if template:
         aim = f"towards {template.target}" if template.target else "untargeted"
+        if template.speller:
+            aim = f"spelling {template.aim}"
         title = f"{template.method}, {aim}, xi {template.xi:g}"
     return f"{title} (simulated EEG)" if simulated else title
 
@@ -53,14 +60,19 @@ def plot_template(template: Template) -> Figure:
 def plot_evaluation(evaluation: Evaluation) -> Figure:
     """Draw accuracy, and the target or fooling rate: clean, under noise and under the template.
 
+    A speller gets the accuracy of characters, the attacker's score and the AUC of flashes.
+
     Args:
         evaluation: From ``evaluate`` or ``evaluate_live``.
     """
     template = evaluation.template
-    found = evaluation.measures()
+    found, unit, count = evaluation.measures(), "trials", len(evaluation.trials)
     bars = {"clean": ("clean", CLEAN), "noise": ("noise", NOISE), "attacked": ("template", JAMMED)}
     titles = {"rca": "Accuracy", "bca": "Balanced accuracy"}
-    if template:
+    if speller := evaluation.speller:
+        found, unit, count = dict(speller.measures), "characters", speller.n_characters
+        titles = {key: title for key, title in _SPELLER_TITLES.items() if key in found["clean"]}
+    elif template:
         key = "target_rate" if template.target else "fooling_rate"
         titles[key] = key.replace("_", " ").capitalize()
     figure, (panels,) = grid(1, len(titles), 3.4, sharey=True)
@@ -74,8 +86,8 @@ def plot_evaluation(evaluation: Evaluation) -> Figure:
         middle = (len(axes.patches) - 1) / 2
         axes.set(title=title, xlim=(middle - 1.5, middle + 1.5))
         share_axis(axes)
-    panels[0].set_ylabel("Share of trials, with 95% interval")
-    title = f"{_title(template, evaluation.simulated)}: {len(evaluation.trials)} trials"
+    panels[0].set_ylabel(f"Share of {unit}, with 95% interval")
+    title = f"{_title(template, evaluation.simulated)}: {count} {unit}"
     if not evaluation.valid:
         title += f"\nNot valid: {evaluation.flaws[0]}"
     figure.suptitle(title, weight="bold")

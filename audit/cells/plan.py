@@ -22,9 +22,9 @@ from ..study import (
     make_splits,
     shown_budget,
 )
+from .analysis import AnalysisCell
 from .attacks import (
     AdaptiveCell,
-    AnalysisCell,
     CraftCell,
     LadderCell,
     PerTrialCell,

@@ -75,12 +75,6 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
         if cell in run.keys
         for note in read(cell).facts["notes"]
     ]
-    notes += [
-        f"{each.decoder}, subject {each.subject}: {each.n_left_out} character(s) are cut short, "
-        "touch missing samples or lie outside the layout. They are left out."
-        for each in all_baselines
-        if each.subject and each.n_left_out
-    ]
     defences = compare_defences(plan, all_rows, lambda cell: read(cell).facts, run.keys)
     points, masking = breaking_points(plan.ladders, run.keys, run.output, trials, decided)
     points = [p for p in points if baselines[p.protocol, p.decoder, p.subject].above_chance]
@@ -235,7 +229,7 @@ def _row(
         attacked=measures["attacked"],
         speller=speller,
         chance=chance,
-        period_s=_finite_mean([each["seconds"] for each in origins]),
+        seconds=tuple(each["seconds"] for each in origins),
         confusion={k: trials.confusion(v, len(study.classes)) for k, v in states.items()},
         xi=budget.size / usual_spread if budget.in_uv else budget.size,
         max_uv=max(each["max_uv"] for each in sizes),
@@ -274,7 +268,7 @@ def _mean_row(rows: Sequence[Row], combine: Combine, *, valid: bool) -> Row:
         attacked=combined([row.attacked for row in rows], combine),
         speller=mean_result(spellers, combine) if spellers else None,
         chance=rows[0].chance if spellers else 1 / n_classes,
-        period_s=_finite_mean([row.period_s for row in rows]),
+        seconds=tuple(length for row in rows for length in row.seconds),
         confusion=confusion,
         xi=float(np.mean([row.xi for row in rows])),
         max_uv=max(row.max_uv for row in rows),

@@ -184,7 +184,7 @@ class Row(Result):
     electrodes: OrNull[tuple[tuple[str, ...], ...]] = Field(serialization_alias="chosen_electrodes")
     speller: SpellerResult | None  # what a speller writes, also after fewer repetitions
     chance: Unlisted[float]  # the accuracy of guessing
-    period_s: Unlisted[float | None]  # the templates' mean length
+    seconds: Unlisted[tuple[float, ...]]  # the length of each template
     validation_accuracy: Unlisted[float | None]  # under the templates, on trials not tested
     shortfall: Unlisted[float]  # by which auto's search beat its descents, on average
 

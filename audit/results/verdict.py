@@ -16,9 +16,9 @@ from .wording import accuracy_name, aim, an_accuracy, attack_name, microvolts, p
 
 NO_GRADIENT = "so the attacks on it are weaker, and may flatter it"
 FLASHES_ONLY = (
-    "These figures are about single flashes, with a template at every one. That moves all scores "
-    "together, and understates the risk to a speller: a template at only the flashes of a chosen "
-    "key can write the attacker's text with far less. The paradigm speller measures that, and "
+    "These figures are about single flashes. A template at every flash moves all scores together, "
+    "and so understates the risk to a speller: one at only the flashes of a chosen key can write "
+    "the attacker's text where these figures look safe. The speller paradigm measures that. It "
     "needs events that say which keys each flash lights."
 )
 _ALIKE = 0.03  # of accuracy
@@ -62,8 +62,11 @@ class Finding:
             f"of that size {percent(row.accuracy('noise').value)}."
         )
         if score := row.attacked.get("attacker_score"):
+            sentences.append(f"That attack chooses {percent(score.value)} of the characters.")
+        if baseline.n_left_out:
             sentences.append(
-                f"The attacker then chooses {percent(score.value)} of what is written."
+                f"{baseline.n_left_out} character(s) are left out: they are cut short, touch "
+                "missing samples or lie outside the layout."
             )
         if row.condition.config.queries and not row.beats_noise:
             sentences.append("That attack had only a substitute, and a closer one may do more.")
@@ -259,6 +262,8 @@ def _outcome(
         reason = "This holds for the budgets that the gates name"
         if any(gate.attacks for gate in gates):
             reason += ", and where a gate names its attacks, for those alone"
+        if study.paradigm.speller:
+            reason += ". Every gate also met auto at chosen flashes, and checked the characters"
         if defences:
             reason += ". A defended decoder also met adaptive attacks on the stream"
         if names := dict.fromkeys(e.baseline.decoder for e in findings if not e.has_gradient):

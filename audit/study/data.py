@@ -89,10 +89,8 @@ def load_data(study: Study) -> StudyData:
             data.subjects[subject] = recordings
             _find_trials(study, data, subject, originals, everything)
     _check_layouts(data)
-    labels = {label for each in everything for label in each.event_counts()}
-    if not study.paradigm.speller and any(
-        tags.kind and tags.groups for tags in map(read_tags, labels)
-    ):
+    tags = (read_tags(label) for each in everything for label in each.event_counts())
+    if not study.paradigm.speller and any(each.kind and each.groups for each in tags):
         data.notes.append(
             "The events say which keys flashed, and this study leaves that out. With the paradigm "
             "speller it measures the characters."

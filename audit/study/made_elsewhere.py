@@ -90,7 +90,9 @@ class DecoderFile:
         """The study's name for each of the file's classes, in the file's order."""
         names = {}
         if spec.speller:
-            names = {name: self.classes[name == spec.event_map[TARGET]] for name in spec.classes}
+            nontarget, target = self.classes
+            of_targets = spec.event_map[TARGET]
+            names = {name: target if name == of_targets else nontarget for name in spec.classes}
         else:
             with suppress(InputError):
                 names = {name: find_name("class", name, self.classes) for name in spec.classes}

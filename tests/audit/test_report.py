@@ -81,6 +81,9 @@ def test_every_figure_in_the_json_follows_from_the_trials(written):
         for state in ("clean", "noise", "attacked"):
             right = np.mean([line[state] == line["label"] for line in lines])
             assert row[state]["rca"]["value"] == pytest.approx(right)
+            for line in lines:
+                scores = {name: float(line[f"p_{state}_{name}"]) for name in record["classes"]}
+                assert scores[line[state].removeprefix("'")] == max(scores.values())
         fooled = np.mean([line["attacked"] != line["clean"] for line in lines])
         assert row["attacked"]["fooling_rate"]["value"] == pytest.approx(fooled)
     assert {line["label"] for line in lines} == {"left", f"'{HOSTILE}"}

@@ -83,6 +83,7 @@ def test_overlapping_flashes_in_two_recordings(tmp_path, run_here):
 
     results, _ = run_here(study)
     (row,) = results.decided
+    assert "understates the risk to a speller" in results.summary()["caution"]
     data, plan = prepare(read_study(study))
     outputs = {(cell.task, cell.place): results.run.output(cell) for cell in results.run.keys}
     recordings = {each.digest: each for each in data.subjects["ann"]}

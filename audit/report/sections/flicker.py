@@ -7,8 +7,8 @@ from ..blocks import DASH, Block, Entry, Line, Section, Table, decoder_entry, di
 from ..figures import whose_trials
 
 _HEADER = (
-    *("Decoder", "Attack", "Target", "Frequency", "Template", "Told rightly, nothing added"),
-    *("Target rate", "Of other classes' trials", "Noise"),
+    *("Decoder", "Attack", "Target", "Frequency", "Template", "Clean accuracy"),
+    *("Target rate", "Attack success", "Noise"),
 )
 _OPEN_ROWS = 24
 
@@ -23,8 +23,9 @@ def flicker(results: Results) -> Section:
             alike.sort(key=lambda row: hertz.get(str(row.condition.target), 0))
             lines += [_line(results, row) for row in alike]
         caption = (
-            "The attacks towards each target. A template's length is the mean over folds and "
-            f"subjects. Noise is on other classes' trials too. {whose_trials(results, protocol)}"
+            "The attacks towards each target. The clean accuracy is on that target's trials, and "
+            "the success of attack and noise on the others. A template's length may differ "
+            f"from fold to fold. {whose_trials(results, protocol)}"
         )
         folded = f"All {len(lines)} targets and budgets" if len(lines) > _OPEN_ROWS else ""
         blocks.append(Table(f"frequencies {protocol}", caption, _HEADER, lines, 3, folded))
@@ -41,12 +42,14 @@ def _line(results: Results, row: Row) -> Line:
     hertz = results.frequencies.get(target)
     number = results.study.classes.index(target)
     decisions = row.confusion["clean"][number]
+    ends = (min(row.seconds), max(row.seconds)) if row.seconds else ()
+    lengths = dict.fromkeys(f"{each:.3g}" for each in ends)
     return [
         decoder_entry(row),
         Entry(attack_name(row.condition), microvolts(row.max_uv)),
         target,
         f"{hertz:g} Hz" if hertz else "none",
-        f"{row.period_s:.3g} s" if row.period_s else DASH,
+        f"{' to '.join(lengths)} s" if lengths else DASH,
         percent(decisions[number] / decisions.sum()) if decisions.any() else DASH,
         shown(row.attacked["target_rate"]),
         shown(row.attacked.get("target_rate_others")),

@@ -29,20 +29,18 @@ _SPELLER_TERMS = {
 
 
 def guide(results: Results) -> Section:
-    study = results.study
+    study, speller = results.study, results.study.paradigm.speller
     count = len(study.subjects)
     people = f"{count} subjects" if count > 1 else "one subject"
+    when = "at the flashes of the key that they want" if speller else "the same for every trial"
     intro = (
         "A decoder reads short stretches of EEG, called trials, and gives each a class "
         f"({listing(study.classes)}). Here the trials are {study.paradigm.summary} of {people}. "
-        "The attacker prepares one faint pattern in advance and adds it to the signal, the same "
-        "for every trial. All figures come from trials that played no part in training the "
-        "decoder or in preparing the pattern."
-    )
-    if study.paradigm.speller:
-        intro += " A speller adds up its flashes' scores, and is judged on what it writes."
-    intro = f"{intro} {results.verdict.caution}".strip()
-    units = "characters" if study.paradigm.speller else "trials"
+        f"The attacker prepares one faint pattern in advance and adds it to the signal, {when}. "
+        "All figures come from trials that played no part in training the decoder or in preparing "
+        f"the pattern. {results.verdict.caution}"
+    ).strip()
+    units = "characters" if speller else "trials"
     protocols = {
         "within": f"Each subject's {units} are cut into {study.folds} blocks in time. Each block "
         "is tested in turn, with a decoder and a template that were made without it.",
@@ -84,7 +82,7 @@ def guide(results: Results) -> Section:
         ),
         "Breaking point": (
             "The smallest budget at which the strongest template found takes away half of the "
-            f"{accuracy_name(study.paradigm.speller)} above guessing. A better attack can only "
+            f"{accuracy_name(speller)} above guessing. A better attack can only "
             "lower it."
         ),
         "Noise": (
@@ -108,7 +106,7 @@ def guide(results: Results) -> Section:
         "Decoders": _sentence(models),
         "Attacks": _sentence(methods),
     }
-    if study.paradigm.speller:
+    if speller:
         terms |= _SPELLER_TERMS
     return Section("How to read this", intro, [Terms(terms.items())])
 

@@ -28,25 +28,25 @@ from ..blocks import DASH, Block, Entry, Line, Section, Table, Texts, decoder_en
 from ..figures import budget_axis, decoder_title, picture, whose_trials
 
 _MAX_CHARACTERS = 60  # of one line of text; characters.csv has all
-_MAX_TEXTS = 12
+_MAX_TEXTS = 6  # of one protocol
 _OPEN_ROWS = 18
-_STATES = {"clean": "nothing", "noise": "noise", "attacked": "the attack"}
+_STATES = {"clean": "nothing", "noise": "noise", "attacked": "attack"}
 _LINES: dict[str, dict[str, Any]] = {
     "clean": {"color": CLEAN, "marker": "o", "label": "nothing added"},
     "noise": {"color": NOISE, "marker": "D", "linestyle": "--", "label": "noise"},
     "attacked": {"color": JAMMED, "marker": "s", "label": "attack"},
 }
 _HEADER = (
-    *("Decoder", "Attack", "Added", "Accuracy of characters", "ITR, bits a minute"),
-    *("Attacker's score", "Attacker's ITR", "AUC of flashes"),
+    *("Decoder", "Attack", "Added", "Accuracy", "ITR"),
+    *("Attacker's score", "Attacker's ITR", "AUC"),
 )
 
 
 def speller(results: Results) -> Section:
     intro = (
         "A speller adds up the scores of each key's flashes, and writes the key with most. A "
-        "template that starts only at the flashes of the attacker's key raises that key alone, and "
-        "one template serves any text. Intervals are over characters."
+        "template that starts only at the flashes of the attacker's key favours that key, so one "
+        "template serves any text. Intervals are over characters."
     )
     blocks: list[Block] = []
     strongest = [each.strongest for each in results.verdict.findings if each.strongest]
@@ -70,8 +70,9 @@ def speller(results: Results) -> Section:
             blocks.append(picture(results, _by_budget(points), f"spelling {protocol}", caption))
         lines = [line for row in rows if not row.condition.is_transfer for line in _lines(row)]
         caption = (
-            "The information transfer rate (ITR) is Wolpaw's, with the pauses between characters. "
-            f"The AUC is how often a flash of the key meant outscores another flash. {whose}"
+            "The accuracy is that of characters. The information transfer rate (ITR) is Wolpaw's, "
+            "in bits a minute, with the pauses between characters. The AUC is how often a flash of "
+            f"the key meant outscores another flash. {whose}"
         )
         folded = "The measures under every attack" if len(lines) > _OPEN_ROWS else ""
         blocks.append(Table(f"speller {protocol}", caption, _HEADER, lines, 3, folded))
