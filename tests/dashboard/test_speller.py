@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from neurojam.audit.spelling import SpellerResult
-from neurojam.core import Event, Speller
+from neurojam.core import Event, InputError, Speller
 from neurojam.core.eeg.speller import FlashReader
 from neurojam.core.eeg.spelling import Characters, flash_scores
 from neurojam.core.live.messages import Status, Swap, SwapConfirmed, Wanted
 from neurojam.core.measures import share
 from neurojam.core.storage import file_hash
+from neurojam.dashboard.api.controls import _check_fit
 from neurojam.dashboard.history import database
 from neurojam.dashboard.spelling import counts, transcript
 
@@ -82,6 +83,14 @@ def test_a_text_from_before_the_start_is_shown(client, others, template):
     swap = Swap(sha256=file_hash(template.to_bytes()), spell="CAB")
     others.control.on_confirmed(SwapConfirmed(swap=swap, from_sample=700))
     assert client.get("/api/jammer").json()["spell"] == "CAB"
+
+
+def test_a_recording_fits_by_its_flashes(toy_recording, decoder_info):
+    recording = replace(toy_recording(), name="run")
+    decoder = decoder_info.model_copy(update={"ch_names": recording.ch_names})
+    _check_fit(replace(recording, events=(Event(9, "char/A"), Event(10, "row1"))), decoder)
+    with pytest.raises(InputError, match="do not say what flashed"):
+        _check_fit(replace(recording, events=(Event(10, "target"),)), decoder)
 
 
 class Typist:

@@ -120,9 +120,10 @@ function showStory(state) {
   Object.assign(byId("attack"), { hidden: !off || !first, value: first ?? "" });
 }
 
-function showDetector({ state, reading }) {
+function showDetector({ state, reading }, speller) {
   const score = reading && `${Math.max(reading.repeating, reading.locked).toFixed(1)}× its\u00a0limit`;
-  const found = reading?.alarm === "locked" ? "follows every cue" : `repeats every ${figure(reading?.period_s ?? 0)} s`;
+  const follows = speller ? "follows one key's flashes" : "follows every cue";
+  const found = reading?.alarm === "locked" ? follows : `repeats every ${figure(reading?.period_s ?? 0)} s`;
   const [word, note] = {
     offline: ["Offline", "It runs in the decoder service."],
     listening: ["Listening…", "It sees only the jammed signal, and needs 8 s of it."],
@@ -140,7 +141,7 @@ export function showBench(state) {
   const [status, advice] = trouble(state);
   showStatus(status, advice);
   if (!status) showStory(state);
-  showDetector(detector);
+  showDetector(detector, state.decoder?.speller);
   [byId("simulated").hidden, byId("recorded").hidden] = [!stats.simulated, stats.simulated];
 
   const doubts = Object.entries(health.details)
