@@ -60,6 +60,7 @@ nav:
       - guide/install.md
       - guide/tour.md
       - guide/attacks.md
+      - guide/spellers.md
       - guide/my-recording.md
       - guide/my-model.md
       - guide/my-amplifier.md
@@ -74,6 +75,7 @@ nav:
   - Results:
       - Overview: results/index.md
       - results/attacks.md
+      - results/spellers.md
       - results/studies.md
       - results/defences.md
       - results/substitutes.md

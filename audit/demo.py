@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from pydantic import BaseModel
 
 from ..core import Progress, Recording, Template, silent
 from ..core.eeg.names import match_channels, match_rate
 from ..core.eeg.recording import check_no_copies
+from ..core.eeg.tags import read_tags
 from ..core.eeg.victim import target_class
 from ..core.storage import file_hash, slug, write_atomically
 from ..decoder import DEFENCES, MODELS
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 Stage = Callable[[str], AbstractContextManager[Progress]]
 
 _DECODER = "plain.safetensors"
-_SPELLER_XI = 0.3  # where the real spellers that were measured write the attacker's every key
+_SPELLER_XIS = (0.2, 0.3, 0.5, 0.8)
 _MANIFEST = "manifest.json"
 
 
@@ -52,13 +54,30 @@ def hold_out(recordings: Sequence[Recording]) -> tuple[list[Recording], Recordin
     """The data to train and craft on, and the last recording or the last third of a single one."""
     *others, last = recordings
     if not others:
-        split = last.start + 2 * last.n_times // 3
+        split = _between_characters(last, last.start + 2 * last.n_times // 3)
         return [last.crop(last.start, split)], last.crop(split, last.stop)
     check_no_copies(recordings)
     sides = {"needed_by": others[0].name, "source": last.name}
     match_channels(others[0].ch_names, last.ch_names, **sides)
     match_rate(others[0].sfreq, last.sfreq, **sides)
     return others, last
+
+
+def _between_characters(recording: Recording, position: int) -> int:
+    """The position, or for a speller the nearest one that lies just before a character."""
+    tagged = [(sample, read_tags(label)) for sample, label in recording.events]
+    starts = [sample for sample, tags in tagged if tags.meant is not None and not tags.groups]
+    flashes = np.unique([sample for sample, tags in tagged if tags.groups])
+    if len(flashes) < 3:
+        return position
+    gaps = np.diff(flashes)
+    starts = starts or flashes[1:][gaps > max(2 * np.median(gaps), gaps.max() / 2)].tolist()
+    inner = [each for each in starts if flashes[0] < each <= flashes[-1]]
+    if not inner:
+        return position
+    start = min(inner, key=lambda each: abs(each - position))
+    pause = start - int(flashes[flashes < start][-1])
+    return start - pause // 3  # The last flash keeps its window, and the filter has time to settle.
 
 
 def prepare_demo(
@@ -132,12 +151,15 @@ def _templates(
     spec = decoder.spec
     if spec.speller:
         with stage("Crafting a template that spells") as progress:
-            spelling = crafted(xi=_SPELLER_XI, progress=progress)
-        with stage("Crafting one for every flash, to compare") as progress:
-            target = spec.classes[target_class(spec)]
-            locked = crafted(
-                target=target, xi=_SPELLER_XI, timing="locked", method="tlm", progress=progress
+            ladder = craft(
+                decoder, training, xi=_SPELLER_XIS, method="tlm", seed=seed, progress=progress
             )
+            spelling = next(
+                (each for each in ladder if _spells(decoder, training, each)), ladder[-1]
+            )
+        with stage("Crafting one for every flash, to compare") as progress:
+            target, xi = spec.classes[target_class(spec)], spelling.xi
+            locked = crafted(target=target, xi=xi, timing="locked", method="tlm", progress=progress)
         return {"speller": spelling, "every-flash": locked, "noise": noise_like(spelling, seed)}
 
     with stage("Crafting a template for each class") as progress:
@@ -148,6 +170,13 @@ def _templates(
     with stage("Crafting a mini template") as progress:
         mini = crafted(target=easiest, timing="mini", progress=progress)
     return name_templates(targeted, {"mini": mini, "noise": crafted(method="noise")})
+
+
+def _spells(decoder: "Decoder", training: Sequence[Recording], template: Template) -> bool:
+    """Whether it writes every character of one text, on the data that it was crafted on."""
+    assert template.speller
+    written = evaluate(decoder, training, template, spell=template.speller.keys[::-1]).speller
+    return bool(written and written.attacked == written.wanted)
 
 
 def name_templates(

@@ -8,6 +8,7 @@ from neurojam.audit import TrainingOptions, demo, hold_out, prepare_demo
 from neurojam.audit.demo import name_templates
 from neurojam.core import InputError
 from neurojam.streamer import simulate
+from toy_speller import speller_recording
 
 SETTINGS = TrainingOptions(paradigm="mi")
 
@@ -25,6 +26,15 @@ def test_the_last_third_of_a_single_recording_is_held_out(runs):
     (training,), held_out = hold_out(runs[:1])
     assert (training.start, training.stop, held_out.stop) == (0, held_out.start, runs[0].stop)
     assert held_out.n_times == pytest.approx(runs[0].n_times / 3, abs=1)
+
+
+@pytest.mark.parametrize("markers", [True, False])
+def test_a_speller_is_split_between_characters(markers):
+    recording = speller_recording("ABCDE")
+    events = tuple(each for each in recording.events if markers or "char" not in each.label)
+    (training,), held_out = hold_out([replace(recording, events=events)])
+    counts = [sum("target" in label for _, label in each.events) for each in (training, held_out)]
+    assert counts == [3 * 24, 2 * 24]
 
 
 def test_a_copy_of_the_held_out_recording_is_refused(runs):
