@@ -6,7 +6,7 @@ default. Each row is also printed as JSON.
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -167,12 +167,17 @@ def flickering_table(rows: list[Row]) -> Table:
     return table
 
 
+def run_parts(module: str, parts: Mapping[str, tuple[Callable, Callable]]) -> None:
+    """Measure and tabulate those that the command line names, or else all."""
+    folder, *names = sys.argv[1:]
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name in names or parts:
+        measure, tabulate = parts[name]
+        command = f"python -m benchmarks.{module} FOLDER {name}"
+        write_table(f"selections-{name}", command, tabulate(printed(measure(Path(folder)))))
+
+
 PARTS = {"speller": (spelling, spelling_table), "ssvep": (flickering, flickering_table)}
 
 if __name__ == "__main__":
-    kept, *parts = sys.argv[1:]
-    Path(kept).mkdir(parents=True, exist_ok=True)
-    for part in parts or PARTS:
-        measure_all, tabulate = PARTS[part]
-        command = f"python -m benchmarks.selections FOLDER {part}"
-        write_table(f"selections-{part}", command, tabulate(printed(measure_all(Path(kept)))))
+    run_parts("selections", PARTS)

@@ -166,9 +166,10 @@ SSVEP = Paradigm(
     summary="responses to flickering targets (SSVEP)",
     band=(6.0, 45.0),
     window=(0.5, 3.5),
+    # A network must first find a faint line in the spectrum, and its loss is flat until it has.
+    schedule=Schedule(learning_rate=3e-3, batch_size=32, check_every=25, patience=250),
     shift_earlier=0.35,
     shift_later=0.5,
-    shift_step=0.02,
     blend=True,
     flicker=True,
 )

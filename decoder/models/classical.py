@@ -81,7 +81,7 @@ class Classical(Classifier, Model):
 
         def fit(fitted: Mask, progress: Progress) -> Classifier:
             progress(0.0, "fitting")
-            index = trials.windows_of(fitted)
+            index = trials.decisive[fitted] if spec.paradigm.flicker else trials.windows_of(fitted)
             return _fitted(spec, trials.windows[index], trials.window_labels[index])
 
         return training.cross_validate(fit)

@@ -65,7 +65,8 @@ class EEGNet(ConvNet):
     def schedule(cls, paradigm: Paradigm) -> Schedule:
         """Faint evoked responses take it three times the learning rate."""
         usual = paradigm.schedule
-        return usual.replace(learning_rate=3 * usual.learning_rate) if paradigm.evoked else usual
+        is_faint = paradigm.evoked or paradigm.flicker
+        return usual.replace(learning_rate=3 * usual.learning_rate) if is_faint else usual
 
     def fold(self, *, headless: bool = False) -> Folded:
         return FoldedEEGNet(self, headless)

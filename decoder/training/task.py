@@ -65,24 +65,30 @@ def choose_task(
     event_map = _event_map(recordings, labels, typed, chosen)
     if stated is None:
         _check_imagery(recordings, event_map, chosen)
-    if window is None and not chosen.flicker:
-        return chosen, event_map
-    interval_s = _cue_interval_s(recordings, list(event_map))
     if chosen.flicker:
         chosen = with_frequencies(chosen, event_map, frequencies)
-        if window is None and interval_s < chosen.window[1]:
-            raise InputError(
-                f"The cues are {interval_s:.2g} s apart, and the window ends {chosen.window[1]:g} "
-                f"s after one. Say when they flicker, as in {option('window', (0.14, 1))}."
-            )
-    # Shifted copies stay within the segment that the paradigm trains on, and within the trial.
+    if window is not None or chosen.flicker:
+        chosen = _within_the_trial(chosen, usual, _cue_interval_s(recordings, list(event_map)))
+    return chosen, event_map
+
+
+def _within_the_trial(chosen: Paradigm, usual: Paradigm, interval_s: float) -> Paradigm:
+    """With shifted copies that stay within what the ``usual`` paradigm trains on, and the trial."""
+    start, stop = chosen.window
     first = usual.window[0] - usual.shift_earlier
     last = min(usual.window[1] + usual.shift_later, interval_s)
-    chosen = chosen.replace(
-        shift_earlier=np.clip(chosen.window[0] - first, 0, usual.shift_earlier),
-        shift_later=np.clip(last - chosen.window[1], 0, usual.shift_later),
+    earlier, later = usual.shift_earlier, usual.shift_later
+    if chosen.flicker and chosen.window != usual.window:
+        # The flicker may end with the user's window. Half of it is enough to learn from.
+        earlier, later = (stop - start) / 2, 0.0
+    elif chosen.flicker and interval_s < stop:
+        raise InputError(
+            f"The cues are {interval_s:.2g} s apart, and the window ends {stop:g} s after one. Say "
+            f"when the targets flicker, as in {option('window', (0.14, 1))}."
+        )
+    return chosen.replace(
+        shift_earlier=np.clip(start - first, 0, earlier), shift_later=np.clip(last - stop, 0, later)
     )
-    return chosen, event_map
 
 
 def changed_paradigm(
