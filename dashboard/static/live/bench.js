@@ -72,7 +72,7 @@ function spellerHeadline(size, { n_characters: counted, measures: { clean, attac
     const taken = [[`${opening}the attacker writes `], [percent(attacked.attacker_score.value), "jammed"]];
     return right ? [...taken, [`${of}, and the person `], ...right] : [...taken, [`${of}.`]];
   }
-  if (right) return [[`${opening}the person gets right `], right[0], [of], ...right.slice(1)];
+  if (right) return [[`${opening}the person gets `], right[0], [`${of} right`], ...right.slice(1)];
   const written = [...lines.attacked];
   const changed = [...lines.clean].filter((key, i) => key !== written[i]).length;
   return [[`${opening}the jammer changes `], [percent(changed / written.length), "jammed"], [" of the characters."]];
