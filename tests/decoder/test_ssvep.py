@@ -71,7 +71,7 @@ def test_frequencies_that_will_not_do(seen, labels, options, message):
 
 def test_the_usual_window_never_runs_into_the_next_trial(seen):
     quick = replace(seen, events=tuple(Event(at // 3, label) for at, label in seen.events))
-    with pytest.raises(InputError, match="Say when they flicker"):
+    with pytest.raises(InputError, match="Say when the targets flicker"):
         choose_task([quick], "ssvep", None)
 
 
