@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from ..core import DEFAULT_XI, Inject, InputError, Settings, Template, Timing, find_name, option
 from ..core.eeg.names import match_channels
 from ..core.eeg.tags import read_tags
-from ..core.eeg.template import MAX_XI, check_xi
+from ..core.eeg.template import CHOSEN_DRIVE, MAX_XI, check_xi
 from ..core.eeg.victim import VictimSpec, target_class
 
 DEFAULT_INJECT: Inject = "stream"
@@ -158,6 +158,7 @@ class TemplateOptions(Settings):
             target=None,
             cue_labels=_cue_labels(spec) if timing == "locked" else (),
             speller=spec.speller if timing == "chosen" else None,
+            drive=CHOSEN_DRIVE if timing == "chosen" else 1.0,
             block=window if timing == "mini" else 0,
             seed=seed,
         )

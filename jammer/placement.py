@@ -160,7 +160,7 @@ class CueLocked(Placement):
         canvas = patterns.shape[-1] + len(self._filter)
         size = next_fast_len(canvas, real=True)
         impulses = np.stack([np.bincount(np.asarray(each, int), minlength=size) for each in onsets])
-        spectra = torch.fft.rfft(torch.from_numpy(impulses).to(patterns))
+        spectra = torch.fft.rfft(torch.from_numpy(self.template.drive * impulses).to(patterns))
         # What the circular convolution wraps around falls in the part that is cut off.
         summed = torch.fft.irfft(torch.fft.rfft(patterns, size)[:, None] * spectra[:, None], size)
         return _ClipToBudget.apply(summed[..., patterns.shape[-1] : canvas]) @ self._filter

@@ -146,7 +146,7 @@ class Renderer:
         for cue in self._cues:
             _paste(template.pattern, added, 0, cue - chunk.start)
         self._cues = [cue for cue in self._cues if cue + template.pattern.shape[1] > chunk.stop]
-        return np.clip(added, -template.xi, template.xi)
+        return np.clip(template.drive * added, -template.xi, template.xi)
 
     def _new_cues(self, chunk: Chunk) -> list[int]:
         """Where copies start. It never asks which flashes the person attends to."""

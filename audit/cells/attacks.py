@@ -91,7 +91,7 @@ def _describe_origin(template: Template) -> dict[str, Any]:
 
 def describe_shape(template: Template) -> dict[str, float]:
     """A pattern's size in spreads, its sparsity, and the frequency that halves its power."""
-    pattern = template.pattern.astype(float)
+    pattern = template.one_copy.astype(float)
     hertz = abs(np.fft.fftfreq(pattern.shape[1], 1 / template.sfreq))
     order = np.argsort(hertz)
     power = np.square(abs(np.fft.fft(pattern))).sum(0)[order].cumsum()

@@ -21,6 +21,7 @@ Timing = Literal["free", "locked", "mini", "chosen"]
 Inject = Literal["stream", "epoch"]
 
 FORMAT_VERSION = 2
+CHOSEN_DRIVE = 5.0  # On training recordings, it moved a speller's scores an eighth more than 1.
 DEFAULT_XI = 0.2  # the budget of Liu et al. 2021
 MAX_XI = 100.0
 MAX_CHANNELS = 2048
@@ -63,6 +64,8 @@ class Template(Summarised):
         origin: How it was made, as JSON.
         speller: For `chosen`: the layout, and what begins a character.
         text: For `chosen`: what it spells, over and over. With none, each key in turn.
+        drive: For `locked` and `chosen`: the sum of the copies is multiplied by this before it is
+            clipped to the budget. Above 1, a copy's large values prevail where copies overlap.
     """
 
     pattern: NDArray[np.float32]
@@ -81,6 +84,7 @@ class Template(Summarised):
     origin: Mapping[str, Any] = field(default_factory=dict)
     speller: Speller | None = None
     text: str = ""
+    drive: Annotated[float, Field(ge=1, le=100)] = 1.0
 
     def __post_init__(self) -> None:
         for name in ("ch_names", "cue_labels"):
@@ -154,13 +158,20 @@ class Template(Summarised):
         """The most that is added to any channel, in microvolts."""
         return float(self.budget_uv.max())
 
+    @property
+    def one_copy(self) -> NDArray[np.float32]:
+        """What a copy adds where no other overlaps it, shape (n_rows, n_times), in spreads."""
+        if self.drive == 1:
+            return self.pattern
+        return np.clip(self.drive * self.pattern, -self.xi, self.xi)
+
     def values(self) -> tuple[NDArray[np.float32], list[str], str]:
         """The pattern, its rows' names and its unit: microvolts, or spreads if it is `mini`."""
         if self.timing == "mini":
             wanders = len(self.pattern) < len(self.ch_names)
             rows = [f"row {n + 1}" for n in range(len(self.pattern))]
             return self.pattern, rows if wanders else list(self.ch_names), "spreads"
-        return self.pattern * self.spread_uv[:, None], list(self.ch_names), "uV"
+        return self.one_copy * self.spread_uv[:, None], list(self.ch_names), "uV"
 
     def fit(self, ch_names: tuple[str, ...], sfreq: float, *, source: str) -> NDArray[np.intp]:
         """The row of a signal that each of the template's channels goes to, if the two fit."""

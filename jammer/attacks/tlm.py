@@ -98,7 +98,7 @@ class Tlm(TemplateAttack):
         fitted, checks = _hold_out(problem, rng)
         start = np.zeros(problem.shape, np.float32)
         if self.random_start:
-            start = rng.uniform(-1, 1, problem.shape).astype(np.float32)
+            start = rng.uniform(-1, 1, problem.shape).astype(np.float32) / problem.template.drive
         by_aim = []
         for aim, pattern in zip(aims, starts or [start] * len(aims), strict=True):
             leads = [None, *range(problem.n_classes)] if aim.target is None else [aim.target]
@@ -174,6 +174,7 @@ class Descent:
 
         self._steps += 1
         rate = settings.learning_rate / (1 + self._steps / settings.decay_steps)
+        rate /= self._problem.template.drive
         rate *= math.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
         self._mean.lerp_(grad, 0.1)
         self._square.lerp_(grad.square_(), 0.001)

@@ -6,6 +6,7 @@ of any class, or the network would read the class from the template.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from ...core import DEFAULT_XI, Recording
 from ...core.eeg.flicker import holding_period
-from ...core.eeg.template import check_xi
+from ...core.eeg.template import CHOSEN_DRIVE, check_xi
 from ...core.eeg.victim import Examples, VictimSpec
 from ..options import TemplateOptions
 from ..placement import ChosenCues, Placement, placement_for
@@ -62,7 +63,8 @@ class _Templates:
         (slope,) = torch.autograd.grad((signs * odds).sum(), patterns)
         self._momenta[targets] = momenta = self._momenta[targets].lerp(slope, 0.5)
         size = momenta.square().mean((1, 2), keepdim=True).sqrt() + 1e-12
-        self._patterns[targets] = (patterns.detach() + _STEP * momenta / size).clamp(-1, 1)
+        step = _STEP / placement.template.drive
+        self._patterns[targets] = (patterns.detach() + step * momenta / size).clamp(-1, 1)
 
 
 class TrainingAttack:
@@ -95,7 +97,9 @@ class TrainingAttack:
         template = TemplateOptions(n_samples=length).empty_template(spec)
         placements = [placement_for(template, spec, examples, recordings)]
         if flashes and template.timing == "locked":
-            placements.append(ChosenCues(template, spec, examples, recordings))
+            placements.append(
+                ChosenCues(replace(template, drive=CHOSEN_DRIVE), spec, examples, recordings)
+            )
         self._kinds = [_Templates(each, xi, rng) for each in placements]
         self._n_batches = 0
 

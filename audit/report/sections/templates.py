@@ -71,7 +71,7 @@ def _in_microvolts(template: Template) -> tuple[np.ndarray, Sequence[str]]:
     """The pattern and its channels. A mini template on fewer is shown on the first channels."""
     n_rows = len(template.pattern)
     names = [name.rstrip(".") for name in template.ch_names[:n_rows]]
-    return template.pattern * template.spread_uv[:n_rows, None], names
+    return template.one_copy * template.spread_uv[:n_rows, None], names
 
 
 def _waveforms(analyses: Analyses) -> Figure:
