@@ -52,5 +52,7 @@ def check_amplitude(data: NDArray[np.float32], sfreq: float, source: str) -> Non
 def goes_flat(data: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Which channels of a raw window (n_channels, n_times) stand still for half of it."""
     half = data.shape[1] // 2
+    if half < 2:  # One sample shows nothing.
+        return np.zeros(len(data), bool)
     starts = (0, half // 2, half)
     return np.any([np.ptp(data[:, start : start + half], axis=1) == 0 for start in starts], axis=0)

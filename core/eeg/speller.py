@@ -118,7 +118,7 @@ class Speller(Settings):
 
     def flashes(self, recording: Recording) -> list["Flash"]:
         """Every flash of a recording, in order."""
-        return FlashReader(self, recording.sfreq, recording.start).push(recording.events)
+        return list(_flashes(self, tuple(recording.events), recording.sfreq, recording.start))
 
     def check_labels(self, labels: Iterable[str], source: str) -> None:
         """Refuse events that hold no flash, or one that the layout has no place for."""
@@ -159,6 +159,13 @@ class Speller(Settings):
         keys = dict.fromkeys(self.keys + self.keys.swapcase())
         markers = ["char", *(f"char/{key}" for key in keys)]
         return tuple(dict.fromkeys([*(code for code, _ in self.codes), *flashes, *markers]))
+
+
+@lru_cache(maxsize=8)  # An evaluation asks once for each of the attacker's texts.
+def _flashes(
+    speller: Speller, events: tuple[Event, ...], sfreq: float, start: int
+) -> list["Flash"]:
+    return FlashReader(speller, sfreq, start).push(events)
 
 
 @lru_cache(maxsize=4096)
