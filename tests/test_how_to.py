@@ -103,6 +103,12 @@ def test_my_recording(run_page):
     assert read_recording("jammed_raw.fif").perturbed
 
 
+def test_spellers(run_page):
+    _, printed = run_page("spellers.md")
+    assert re.search(r"^attacked +HELLOHELLO", printed[2], re.M)
+    assert float(re.search(r"^attacked .* ([\d.]+) \(\S+\) *$", printed[5], re.M)[1]) > 0.95
+
+
 def test_my_model(run_page):
     variables, printed = run_page("my-model.md")
     raw = mne.io.read_raw("S042R14.edf", preload=True).pick(variables["raw"].ch_names).filter(8, 30)
