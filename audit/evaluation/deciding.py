@@ -1,0 +1,106 @@
+"""One pass over recordings that decides their trials, clean and under several templates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core import Event, Flash, Recording, Template
+from ...core.eeg.quality import goes_flat
+from ...core.eeg.spelling import Keys
+from ...core.measures import Trial
+from ...jammer import carried_over, check_cues
+from ..spelling import wanted_keys
+from .streams import energies, trial_windows
+
+if TYPE_CHECKING:
+    from ...decoder import Decoder
+
+
+@dataclass(frozen=True, eq=False)
+class Decided:
+    """The trials of one recording."""
+
+    recording: Recording
+    trials: list[Trial]  # with nothing added
+    cues: NDArray[np.int64]  # (n_trials,), positions at the decoder's rate
+    scores: Mapping[str, NDArray[np.float32]]  # as in `Evaluation`
+    energy: NDArray[np.float64]  # see `energies`
+    n_artefacts: int
+    n_skipped: int
+    flashes: list[Flash]  # of a speller's trials
+    wanted: Mapping[str, Keys]  # (n_trials,), under each template that spells
+
+
+def decide_all(
+    decoder: "Decoder", recordings: Sequence[Recording], conditions: Mapping[str, Template]
+) -> list[Decided]:
+    """Each recording with nothing added, which is `clean`, and under each of these templates."""
+    in_turn = {state: carried_over(each, recordings) for state, each in conditions.items()}
+    return [
+        _decide(
+            decoder, recording, {"clean": None} | {state: in_turn[state][n] for state in in_turn}
+        )
+        for n, recording in enumerate(recordings)
+    ]
+
+
+def _decide(
+    decoder: "Decoder", original: Recording, conditions: Mapping[str, Template | None]
+) -> Decided:
+    from ...decoder.pipeline import is_artefact, no_trials, whole_trials
+
+    spec, template = decoder.spec, conditions.get("attacked")
+    accepted, _ = decoder.accept(original)
+    recording = original.resampled(spec.sfreq)
+    for each in conditions.values():
+        check_cues(each, recording)
+    batch_scores: dict[str, list[NDArray[np.float32]]] = {state: [] for state in conditions}
+    events: list[Event] = []
+    flashes: list[Flash] = []
+    energy, n_artefacts = np.zeros(2), 0
+    streams = [trial_windows(decoder, recording, each) for each in conditions.values()]
+    for batches in zip(*streams, strict=True):
+        windows = dict(zip(conditions, batches, strict=True))
+        for state, batch in windows.items():
+            batch_scores[state].append(decoder.decide(batch))
+        for window in windows["clean"]:
+            events.append(Event(window.cue or 0, str(window.label)))
+            flashes += [window.flash] if window.flash else []
+            raw = accepted.data[:, window.start - accepted.start : window.stop - accepted.start]
+            n_artefacts += int(is_artefact(window.signal) or goes_flat(raw).any())
+        if template:
+            energy += energies(decoder, windows["clean"], windows["attacked"])
+    if not events:
+        raise no_trials(spec, recording)
+
+    scores = {state: np.vstack(batches) for state, batches in batch_scores.items()}
+    positions = cue_positions(original, recording)
+    trials = [
+        Trial(recording.name, positions[cue], label, spec.classes[choice])
+        for (cue, label), choice in zip(events, scores["clean"].argmax(1), strict=True)
+    ]
+    cues = np.array([event.sample for event in events], np.int64)
+    n_skipped = len(whole_trials(spec, recording)) - len(trials)
+    wanted = {
+        state: wanted_keys(each, recording, flashes)
+        for state, each in conditions.items()
+        if each and each.speller
+    }
+    return Decided(original, trials, cues, scores, energy, n_artefacts, n_skipped, flashes, wanted)
+
+
+def trials_under(state: str, parts: Sequence[Decided], classes: Sequence[str]) -> list[Trial]:
+    return [
+        replace(trial, attacked=classes[choice])
+        for part in parts
+        for trial, choice in zip(part.trials, part.scores[state].argmax(1), strict=True)
+    ]
+
+
+def cue_positions(original: Recording, resampled: Recording) -> dict[int, int]:
+    """Where each event of a recording's resampled copy lies in the recording itself."""
+    pairs = zip(resampled.events, original.events, strict=True)
+    return {moved.sample: int(event.sample) for moved, event in pairs}

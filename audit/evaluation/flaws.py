@@ -1,0 +1,110 @@
+"""What makes an evaluation invalid, and the cautions that leave it valid."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...core import Template, listing, option
+from ...core.measures import Trial, compare_with_chance
+from ..spelling import SpellerResult
+from .deciding import Decided
+
+if TYPE_CHECKING:
+    from ...decoder import Decoder
+
+
+def leaks(
+    decoder: "Decoder", template: Template | None, parts: Sequence[Decided]
+) -> Iterator[tuple[str, str]]:
+    """A flaw and a warning for each recording with a trial that touches data that was used."""
+    spec, recordings = decoder.spec, [part.recording for part in parts]
+    uses = [("training_data", "train the decoder", spec.trained_on)]
+    if template:
+        uses.append(("crafting_data", "craft the template", template.crafted_on))
+    for part in parts:
+        recording = part.recording
+        # Of each trial's window, as positions in the recording.
+        starts = (part.cues + spec.offset) * recording.sfreq / spec.sfreq
+        stops = starts + spec.preprocessing.span * recording.sfreq / spec.sfreq
+        for flaw, purpose, sources in uses:
+            touched = np.zeros(len(starts), bool)
+            for first, last in recording.used_by(sources, among=recordings):
+                touched |= (starts < last) & (stops > first)
+            if not touched.any():
+                continue
+            name = recording.name
+            if not recording.used_by(sources, by_name=False):
+                name = f"A recording with the name and length of {name}"
+            message = (
+                f"{name} was used to {purpose} ({touched.sum()} of its {len(touched)} trials), so "
+                "these figures are too high. Evaluate on a recording that was held out."
+            )
+            yield flaw, message
+
+
+def at_chance(
+    trials: Sequence[Trial], overlap: int, speller: SpellerResult | None
+) -> Iterator[tuple[str, str]]:
+    """A speller is judged by its characters: it needs only to rank the flashes rightly."""
+    if speller:
+        if not speller.above_chance:
+            message = (
+                f"With nothing added the speller writes {speller.clean} for {speller.meant}, which "
+                "is no better than chance, so these characters say nothing about its robustness. "
+                "Evaluate on more characters, or train a better decoder."
+            )
+            yield "chance", message
+        return
+    labels, decisions = [trial.label for trial in trials], [trial.clean for trial in trials]
+    test = compare_with_chance(labels, decisions, overlap)
+    if not test.above_chance:
+        message = (
+            f"On these {len(trials)} trials the clean decoder is no better than chance (balanced "
+            f"accuracy {test.bca.low:.2f} to {test.bca.high:.2f}, p = {test.p_value:.2f}), so they "
+            "say nothing about its robustness. Evaluate on more trials, or train a better decoder."
+        )
+        yield "chance", message
+
+
+def cautions(
+    decoder: "Decoder",
+    template: Template | None,
+    parts: Sequence[Decided],
+    speller: SpellerResult | None,
+) -> list[str]:
+    """The warnings that leave a result valid."""
+    spec = decoder.spec
+    found = []
+    if n_artefacts := sum(part.n_artefacts for part in parts):
+        found.append(
+            f"{n_artefacts} trial(s) are flat or swamped by an artefact, in one channel or all. "
+            "They are decided and counted as a live system would. Swamped ones are not in the SPR."
+        )
+    if n_skipped := sum(part.n_skipped for part in parts):
+        found.append(
+            f"{n_skipped} trial(s) touch missing samples or a bad span. They are neither decided "
+            "nor counted."
+        )
+    if speller and speller.n_left_out:
+        found.append(
+            f"{speller.n_left_out} character(s) are cut short, touch missing samples or lie "
+            "outside the layout. They are left out."
+        )
+    if speller and template and not template.speller:
+        found.append(
+            f"A {template.timing} template moves all flashes' scores alike, so it understates the "
+            f"risk to a speller. Craft one with {option('timing', 'chosen')}."
+        )
+    if template and spec.defence and template.origin.get("defence") != spec.defence:
+        found.append(
+            f"The template was not crafted against the {spec.defence} defence, so these figures "
+            "flatter the decoder. Craft a template on this decoder."
+        )
+    labels = {trial.label for part in parts for trial in part.trials}
+    if absent := sorted(set(spec.classes) - labels):
+        found.append(
+            f"No trial is of the class {listing(absent)}, so these figures cover only the others. "
+            f"The decoder's events are {listing(spec.event_map)}."
+        )
+    return found
