@@ -11,12 +11,12 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, field_validator
 
 from ...core import InputError, Recording, option
+from ...core.eeg.tags import split_events
 from ...decoder import PARADIGMS, Paradigm
 from ...jammer import Goal
 from ...streamer import Recordings, Source, as_recordings
 from .attack_table import AttackTable
 from .schema import EACH, UNTARGETED, DecoderChoice, Study, StudyKeys
-from .spellers import split_events
 from .tables import (
     MAX_NAME,
     Listed,

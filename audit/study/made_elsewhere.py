@@ -18,7 +18,6 @@ from ...core.storage import read_file
 from ...decoder import DecoderSpec, Paradigm
 from .attacks import OWN, AttackChoice, AttackConfig, Budget
 from .schema import Study
-from .spellers import with_codes
 from .tables import SUBJECT, at, expand, name_after_file
 
 if TYPE_CHECKING:
@@ -77,7 +76,7 @@ class DecoderFile:
         names = self._class_names(spec)
         paradigm, events = spec.paradigm, {name: name for name in names.values()}
         if spec.speller:
-            paradigm = paradigm.replace(speller=with_codes(spec.speller, self.codes))
+            paradigm = paradigm.replace(speller=spec.speller.with_codes(self.codes))
             events = {kind: names[name] for kind, name in spec.event_map.items()}
         elif paradigm.name != self.paradigm.name:  # Else the file's has its own band and window.
             paradigm = self.paradigm
@@ -167,7 +166,7 @@ def _load_template(study: Study, path: Path) -> Template:
     template, cues = Template.load(path), []
     target = template.target and find_name("class", template.target, study.classes)
     if study.paradigm.speller:  # Its recordings keep their labels.
-        speller = template.speller and with_codes(template.speller, study.codes)
+        speller = template.speller and template.speller.with_codes(study.codes)
         return replace(template, target=target, speller=speller)
     for cue in template.cue_labels:
         event = match_label(cue, tuple(study.events))

@@ -8,12 +8,12 @@ from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictFloat
 
 from ...core import InputError, Recording, Speller, listing
 from ...core.eeg.names import parse_events
+from ...core.eeg.tags import split_events
 from ...core.eeg.template import MAX_XI
 from ...core.errors import spelled
 from ...decoder import DEFENCES, MODELS, PARADIGMS, Defence, Paradigm, Scaling
 from ...streamer import Source
 from .attacks import ADAPTIVE, AttackChoice, Budget
-from .spellers import split_events
 from .tables import (
     Label,
     Listed,

@@ -1,6 +1,6 @@
-"""A speller in a study: its classes and codes, and where its recordings' characters lie."""
+"""A speller in a study: where its recordings' characters lie, and a control for them."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -8,23 +8,6 @@ import numpy as np
 
 from ...core import Event, Flash, Recording, Speller
 from ...core.eeg.spelling import Characters, by_character
-from ...core.eeg.tags import NONTARGET, TARGET, read_tags
-
-
-def split_events(events: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    """The class of each kind of flash, and the tags that any other label stands for."""
-    classes, codes = {NONTARGET: NONTARGET, TARGET: TARGET}, {}
-    for label, name in events.items():
-        if (tags := read_tags(label)).kind and not tags.groups:
-            classes[tags.kind] = name
-        else:
-            codes[label] = name
-    return classes, codes
-
-
-def with_codes(speller: Speller, codes: Mapping[str, str]) -> Speller:
-    """The speller of a file, which also knows the study's codes."""
-    return speller.replace(codes=tuple({**dict(speller.codes), **codes}.items()))
 
 
 def with_late_markers(speller: Speller, recording: Recording) -> Recording:

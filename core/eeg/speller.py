@@ -2,7 +2,7 @@
 
 import html
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, product
@@ -100,6 +100,10 @@ class Speller(Settings):
                 f"{' '.join(self.layout)}."
             )
         return "".join(str(self.key(each)) for each in typed)
+
+    def with_codes(self, codes: Mapping[str, str]) -> "Speller":
+        """The same speller, which also knows the tags that these labels stand for."""
+        return self.replace(codes=tuple({**dict(self.codes), **codes}.items()))
 
     def tags(self, label: str) -> Tags:
         """What a label says, with the ``codes`` put in."""

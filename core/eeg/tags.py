@@ -5,6 +5,7 @@ a flash of one key, and ``items/AGM5`` one of any group. ``char/W`` begins a cha
 """
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -51,3 +52,14 @@ def read_tags(label: str) -> Tags:
             elif keys:
                 groups.append(f"items/{''.join(sorted(keys))}")
     return Tags(kind, tuple(sorted(groups)), meant)
+
+
+def split_events(events: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """From the user's events: the class of each kind of flash, and the tags of any other label."""
+    classes, codes = {NONTARGET: NONTARGET, TARGET: TARGET}, {}
+    for label, name in events.items():
+        if (tags := read_tags(label)).kind and not tags.groups:
+            classes[tags.kind] = name
+        else:
+            codes[label] = name
+    return classes, codes

@@ -10,7 +10,7 @@ import numpy as np
 from ...core import Flash, InputError, Recording, Speller, option
 from ...core.eeg.speller import MAX_GROUPS, flash_tags
 from ...core.eeg.spelling import by_character, possible_keys
-from ...core.eeg.tags import NONTARGET, TARGET, Tags, read_tags
+from ...core.eeg.tags import Tags, read_tags, split_events
 from ..pipeline.flashes import check_flashes
 
 _LONG = 2.5  # times the usual interval: a gap that may lie between characters
@@ -25,18 +25,15 @@ def speller_task(
 
     In ``events``, `target` and `nontarget` may get names. Any other label gets its tags.
     """
-    classes, codes = {NONTARGET: NONTARGET, TARGET: TARGET}, dict(speller.codes)
-    for label, name in events.items():
-        if (tags := read_tags(label)).kind and not tags.groups:
-            classes[tags.kind] = name
-        elif read_tags(name) == Tags():
+    classes, codes = split_events(events)
+    for label, name in codes.items():
+        if read_tags(name) == Tags():
             raise InputError(
                 f"In {option('events')}, a speller's label stands for tags, as in "
-                f"{label}=target/row1, and {name!r} has none. Give them, or leave {label} out."
+                f"{label}=target/row1, and {name!r} has none. Give them, or leave {label} out. To "
+                f"name a class, write target={name} or nontarget={name}."
             )
-        else:
-            codes[label] = name
-    speller = speller.replace(codes=tuple(codes.items()))
+    speller = speller.with_codes(codes)
     for recording in recordings:
         speller.check_labels(recording.event_counts(), recording.name)
     speller = speller.replace(gap_s=_gap_s(speller, recordings), repetitions=1, n_groups=10_000)
