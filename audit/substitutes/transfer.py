@@ -163,17 +163,27 @@ class EegJudge:
         if not isinstance(victim, Decoder):
             victim = Decoder(victim.spec, _Asked(victim.predict, len(victim.spec.classes)))
         self._victim, self._xi, self._seed = victim, xi, seed
-        self._goals = [Goal(target=name, xi=xi) for name in victim.spec.classes]
+        spells = victim.spec.default_timing == "chosen"
+        targets = [None] if spells else victim.spec.classes
+        self._goals = [Goal(target=name, xi=xi) for name in targets]
         self._recordings = as_recordings(recordings)
         self.clean = evaluate(victim, self._recordings)
-        self.transfer_title = f"mean target rate at xi {xi:g}"
+        measure = "attacker's score" if spells else "mean target rate"
+        self.transfer_title = f"{measure} at xi {xi:g}"
 
     def target_rates(self, substitute: Decoder) -> dict[str, float]:
-        """The victim's target rate on the stream, for a template made with no recording."""
+        """The victim's target rate on the stream, for a template made with no recording.
+
+        A speller has one, under `any text`: the attacker's score.
+        """
         rates = {}
         for template in craft_many(substitute, [], self._goals, seed=self._seed):
             evaluation = evaluate(self._victim, self._recordings, template, seed=self._seed)
-            rates[str(template.target)], _ = evaluation.rates()
+            if template.speller and evaluation.speller:
+                rate = evaluation.speller.measures["attacked"]["attacker_score"].value
+            else:
+                rate, _ = evaluation.rates()
+            rates[template.aim] = rate
         return rates
 
     def point(self, substitute: Decoder) -> dict[str, object]:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from neurojam.audit import defences, evaluate
+from neurojam.audit.substitutes import EegJudge
 from neurojam.core import Event, InputError, Template
 from neurojam.decoder import Decoder, train
 from neurojam.jammer import ATTACKS, Renderer, Tlm, add_template, craft
@@ -149,3 +150,11 @@ def test_the_commands(neurojam, tmp_path, seen, unseen):
     assert "attacked  HIGH" in neurojam(*command, "high")[1]
     code, _, message = neurojam(*command, "HELLO")
     assert (code, "no key for 'L', 'O'" in message) == (2, True)
+
+
+def test_a_substitute_is_judged_by_the_attackers_score(decoder, unseen):
+    origin = {"substitute": {"cue_interval": 0.125}}
+    perfect = Decoder(decoder.spec.replace(origin=origin), decoder.classifier)
+    judge = EegJudge(decoder, unseen, xi=XI)
+    assert judge.transfer_title.startswith("attacker's score")
+    assert judge.target_rates(perfect)["any text"] > 0.8
