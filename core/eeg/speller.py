@@ -22,6 +22,7 @@ STANDARD_LAYOUT = ("ABCDEF", "GHIJKL", "MNOPQR", "STUVWX", "YZ1234", "56789_")
 MAX_KEYS = 255
 MAX_GROUPS = 1024  # different ones, beyond which they count as random
 MAX_TEXT = 1000
+_ALIKE = 1.25  # times a break within a character: no sign that it has ended
 
 
 def _rows(layout: Any) -> tuple[str, ...]:
@@ -240,6 +241,7 @@ class FlashReader:
         self._last: Flash | None = None
         self._marker: str | None = None  # of a character that has had no flash yet
         self._is_marked = False  # whether a marker began the present character
+        self._longest = 0  # the longest gap within the present character
 
     def push(self, events: Iterable[Event]) -> list[Flash]:
         """The flashes among the next events. Labels that share a sample describe one flash."""
@@ -256,17 +258,19 @@ class FlashReader:
         speller, last, marker = self._speller, self._last, self._marker
         named = tags.meant or marker
         meant = (speller.key(named) or named) if named else None
-        has_paused = sample - (last.sample if last else self._start) >= self._gap
-        if last and self._is_marked and last.number + 1 < speller.n_flashes:
-            has_paused = False  # It is a break within the character.
+        gap = sample - (last.sample if last else self._start)
+        has_paused = gap >= self._gap
+        if last and self._is_marked and has_paused:
+            # Its next marker may be lost. But until it is usually long, this is a break within it.
+            has_paused = last.number + 1 >= speller.n_flashes and gap > _ALIKE * self._longest
         is_another = bool(last and meant and meant != last.meant)
         begins = marker is not None or has_paused or is_another
         if begins or not last:
             start, number, from_start = sample, 0, begins
-            self._marker, self._is_marked = None, marker is not None
+            self._marker, self._is_marked, self._longest = None, marker is not None, 0
         else:
             start, number, from_start = last.start, last.number + 1, last.from_start
-            meant = last.meant
+            meant, self._longest = last.meant, max(self._longest, gap)
         keys, kind = speller.lit(tags.groups), tags.kind
         if meant and not kind and speller.key(meant):
             kind = TARGET if meant in keys else NONTARGET

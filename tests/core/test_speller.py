@@ -136,3 +136,12 @@ def test_the_auc_is_scikit_learns_and_its_interval_covers_the_truth():
     assert flash_auc(is_target, tied, character).value == pytest.approx(
         roc_auc_score(is_target, tied)
     )
+
+
+def test_a_marked_character_may_have_breaks_and_more_repetitions_than_in_training():
+    recording = speller_recording("ABC", repetitions=6, between_s=1.0)
+    found = characters_of(recording)
+    assert (found.text(found.meant), found.repetitions) == ("ABC", 6)
+    # A longer pause still ends it, where the next marker is lost.
+    events = tuple(event for event in recording.events if event.label != "char/B")
+    assert SMALL.flashes(replace(recording, events=events))[36].number == 0
