@@ -19,6 +19,7 @@ from ..core import (
     listing,
     silent,
 )
+from ..core.eeg.flicker import period_warnings
 from ..core.eeg.quality import check_amplitude
 from ..decoder import MODELS, Defence, Paradigm
 from ..jammer import Goal, TemplateAttack, TemplateOptions, craft_many
@@ -92,7 +93,7 @@ class CraftingResult(Summarised, Result):
         clean_bca: That with nothing added.
         attacker_score: For a template that spells: the share of characters that became the
             attacker's.
-        warnings: What to know of the decoder.
+        warnings: What to know of the decoder, and of the template's period.
     """
 
     template: Unlisted[Template]
@@ -159,9 +160,8 @@ def craft_and_score(
             written = evaluation.speller.measures["attacked"]
             figures["attacker_score"] = written["attacker_score"].value
     electrodes = template.ch_names if options and options.electrodes else None
-    return CraftingResult(
-        template=template, electrodes=electrodes, warnings=decoder.spec.warnings(), **figures
-    )
+    warnings = decoder.spec.warnings() + period_warnings(decoder.spec, template)
+    return CraftingResult(template=template, electrodes=electrodes, warnings=warnings, **figures)
 
 
 class TrainingOptions(Settings):

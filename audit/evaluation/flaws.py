@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core import Template, listing, option
+from ...core.eeg.flicker import period_warnings
 from ...core.measures import Trial, compare_with_chance
 from ..spelling import SpellerResult
 from .deciding import Decided
@@ -96,6 +97,8 @@ def cautions(
             f"A {template.timing} template moves all flashes' scores alike, so it understates the "
             f"risk to a speller. Craft one with {option('timing', 'chosen')}."
         )
+    if template:
+        found += period_warnings(spec, template)
     if template and spec.defence and template.origin.get("defence") != spec.defence:
         found.append(
             f"The template was not crafted against the {spec.defence} defence, so these figures "

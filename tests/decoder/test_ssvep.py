@@ -133,3 +133,11 @@ def test_an_imagery_decoder_of_flickers_gets_such_periods_too(seen):
     period = craft(decoder, seen, target="8.57Hz", method=Tlm(max_steps=1)).pattern.shape[1]
     cycles = 8.57 * period / 128
     assert cycles == pytest.approx(round(cycles), abs=0.03)
+
+
+@pytest.mark.parametrize(("seconds", "is_held"), [(0.5, False), (3 / 8.57, True), (None, True)])
+def test_a_period_that_cannot_hold_the_target_is_warned_of(decoder, seen, unseen, seconds, is_held):
+    length = seconds and round(seconds * seen.sfreq)
+    template = craft(decoder, seen, target="8.57Hz", n_samples=length, method="tlm", n_trials=4)
+    warnings = evaluate(decoder, unseen, template).warnings
+    assert any("no harmonic at 8.57 Hz" in each for each in warnings) != is_held
