@@ -131,7 +131,8 @@ def _event_map(
             cues = [name for name in flickering if frequency_in(name)] or flickering
         elif paradigm.rare_words and len(flashes) > 1:
             cues = sorted(flashes)
-        _check_all_are_classes(_counts(recordings, cues), paradigm)
+        if not (paradigm.flicker and all(map(frequency_in, cues))):  # Many targets are each rare.
+            _check_all_are_classes(_counts(recordings, cues), paradigm)
         event_map = {name: name for name in cues}
     else:
         event_map = {_spelled(label, labels): name for label, name in typed.items()}
@@ -153,7 +154,12 @@ def _plain_paradigm(labels: Sequence[str], typed: Mapping[str, str] | None) -> P
     is_aimed = any(tags.kind or tags.meant for tags in map(read_tags, [*labels, *names]))
     if is_aimed and sum(group.startswith(("row", "col", "items")) for group in groups) > 1:
         return SPELLER
-    return SSVEP if len({frequency_in(name) for name in names} - {None}) > 1 else None
+    if len({frequency_in(name) for name in names} - {None}) > 1:
+        return SSVEP
+    # A whole number may be a trigger's code, and 8.57 is none.
+    bare = {frequency_in(name, bare=True) or 0 for name in (typed.values() if typed else labels)}
+    hertz = [each for each in bare if SSVEP.band[0] <= each <= SSVEP.band[1]]
+    return SSVEP if len(hertz) > 1 and any(each % 1 for each in hertz) else None
 
 
 def _stated_paradigm(recordings: Sequence[Recording]) -> Paradigm | None:

@@ -41,6 +41,7 @@ def named(recording, labels):
     [
         (["8.57Hz", "12Hz", "rest"], None, None, None, ["8.57Hz", "12Hz"]),
         (["stim/8,57 HZ", "stim/12 hz"], None, None, None, ["stim/8,57 HZ", "stim/12 hz"]),
+        (["8.57", "12", "rest"], None, None, None, ["8.57", "12"]),
         (["8.57", "12", "rest"], "ssvep", "8.57,12,rest", None, ["8.57", "12"]),
         (["8.57Hz", "12Hz"], None, "8.57Hz=left,12Hz=right", None, ["left", "right"]),
         (["1", "2"], None, "1=8.57Hz,2=12Hz", None, ["8.57Hz", "12Hz"]),
@@ -141,3 +142,8 @@ def test_a_period_that_cannot_hold_the_target_is_warned_of(decoder, seen, unseen
     template = craft(decoder, seen, target="8.57Hz", n_samples=length, method="tlm", n_trials=4)
     warnings = evaluate(decoder, unseen, template).warnings
     assert any("no harmonic at 8.57 Hz" in each for each in warnings) != is_held
+
+
+def test_each_of_many_targets_may_come_only_twice(seen):
+    labels = [f"{8 + 0.2 * number:g}Hz" for number in range(8)]
+    assert set(choose_task([named(seen, labels)], None, None)[1]) == set(labels)
