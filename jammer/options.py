@@ -47,14 +47,18 @@ class Goal(Settings):
 
     def apply(self, template: Template, spec: VictimSpec) -> Template:
         """An empty ``template`` with this target and budget."""
-        target = None if self.target is None else find_name("class", self.target, spec.classes)
-        if template.timing == "chosen":
-            if target not in (None, spec.classes[target_class(spec)]):
-                raise InputError(
-                    "A speller's template spells any text, and has no class as its target. Leave "
-                    f"the target out, or use {option('timing', 'locked')} to force every flash."
-                )
+        if template.timing != "chosen":
+            target = None if self.target is None else find_name("class", self.target, spec.classes)
+        elif (
+            not self.target or self.target.casefold() == spec.classes[target_class(spec)].casefold()
+        ):
             target = None
+        else:
+            raise InputError(
+                "A speller's template spells any text, and has no target. Leave the target out and "
+                f"give the text later with {option('spell')}, or use {option('timing', 'locked')} "
+                "to force every flash to a class."
+            )
         if self.budget_uv is None:
             return replace(template, target=target, xi=self.xi or DEFAULT_XI)
         spread = float(np.median(spec.spread_uv))  # It becomes every channel's unit.

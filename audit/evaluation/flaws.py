@@ -1,12 +1,14 @@
 """What makes an evaluation invalid, and the cautions that leave it valid."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core import Template, listing, option
 from ...core.eeg.flicker import period_warnings
+from ...core.eeg.tags import read_tags
 from ...core.measures import Trial, compare_with_chance
 from ..spelling import SpellerResult
 from .deciding import Decided
@@ -52,7 +54,7 @@ def at_chance(
         if not speller.above_chance:
             message = (
                 f"With nothing added the speller writes {speller.clean} for {speller.meant}, which "
-                "is no better than chance, so these characters say nothing about its robustness. "
+                "chance could do too, so these characters say nothing about its robustness. "
                 "Evaluate on more characters, or train a better decoder."
             )
             yield "chance", message
@@ -87,15 +89,12 @@ def cautions(
             f"{n_skipped} trial(s) touch missing samples or a bad span. They are neither decided "
             "nor counted."
         )
-    if speller and speller.n_left_out:
+    if speller:
+        found += _of_characters(speller, template, parts)
+    elif template and _has_coded_flashes(parts):
         found.append(
-            f"{speller.n_left_out} character(s) are cut short, touch missing samples or lie "
-            "outside the layout. They are left out."
-        )
-    if speller and template and not template.speller:
-        found.append(
-            f"A {template.timing} template moves all flashes' scores alike, so it understates the "
-            f"risk to a speller. Craft one with {option('timing', 'chosen')}."
+            "The events say what flashed, and this decoder is no speller, so these figures "
+            f"understate the risk. Train or import it with {option('paradigm', 'speller')}."
         )
     if template:
         found += period_warnings(spec, template)
@@ -111,3 +110,31 @@ def cautions(
             f"The decoder's events are {listing(spec.event_map)}."
         )
     return found
+
+
+def _has_coded_flashes(parts: Sequence[Decided]) -> bool:
+    labels = {label for part in parts for label in part.recording.event_counts()}
+    return any(tags.kind and tags.groups for tags in map(read_tags, labels))
+
+
+def _of_characters(
+    speller: SpellerResult, template: Template | None, parts: Sequence[Decided]
+) -> Iterator[str]:
+    if speller.n_left_out:
+        yield (
+            f"{speller.n_left_out} character(s) are cut short, lack a flash, touch missing samples "
+            "or lie outside the layout. They are left out."
+        )
+    n_again = sum(key == following for key, following in pairwise(speller.meant))
+    is_marked = any(flash.meant for part in parts for flash in part.flashes)
+    if not is_marked and n_again > max(2, speller.n_characters / 3):
+        yield (
+            f"{n_again} of the {speller.n_characters} characters repeat the one before. If pauses "
+            "between repetitions have split them, these figures are wrong: mark the start of each "
+            "with an event such as char/W."
+        )
+    if template and not template.speller:
+        yield (
+            f"A {template.timing} template moves all flashes' scores alike, so it understates the "
+            f"risk to a speller. Craft one with {option('timing', 'chosen')}."
+        )

@@ -118,7 +118,9 @@ def _spelled(
         raise InputError(
             f"{listing(part.recording.name for part in parts)} has no whole character: each of "
             f"{characters.n_left_out} is cut short, touches missing samples or lies outside the "
-            f"layout. A usual one has {spec.speller.n_flashes} flashes. Use a longer recording."
+            f"layout. In training, one had {spec.speller.n_flashes} flashes, "
+            f"{spec.speller.interval_s:.3g} s apart. One with fewer counts only if another follows "
+            "it, and slower flashes need an event such as char/W at the start of each character."
         )
 
     def joined(values: Callable[[Decided], Mapping[str, np.ndarray]], name: str) -> np.ndarray:

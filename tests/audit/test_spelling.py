@@ -158,3 +158,22 @@ def test_a_substitute_is_judged_by_the_attackers_score(decoder, unseen):
     judge = EegJudge(decoder, unseen, xi=XI)
     assert judge.transfer_title.startswith("attacker's score")
     assert judge.target_rates(perfect)["any text"] > 0.8
+
+
+def test_repetitions_that_pass_for_characters_are_warned_of(decoder):
+    paused = speller_recording("AB", seed=1, between_s=1.0)
+    flashes = tuple(event for event in paused.events if not event.label.startswith("char"))
+    assert evaluate(decoder, paused).warnings == []
+    (warning,) = evaluate(decoder, replace(paused, events=flashes)).warnings
+    assert warning.startswith("6 of the 8 characters repeat the one before")
+
+
+def test_a_speller_that_is_decoded_as_plain_p300_is_warned_of(seen, unseen):
+    plain = train(seen, paradigm="p300", model="classical")
+    (warning,) = evaluate(plain, unseen, craft(plain, seen, method="noise")).warnings
+    assert "this decoder is no speller" in warning
+
+
+def test_a_key_as_the_target_is_refused_with_the_way_to_spell_it(decoder, seen):
+    with pytest.raises(InputError, match="give the text later"):
+        craft(decoder, seen, target="B")
