@@ -4,6 +4,7 @@ from bisect import insort
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +46,11 @@ class Aligner:
         if ahead or len(self._markers) >= MAX_PENDING:
             self.n_late += 1
         else:
-            insort(self._markers, (stamp, label))
+            self._insert(stamp, label)
+
+    def _insert(self, stamp: float, label: str) -> None:
+        """Those of one time keep their order: a character's marker stays before its flash."""
+        insort(self._markers, (stamp, label), key=itemgetter(0))
 
     def due(self) -> float | None:
         """When the next samples may go."""
@@ -73,7 +78,7 @@ class Aligner:
         """A sample carries one marker, so a second moves on to the next sample."""
         events, free = [], 0
         while self._markers and self._markers[0][0] <= stamps[-1] + self._period / 2:
-            stamp, label = self._markers[0]
+            stamp, label = self._markers.pop(0)
             offset = max(int(abs(stamps - stamp).argmin()), free)
             if stamp < earliest:
                 recent = self._first is not None and 0 < self._first - stamp < AHEAD_S
@@ -82,8 +87,5 @@ class Aligner:
                 events.append(Event(self.position + offset, label))
                 free = offset + 1
             else:
-                self._markers[0] = (stamps[-1] + self._period, label)
-                self._markers.sort()
-                continue
-            del self._markers[0]
+                self._insert(stamps[-1] + self._period, label)
         return tuple(events)

@@ -49,3 +49,12 @@ def test_late_markers_and_lost_samples_are_counted():
     chunks = [(chunk.start, chunk.events) for chunk, _ in aligner.release(0)]
     assert chunks == [(50, ()), (150, ((159, "a"),)), (160, ((160, "b"),))]
     assert (aligner.n_late, aligner.n_lost) == (3, 90)
+
+
+def test_markers_of_one_time_keep_their_order():
+    aligner = Aligner(100, ["1", "200"], 0)
+    for label in "200", "1":
+        aligner.add_marker(STAMPS[5], label)
+    aligner.add_samples(DATA, STAMPS, 0)
+    ((chunk, _),) = aligner.release(0)
+    assert chunk.events == ((5, "200"), (6, "1"))
