@@ -119,8 +119,8 @@ def _spelled(
             f"{listing(part.recording.name for part in parts)} has no whole character: each of "
             f"{characters.n_left_out} is cut short, touches missing samples or lies outside the "
             f"layout. In training, one had {spec.speller.n_flashes} flashes, "
-            f"{spec.speller.interval_s:.3g} s apart. One with fewer counts only if another follows "
-            "it, and slower flashes need an event such as char/W at the start of each character."
+            f"{spec.speller.interval_s:.3g} s apart. One with fewer counts only beside others, "
+            "and slower flashes need an event such as char/W at the start of each character."
         )
 
     def joined(values: Callable[[Decided], Mapping[str, np.ndarray]], name: str) -> np.ndarray:

@@ -111,6 +111,10 @@ class Characters:
             flashes += own
         lasts = [flashes[rows.stop - 1] for rows, has_ended in found if has_ended]
         counts = [last.number + 1 for last in lasts if last.from_start]
+        if not lasts and len(found) > 1:  # Each recording holds one, so they vouch for each other.
+            lengths = (flashes[rows.stop - 1].number + 1 for rows, _ in found)
+            counts = [count for count in lengths if count % speller.n_groups == 0]
+            counts = counts if 2 * len(counts) > len(found) else []
         usual = median_high(counts or [speller.n_flashes])
         kept, meant = [], []
         for rows, has_ended in found:

@@ -145,3 +145,10 @@ def test_a_marked_character_may_have_breaks_and_more_repetitions_than_in_trainin
     # A longer pause still ends it, where the next marker is lost.
     events = tuple(event for event in recording.events if event.label != "char/B")
     assert SMALL.flashes(replace(recording, events=events))[36].number == 0
+
+
+def test_recordings_of_one_character_may_have_fewer_repetitions_than_in_training():
+    each = [SMALL.flashes(speller_recording(key, repetitions=2)) for key in "ABC"]
+    found = Characters.of(SMALL, [*each[:2], each[2][:-3]], SFREQ)
+    assert (found.text(found.meant), found.n_left_out) == ("AB", 1)
+    assert not Characters.of(SMALL, each[:1], SFREQ)
