@@ -65,9 +65,9 @@ def only(template: Template, keep: Callable[[np.ndarray], np.ndarray]) -> Templa
     """The template with only the frequencies that ``keep`` takes, scaled back to its budget."""
     n_times = template.pattern.shape[1]
     hertz = np.fft.rfftfreq(n_times, 1 / template.sfreq)
-    pattern = np.fft.irfft(np.fft.rfft(template.pattern) * keep(hertz), n_times)
+    pattern = np.fft.irfft(np.fft.rfft(template.one_copy) * keep(hertz), n_times)
     pattern *= template.xi / abs(pattern).max(1, keepdims=True).clip(1e-9)
-    return replace(template, pattern=pattern)
+    return replace(template, pattern=pattern, drive=1.0)
 
 
 def watched(case: str, file: Path, recording: Recording, template: Template | None = None) -> Row:

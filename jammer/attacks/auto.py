@@ -12,6 +12,8 @@ from functools import partial
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from ...core import DEFAULT_XI, InputError, Progress, in_parts
 from ...core.progress import RateNote
 from .base import Run, TemplateAttack, run_by_period
@@ -23,6 +25,7 @@ from .tlm import Tlm
 MASKING_GAP = 0.1  # by which a weak attack may beat a strong one before that is a sign of masking
 _SUCCESS = 0.995  # of every decision the target, or with no target of the way to guessing
 _ALIKE = 0.02  # of balanced accuracy
+_FLATTERY = 0.05  # of a rate, on the windows that a pattern was fitted to
 _PERIODS = (1.0, 2.0, 0.5)  # seconds
 _ROUNDS_BESIDE_TLM, _ROUNDS_ALONE = 20, 32
 
@@ -38,7 +41,7 @@ _MOST = 4  # craftings
 
 class _Member(NamedTuple):
     name: str  # for people
-    role: Literal["descent", "search", "refinement", "transfer", "control"]
+    role: Literal["descent", "search", "refinement", "transfer", "unfitted", "control"]
     problem: Problem
     run: Run
 
@@ -129,7 +132,21 @@ def _members(problem: Problem, tones: Mapping[Aim, Pattern]) -> Iterator[_Member
         for words, other in periods[:1]:
             anew = replace(other, seed=problem.seed + 1)
             yield _Member(f"the tone search {words}", "search", anew, search.run)
+    if problem.spec.frequencies and problem.template.timing == "free":
+        yield _Member("the target's square wave", "unfitted", problem, _square_waves)
     yield _Member("noise", "control", problem, Noise().run)
+
+
+def _square_waves(problem: Problem, aims: Sequence[Aim], progress: Progress) -> list[Solution]:
+    """Each target's flicker on every channel. With many channels, a descent fits their noise."""
+    spec, (n_rows, n_samples) = problem.spec, problem.shape
+    solutions = []
+    for aim in aims:
+        hertz = spec.frequencies.get(spec.classes[aim.target or 0], 0.0)
+        cycles = round(hertz * n_samples / problem.template.sfreq)
+        wave = np.sign(np.sin(2 * np.pi * cycles * (np.arange(n_samples) + 0.5) / n_samples))
+        solutions.append(Solution(np.tile(wave, (n_rows, 1)).astype(np.float32)))
+    return solutions
 
 
 class _Attempts:
@@ -150,6 +167,10 @@ class _Attempts:
             # another, their pooled accuracy would depend on which trials they happen to hold.
             successes = filter(self.succeeds, self.tried)
             return next(each for each in successes if each.score.rate >= best.score.rate - _ALIKE)
+        for each in self.tried:
+            is_close = each.score.rate >= best.score.rate - _FLATTERY
+            if each.member.role == "unfitted" and is_close and self.aim.target is not None:
+                return each
         return best
 
     def solution(self) -> Solution:

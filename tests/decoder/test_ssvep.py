@@ -1,6 +1,7 @@
 """Flickering targets, from their names to a template, on the simulated subject."""
 
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from neurojam.core import Event, InputError
 from neurojam.core.eeg.flicker import holding_period
 from neurojam.decoder import Decoder, choose_task, train
 from neurojam.decoder.models.cca import FilterBankCca
-from neurojam.jammer import Tlm, craft
+from neurojam.jammer import Problem, Tlm, craft
+from neurojam.jammer.attacks import auto
+from neurojam.jammer.attacks.problem import Score
 from neurojam.streamer import simulate
 
 
@@ -147,3 +150,18 @@ def test_a_period_that_cannot_hold_the_target_is_warned_of(decoder, seen, unseen
 def test_each_of_many_targets_may_come_only_twice(seen):
     labels = [f"{8 + 0.2 * number:g}Hz" for number in range(8)]
     assert set(choose_task([named(seen, labels)], None, None)[1]) == set(labels)
+
+
+@pytest.mark.parametrize(("rate", "chosen"), [(0.86, "the target's square wave"), (0.8, "TLM")])
+def test_a_square_wave_that_is_nearly_as_good_is_preferred(
+    decoder, seen, monkeypatch, rate, chosen
+):
+    """A descent flatters itself on its own windows, most of all with many channels."""
+    members = auto._members
+    monkeypatch.setattr(auto, "_members", lambda *given: itemgetter(0, -2)(list(members(*given))))
+    rates = iter([0.88, rate, 0.25])
+    monkeypatch.setattr(Problem, "score_odds", lambda *_: Score(*[next(rates, 0.25)] * 2))
+    template = craft(decoder, seen, target="8.57Hz")
+    assert template.origin["chosen"] == chosen
+    spectrum = abs(np.fft.rfft(template.pattern)).sum(0)
+    assert spectrum.argmax() * 128 / template.pattern.shape[1] == pytest.approx(8.57, abs=0.02)
