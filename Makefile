@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 SOURCES := audit cli core dashboard decoder jammer streamer
 # Two workers with a thread each: pools of threads would only spin against the services.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --cov
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-slow lint types format docs bench
 
@@ -19,11 +19,11 @@ demo: install
 	$(BIN)/neurojam demo $(ARGS)
 
 test: install
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) --cov -m "not slow" $(ARGS)
 
-# Its coverage adds to that of the last `make test`.
+# Coverage slows it. ARGS="--cov --cov-append" adds its lines to those of the last `make test`.
 test-slow: install
-	$(PYTEST) -m slow --cov-append $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 docs: install
 	$(BIN)/mkdocs build --strict

@@ -41,17 +41,31 @@ SLOW_PLACES = (
     "test_how_to.py",
     "test_released_docs.py",
 )
+# The longest files, which start first so that no worker is left alone with one at the end.
+LONGEST = (
+    "cli/test_demo.py",
+    "plugins/test_example.py",
+    "deploy/",
+    "browser/",
+    "test_how_to.py",
+    "live/",
+)
 SLOW_FIXTURES = {"real_eeg", "chromium", "mosquitto"}
+
+
+def _place(item):
+    return item.path.relative_to(Path(__file__).parent).as_posix()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A test is slow if it says so, or by its place or fixtures unless it says `quick`."""
     for item in items:
-        place = item.path.relative_to(Path(__file__).parent).as_posix()
-        is_slow = place.startswith(SLOW_PLACES) or SLOW_FIXTURES & set(item.fixturenames)
+        is_slow = _place(item).startswith(SLOW_PLACES) or SLOW_FIXTURES & set(item.fixturenames)
         if is_slow and not item.get_closest_marker("quick"):
             item.add_marker(pytest.mark.slow)
+    for prefix in reversed(LONGEST):
+        items.sort(key=lambda item, prefix=prefix: not _place(item).startswith(prefix))
 
 
 def _missing(reason):
