@@ -25,7 +25,7 @@ from .tlm import Tlm
 MASKING_GAP = 0.1  # by which a weak attack may beat a strong one before that is a sign of masking
 _SUCCESS = 0.995  # of every decision the target, or with no target of the way to guessing
 _ALIKE = 0.02  # of balanced accuracy
-_FLATTERY = 0.05  # of a rate, on the windows that a pattern was fitted to
+_FLATTERY = 0.1  # of a pattern's gain, on the windows that it was fitted to
 _PERIODS = (1.0, 2.0, 0.5)  # seconds
 _ROUNDS_BESIDE_TLM, _ROUNDS_ALONE = 20, 32
 
@@ -168,14 +168,18 @@ class _Attempts:
             successes = filter(self.succeeds, self.tried)
             return next(each for each in successes if each.score.rate >= best.score.rate - _ALIKE)
         for each in self.tried:
-            is_close = each.score.rate >= best.score.rate - _FLATTERY
-            if each.member.role == "unfitted" and is_close and self.aim.target is not None:
-                return each
+            if each.member.role == "unfitted" and self.aim.target is not None:
+                gain = best.score.rate - self._clean_rate()
+                if gain > 0 and best.score.rate - each.score.rate <= _FLATTERY * gain:
+                    return each
         return best
+
+    def _clean_rate(self) -> float:
+        return self._problem.score_odds(self._problem.clean_odds, self.aim.target).rate
 
     def solution(self) -> Solution:
         problem, best = self._problem, self.best()
-        clean = problem.score_odds(problem.clean_odds, self.aim.target).rate
+        clean = self._clean_rate()
         rates: dict[str, float] = {}
         for each in self.tried:
             rates[each.member.name] = max(rates.get(each.member.name, 0.0), each.score.rate)

@@ -152,14 +152,17 @@ def test_each_of_many_targets_may_come_only_twice(seen):
     assert set(choose_task([named(seen, labels)], None, None)[1]) == set(labels)
 
 
-@pytest.mark.parametrize(("rate", "chosen"), [(0.86, "the target's square wave"), (0.8, "TLM")])
-def test_a_square_wave_that_is_nearly_as_good_is_preferred(
-    decoder, seen, monkeypatch, rate, chosen
+@pytest.mark.parametrize(
+    ("descent", "square", "chosen"),
+    [(0.88, 0.86, "the target's square wave"), (0.88, 0.8, "TLM"), (0.3, 0.26, "TLM")],
+)
+def test_a_square_wave_that_gains_nearly_as_much_is_preferred(
+    decoder, seen, monkeypatch, descent, square, chosen
 ):
     """A descent flatters itself on its own windows, most of all with many channels."""
     members = auto._members
     monkeypatch.setattr(auto, "_members", lambda *given: itemgetter(0, -2)(list(members(*given))))
-    rates = iter([0.88, rate, 0.25])
+    rates = iter([descent, square])  # With nothing added, it is 0.25.
     monkeypatch.setattr(Problem, "score_odds", lambda *_: Score(*[next(rates, 0.25)] * 2))
     template = craft(decoder, seen, target="8.57Hz")
     assert template.origin["chosen"] == chosen
