@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 SOURCES := audit cli core dashboard decoder jammer streamer
-# Two workers with a thread each: pools of threads would only spin against the services.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# Each worker has one thread: pools of threads would only spin against the services.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-slow lint types format docs bench
 
@@ -19,11 +19,12 @@ demo: install
 	$(BIN)/neurojam demo $(ARGS)
 
 test: install
-	$(PYTEST) --cov -m "not slow" $(ARGS)
+	$(PYTEST) --numprocesses 2 --cov -m "not slow" $(ARGS)
 
+# These tests often wait, so a third worker fills two cores.
 # Coverage slows it. ARGS="--cov --cov-append" adds its lines to those of the last `make test`.
 test-slow: install
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) --numprocesses 3 -m slow $(ARGS)
 
 docs: install
 	$(BIN)/mkdocs build --strict

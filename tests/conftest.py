@@ -41,14 +41,21 @@ SLOW_PLACES = (
     "test_how_to.py",
     "test_released_docs.py",
 )
-# The longest files, which start first so that no worker is left alone with one at the end.
+# The longest files, which start first so that no worker is left alone with one at the end. Live ones
+# are kept apart, or they would wait for each other's LSL ports.
 LONGEST = (
     "cli/test_demo.py",
     "plugins/test_example.py",
-    "deploy/",
-    "browser/",
+    "live/test_processes.py",
+    "browser/test_live_page.py",
+    "live/test_bridge.py",
+    "deploy/test_faults.py",
+    "live/test_relay.py",
+    "deploy/test_compose.py",
+    "deploy/test_api.py",
+    "live/test_replay.py",
+    "deploy/test_installed.py",
     "test_how_to.py",
-    "live/",
 )
 SLOW_FIXTURES = {"real_eeg", "chromium", "mosquitto"}
 
@@ -64,8 +71,8 @@ def pytest_collection_modifyitems(items):
         is_slow = _place(item).startswith(SLOW_PLACES) or SLOW_FIXTURES & set(item.fixturenames)
         if is_slow and not item.get_closest_marker("quick"):
             item.add_marker(pytest.mark.slow)
-    for prefix in reversed(LONGEST):
-        items.sort(key=lambda item, prefix=prefix: not _place(item).startswith(prefix))
+    order = {place: number for number, place in enumerate(LONGEST)}
+    items.sort(key=lambda item: order.get(_place(item), len(order)))
 
 
 def _missing(reason):

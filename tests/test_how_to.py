@@ -70,6 +70,8 @@ def run_page(real_eeg, tmp_path, monkeypatch):
 
     with ExitStack() as stack, mne.use_log_level("error"):
         yield run
+    for path in tmp_path.glob("*.py"):  # Another test may have a module of that name.
+        sys.modules.pop(path.stem, None)
 
 
 def accuracy(summary):
