@@ -1,6 +1,7 @@
 """``neurojam craft``, which makes a template, and ``evaluate`` and ``detect``, which try one."""
 
 from collections.abc import Iterator
+from dataclasses import astuple
 from pathlib import Path
 from typing import Literal
 
@@ -161,8 +162,10 @@ def evaluate(
         raise Exit(INVALID)
 
 
-def _cell(estimate: Estimate | None) -> str:
-    return f"{estimate.value:.2f} ({estimate.low:.2f}-{estimate.high:.2f})" if estimate else "-"
+def _cell(estimate: Estimate | None, digits: int = 2) -> str:
+    if estimate is None:
+        return "-"
+    return "{:.{n}f} ({:.{n}f}-{:.{n}f})".format(*astuple(estimate), n=digits)
 
 
 def _evaluated(evaluation: "audit.Evaluation") -> Iterator[RenderableType]:
@@ -197,7 +200,10 @@ def _spelled(result: "audit.SpellerResult") -> Iterator[RenderableType]:
         yield f"That is one of {result.n_texts} texts of the attacker's. Below is their mean."
     found = result.measures
     columns = [name for name in _SPELLER_COLUMNS if name in found["clean"]]
-    rows = [[state, *(_cell(found[state][name]) for name in columns)] for state in found]
+    rows = [
+        [state, *(_cell(found[state][name], 1 if name == "itr" else 2) for name in columns)]
+        for state in found
+    ]
     yield table(["", *(_SPELLER_COLUMNS[name] for name in columns)], rows)
 
     curve = result.by_repetitions
@@ -209,6 +215,7 @@ def _spelled(result: "audit.SpellerResult") -> Iterator[RenderableType]:
         [title, *(f"{each.measures[state][name].value:.2f}" for each in shown)]
         for title, (state, name) in series.items()
     ]
+    yield ""
     yield table(["Repetitions", *(str(each.repetitions) for each in shown)], rows)
 
 
