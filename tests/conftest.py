@@ -41,8 +41,8 @@ SLOW_PLACES = (
     "test_how_to.py",
     "test_released_docs.py",
 )
-# The longest files, which start first so that no worker is left alone with one at the end. Live ones
-# are kept apart, or they would wait for each other's LSL ports.
+# The longest files, which start first so that no worker is left alone with one at the end.
+# Live ones are kept apart, or they would wait for each other's LSL ports.
 LONGEST = (
     "cli/test_demo.py",
     "plugins/test_example.py",
