@@ -21,10 +21,9 @@ demo: install
 test: install
 	$(PYTEST) --numprocesses 2 --cov -m "not slow" $(ARGS)
 
-# These tests often wait, so a third worker fills two cores.
 # Coverage slows it. ARGS="--cov --cov-append" adds its lines to those of the last `make test`.
 test-slow: install
-	$(PYTEST) --numprocesses 3 -m slow $(ARGS)
+	$(PYTEST) --numprocesses 2 -m slow $(ARGS)
 
 docs: install
 	$(BIN)/mkdocs build --strict
