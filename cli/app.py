@@ -16,6 +16,7 @@ from ..core import InputError
 from ..core.errors import spelled
 from ..core.live.service import tell_supervisor
 from .commands import attacks, audit, decoders, demo, image, recordings, services, system
+from .commands.importing import import_model
 from .commands.substitute import substitute
 from .options import Reads, ReadsHeldOut, ReadsTraining, as_flag
 from .output import BAD_INPUT, err, exit_at_fault
@@ -35,7 +36,7 @@ app.command(cls=ReadsHeldOut)(attacks.evaluate)
 app.command(cls=Reads)(attacks.detect)
 app.command(cls=Reads)(audit.audit)
 app.command()(substitute)
-app.command("import", cls=ReadsTraining)(decoders.import_model)
+app.command("import", cls=ReadsTraining)(import_model)
 app.command(cls=Reads)(recordings.export)
 app.command()(recordings.dataset)
 app.add_typer(image.image, name="image")
