@@ -31,6 +31,8 @@ class StudyData:
 
     subjects: dict[str, list[Recording]] = field(default_factory=dict)
     sources: dict[str, list[Provenance]] = field(default_factory=dict)  # the same, as read
+    # For the same: which of the subject's entries gave it, and its path, or "" if it is no file.
+    origins: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
     specs: dict[str, dict[str, DecoderSpec]] = field(default_factory=dict)  # by subject and name
     files: dict[str, dict[str, DecoderFile]] = field(default_factory=dict)  # likewise
     # By a recording's digest: the cues that can be decided, and what went into the study's files.
@@ -59,11 +61,13 @@ def load_data(study: Study) -> StudyData:
     found, read = {}, {}
     for subject, typed in study.subjects.items():
         with at(f"subjects.{subject}"):
-            found[subject] = [source for each in typed for source in _find(each, study.root)]
+            entries = enumerate(_find(each, study.root) for each in typed)
+            found[subject] = [(entry, source) for entry, sources in entries for source in sources]
     data = StudyData(files=open_decoders(study))
     for subject, sources in found.items():
+        data.origins[subject] = [(entry, _path(source)) for entry, source in sources]
         with at(f"subjects.{subject}"):
-            read[subject] = [_read(source, study.root) for source in sources]
+            read[subject] = [_read(source, study.root) for _, source in sources]
     everything = [recording for each in read.values() for recording in each]
     # A decoder that crosses subjects needs the same input from all of them.
     crosses = "cross" in study.protocols
@@ -124,6 +128,10 @@ def _find(source: Source | Recording, root: Path) -> Sequence[Source | Recording
     if path.parent.is_dir():
         hint = str(unknown("file", path.name, sorted(each.name for each in path.parent.iterdir())))
     raise InputError(f"There is no recording at {path}. {hint}")
+
+
+def _path(source: Source | Recording) -> str:
+    return "" if isinstance(source, Recording) or source.simulated else source.path
 
 
 @spelled(after_path)
