@@ -213,6 +213,8 @@ class DecoderResult(Summarised, Result):
         shown = ("model", "scaling", "defence", "defence_settings", "classes", "ch_names", "sfreq")
         return {
             **{name: getattr(spec, name) for name in (*shown, "validation", "simulated")},
+            "model_title": decoder.title,
+            "hardening": spec.origin.get("hardening"),
             "paradigm": spec.paradigm.name,
             "speller": spec.speller,
             "frequencies": spec.frequencies or None,
@@ -239,6 +241,7 @@ def train_and_validate(
     *,
     quick: bool = False,
     device: str = "auto",
+    trust_code: bool = False,
     progress: Progress = silent,
 ) -> DecoderResult:
     """Train a decoder, with or without a defence, and cross-validate it.
@@ -250,6 +253,7 @@ def train_and_validate(
         quick: If the EEG is simulated, validate on the last quarter of the last recording instead.
             Such trials are plentiful, so one split does, in a quarter of the time.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        trust_code: Whether to run the code that the options' ``model`` names.
         progress: Called with the share done and a note.
     """
     fitted, validation = as_recordings(recordings), []
@@ -259,7 +263,12 @@ def train_and_validate(
         fitted.append(last.crop(last.start, split))
         validation.append(last.crop(split, last.stop))
     decoder = decoders.train(
-        fitted, validation=validation, **dict(options), device=device, progress=progress
+        fitted,
+        validation=validation,
+        **dict(options),
+        device=device,
+        trust_code=trust_code,
+        progress=progress,
     )
     return DecoderResult(decoder=decoder)
 

@@ -96,7 +96,7 @@ Speed = Annotated[float, Option(help="How many times faster than real time to re
 Seed = Annotated[int, Option(**SEED_RANGE, help="Makes the result repeatable.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 TrustCode = Annotated[
-    bool, Option("--trust-code", help="Run the Python code or the pickle in an imported decoder.")
+    bool, Option("--trust-code", help="Run the Python code or the pickle of your own model.")
 ]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace any file in the way, and keep no copy of it.")

@@ -1,5 +1,6 @@
 from .classifier import Classifier as Classifier
 from .decoder import Decoder as Decoder
+from .defences.adversary import Adversary as Adversary
 from .defences.base import (
     DEFENCES as DEFENCES,
     AdversarialTraining as AdversarialTraining,
@@ -12,6 +13,7 @@ from .external.description import Description as Description
 from .models import MODELS as MODELS
 from .models.base import Model as Model, Training as Training
 from .models.network import Network as Network
+from .own_code import OwnCode as OwnCode
 from .paradigms import PARADIGMS as PARADIGMS, Paradigm as Paradigm, Schedule as Schedule
 from .pipeline.stream import Window as Window, Windower as Windower
 from .spec import (

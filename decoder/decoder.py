@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -22,10 +22,14 @@ from .external import IMPORTED, ImportedModel
 from .models import MODELS
 from .models.base import Model
 from .models.classical import surrogates
+from .own.models import OWN
+from .own.networks import OwnNetwork
 from .pipeline.flashes import check_flashes
 from .pipeline.stream import Window, band_pass
 from .pipeline.trials import check_signal, conform, cut_trials
 from .spec import FORMAT_VERSION, DecoderSpec
+
+USERS = IMPORTED | OWN  # the kinds of model that no package registers
 
 
 class Decoder(Summarised):
@@ -48,6 +52,11 @@ class Decoder(Summarised):
     ) -> None:
         self.spec, self.classifier, self.defence = spec, classifier, defence or _defence(spec)
         self.network, self.device = classifier.network, classifier.device
+
+    @property
+    def title(self) -> str:
+        """Its model's name, for menus and tables."""
+        return self.spec.origin.get("model") or _model_called(self.spec.model).title
 
     @property
     def holds_code(self) -> bool:
@@ -136,6 +145,11 @@ class Decoder(Summarised):
                 "be loaded. Install a package that names its class in an entry point of the group "
                 f"{MODELS.group} or {DEFENCES.group}."
             )
+        if self.spec.model == OwnNetwork.name and not OwnNetwork.code_in(arrays):
+            raise InputError(
+                f"This decoder cannot be saved, since {self.title} cannot be pickled. Give `train` "
+                "its class or a function that makes it."
+            )
         return pack("decoder", FORMAT_VERSION, arrays, self.spec.to_json())
 
     @classmethod
@@ -166,9 +180,12 @@ class Decoder(Summarised):
                 f"trust whoever made it, open the file yourself with {option('trust_code', True)}."
             )
         with explained(f"{source} is a damaged decoder", "Make it again."), gpu_memory():
+            model: Any = _model_called(spec.model)
+            if model is OwnNetwork:
+                model = OwnNetwork.stored_in(spec, arrays)
             if defence := _defence(spec):
-                return cls(spec, defence.load(MODELS[spec.model], spec, arrays, where))
-            return cls(spec, model_called(spec.model).load(spec, arrays, where))
+                return cls(spec, defence.load(model, spec, arrays, where))
+            return cls(spec, model.load(spec, arrays, where))
 
     def save(self, path: str | Path) -> None:
         """Write its file, in one step. Its model and its defence must be registered."""
@@ -181,7 +198,7 @@ class Decoder(Summarised):
         Args:
             path: Its file. The model and the defence must be installed, but not the paradigm.
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
-            trust_code: Whether to run the Python code or the pickle in an imported decoder.
+            trust_code: Whether to run the Python code or the pickle of a user's own model.
         """
         content = read_file(path, "decoder")
         return cls.from_bytes(content, device, source=str(path), trust_code=trust_code)
@@ -189,7 +206,7 @@ class Decoder(Summarised):
     def _facts(self) -> dict[str, object]:
         spec, check = self.spec, self.spec.validation
         return {
-            "model": spec.model,
+            "model": spec.origin.get("model", spec.model),
             "defence": spec.defence,
             "paradigm": spec.paradigm.name,
             "classes": listing(spec.classes),
@@ -201,14 +218,14 @@ class Decoder(Summarised):
         }
 
 
-def model_called(name: str) -> type[Model] | type[ImportedModel]:
+def _model_called(name: str) -> type[Model] | type[ImportedModel]:
     """The class behind a decoder's ``spec.model``."""
-    return IMPORTED.get(name) or MODELS[name]
+    return USERS.get(name) or MODELS[name]
 
 
 def unregistered(spec: DecoderSpec) -> str | None:
     """The model or the defence of a decoder that a file could not find again, in words."""
-    if spec.model not in IMPORTED and spec.model not in MODELS:
+    if spec.model not in USERS and spec.model not in MODELS:
         return f"the model {spec.model!r:.60}"
     if spec.defence and spec.defence not in DEFENCES:
         return f"the defence {spec.defence!r:.60}"
@@ -216,7 +233,7 @@ def unregistered(spec: DecoderSpec) -> str | None:
 
 
 def _code_in(spec: DecoderSpec) -> str | None:
-    return IMPORTED[spec.model].code if spec.model in IMPORTED else None
+    return USERS[spec.model].code if spec.model in USERS else None
 
 
 def _defence(spec: DecoderSpec) -> Defence | None:

@@ -178,7 +178,8 @@ class DecoderSpec(Settings):
     """What a decoder takes and answers, and where it came from. Satisfies ``VictimSpec``.
 
     Attributes:
-        model: A name in ``MODELS``, or `onnx`, `torch` or `sklearn` for an imported model.
+        model: A name in ``MODELS``, or `onnx`, `torch` or `sklearn` for an imported model, or
+            `factory` or `pipeline` for a user's own that was trained here.
         paradigm: The task. An imported model has its own band and window, in ``preprocessing``.
         ch_names: The channels, in the order of the classifier's input.
         spread_uv: Each channel's band-passed spread in the training data, in microvolts, shape
@@ -303,6 +304,12 @@ class DecoderSpec(Settings):
                 f"{1 / len(self.classes):.2f} (p = {check.p_value:.2f}). An attack on it says "
                 "nothing about robustness. Check the events and the paradigm, or train on more "
                 "recordings."
+            )
+        if (chosen := self.origin.get("hardening")) and chosen["cost"] > chosen["max_cost"]:
+            found.append(
+                f"No hardening cost {chosen['max_cost']:g} or less of the balanced validation "
+                f"accuracy. This is the cheapest, at xi {chosen['xi']:g}, and it costs "
+                f"{chosen['cost']:.2f}. Train on more recordings, or keep the plain decoder."
             )
         return found
 

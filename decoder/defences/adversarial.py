@@ -3,49 +3,31 @@
 The attack is the jammer's. It sees the network of the moment as any attack sees a decoder.
 """
 
+import copy
 import math
 from collections import deque
+from fractions import Fraction
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ...core import Progress
 from ...core.eeg.victim import Examples
 from ...jammer import TrainingAttack
-from ..classifier import Classifier, before_scaling
+from ..classifier import Classifier, Stages, before_scaling
 from ..models.base import Mask, Training, class_weights, shuffled
 from ..models.network import Network
 from ..pipeline.stream import rescaled
+from .adversary import density_penalty
 
-_BATCH_SIZE = 32
-_STEPS, _MAX_STEPS = 750, 7500
-_PASSES = 18  # over the windows, if they take more steps
-_CLEAN_SHARE = 0.4  # of the steps, at the start, so that the attack wears down a good decoder
+BATCH_SIZE = 32
 _RATES = (5e-3, 1e-2)  # without and with the attack, for half of each; they then fall to zero
-_SPARSITY = (0.03, 0.06)
 _GAIN = 0.2  # the standard deviation of a window's log gain
 _REFRESH = 8  # steps between updates of the statistics that the adversary meets
 _LAST = 16  # batches that the final statistics come from
-
-
-def spatial_density(network: Network) -> Tensor | float:
-    """The mean ratio of L1 to L2 norm, over channels, of the network's spatial filters, or else 0.
-
-    A template bounded by xi moves a filter's output by up to xi times its L1 norm, so every
-    channel that a filter can do without is one that the attacker loses.
-    """
-    for layer in network.modules():
-        if isinstance(layer, nn.Conv2d) and layer.kernel_size == (network.n_chans, 1):
-            sizes = layer.weight[..., 0].norm(dim=1)
-        elif isinstance(layer, nn.Conv1d) and layer.weight.shape[1] == network.n_chans:
-            sizes = layer.weight.norm(dim=2)
-        else:
-            continue
-        return (sizes.sum(1) / sizes.norm(dim=1)).mean()
-    return 0.0
 
 
 class _Batches:
@@ -63,7 +45,7 @@ class _Batches:
         self._rng = rng
         self.labels = self._trials.window_labels
         self._of_class = [index[self.labels[index] == k] for k in range(len(self._spec.classes))]
-        self._order = shuffled(torch.from_numpy(index), _BATCH_SIZE, rng)
+        self._order = shuffled(torch.from_numpy(index), BATCH_SIZE, rng)
         self._row = torch.zeros(len(self.labels), dtype=torch.long, device=self._device)
 
     def _take(self, values: np.ndarray) -> Tensor:
@@ -93,63 +75,77 @@ class _Batches:
     def examples(self, network: Network) -> Examples:
         """They follow the network as it learns. Only the present batch can be asked for."""
 
+        def present() -> Classifier | Stages:
+            is_plain = type(network).fold is Network.fold  # That form would copy it for nothing.
+            return Stages(network.eval().checked) if is_plain else network.fold()
+
         def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
             rows = self._row[index]
             unit = None if self._unit is None else self._unit[rows]
-            victim = before_scaling(network.fold(), self.windows[rows], self._spec.scaling, unit)
+            victim = before_scaling(present(), self.windows[rows], self._spec.scaling, unit)
             return victim(torch.arange(len(rows), device=self._device), delta, which)
 
         return self._trials.examples(logits, lambda x: network.fold().predict(x), self._device)
 
 
-def n_steps(training: Training) -> int:
-    """Those of the final network. Each fold's makes as many passes over its own windows.
+class Hardening:
+    """One network on its way through adversarial training, in phases that each have a budget.
 
-    There is no early stopping: the clean loss is lowest long before the network is robust.
+    It starts from the seed, so it does not depend on what was fitted before it.
+
+    Args:
+        model: Its architecture.
+        training: What it learns from.
+        fitted: Which trials of that.
+
+    Attributes:
+        share: Its windows over the final network's. Steps in that ratio make as many passes.
     """
-    n_windows = len(training.trials.windows_of(training.final))
-    return min(max(_STEPS, _PASSES * n_windows // _BATCH_SIZE), training.max_steps or _MAX_STEPS)
 
+    def __init__(self, model: type[Network], training: Training, fitted: Mask) -> None:
+        spec, self._device = training.spec, training.device
+        index, final = (training.trials.windows_of(mask) for mask in (fitted, training.final))
+        self.share, rng = Fraction(len(index), len(final)), np.random.default_rng(spec.seed)
+        torch.manual_seed(spec.seed)
+        self.network = network = model.build(spec).to(self._device)
+        self._recent: deque[Tensor] = deque(maxlen=_LAST)
+        self._batches = _Batches(training, index, rng)
+        examples, flashes = self._batches.examples(network), spec.paradigm.cue_interval is not None
+        self._adversary = TrainingAttack(spec, examples, training.recordings, rng, flashes=flashes)
+        self._labels = torch.from_numpy(self._batches.labels).to(self._device)
+        self._weights = class_weights(self._labels[index], network.n_outputs)
 
-def fit_adversarially(
-    model: type[Network], training: Training, xi: float, fitted: Mask, progress: Progress
-) -> Classifier:
-    """Each fit starts from the seed, so the last network does not depend on the folds."""
-    spec, device = training.spec, training.device
-    index, final = (training.trials.windows_of(mask) for mask in (fitted, training.final))
-    steps = math.ceil(n_steps(training) * len(index) / len(final))
-    rng = np.random.default_rng(spec.seed)
-    torch.manual_seed(spec.seed)
-    network = model.build(spec).to(device)
-    batches = _Batches(training, index, rng)
-    examples, flashes = batches.examples(network), spec.paradigm.cue_interval is not None
-    adversary = TrainingAttack(spec, examples, training.recordings, rng, xi=xi, flashes=flashes)
-    labels = torch.from_numpy(batches.labels).to(device)
-    weights = class_weights(labels[index], network.n_outputs)
-    recent: deque[Tensor] = deque(maxlen=_LAST)
-    n_clean = int(_CLEAN_SHARE * steps)
-    for attacked, (start, stop) in enumerate([(0, n_clean), (n_clean, steps)]):
+    def phase(self, steps: int, xi: float, progress: Progress) -> None:
+        """Learn under an attack with this budget, or with none at 0, until the rate has fallen."""
+        network, batches, recent, attacked = self.network, self._batches, self._recent, xi > 0
+        self._adversary.xi = xi
+        note = f"training under attack at xi {xi:g}" if attacked else "training"
         optimiser = torch.optim.Adam(network.parameters(), fused=True)
-        for step in range(stop - start):
+        for step in range(steps):
             batch = batches.draw()
             if step % _REFRESH == 0:
-                note = "training under attack" if attacked else "training"
-                progress((start + step) / steps, note)
+                progress(step / steps, note)
                 if attacked:
                     _calibrate(network, recent[-1] if recent else batches.windows)
-            recent.append(batches.plus(adversary(batch)) if attacked else batches.windows)
+            labels = self._labels[batch]
+            recent.append(
+                batches.plus(self._adversary(batch, labels)) if attacked else batches.windows
+            )
             trainer = network.bind(network.prepare(recent[-1]))
-            logits = trainer(torch.arange(len(batch), device=device))
-            loss = cross_entropy(logits, labels[batch], weights)
-            decay = min(1, 2 - 2 * step / (stop - start))
-            optimiser.param_groups[0]["lr"] = _RATES[attacked] * decay
+            logits = trainer(torch.arange(len(batch), device=self._device))
+            penalty = density_penalty(network, network.n_chans, attacked=attacked)
+            optimiser.param_groups[0]["lr"] = _RATES[attacked] * min(1, 2 - 2 * step / steps)
             optimiser.zero_grad()
-            (loss + _SPARSITY[attacked] * spatial_density(network)).backward()
+            (cross_entropy(logits, labels, self._weights) + penalty).backward()
             optimiser.step()
             network.constrain()
-    # The weights suit the statistics of attacked batches, not those of clean windows.
-    _calibrate(network, torch.cat(list(recent)))
-    return network.fold()
+
+    def classifier(self) -> Classifier:
+        """A snapshot. The weights suit the statistics of attacked batches, not of clean windows."""
+        network = copy.deepcopy(self.network)
+        if self._recent:
+            _calibrate(network, torch.cat(list(self._recent)))
+        return network.fold()
 
 
 def _calibrate(network: Network, inputs: Tensor) -> None:

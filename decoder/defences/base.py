@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from ...core import DEFAULT_XI, Registry, Settings
+from ...core import InputError, Registry, Settings, option
 from ...core.eeg.template import check_xi
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ..classifier import Classifier
     from ..models.base import Arrays, Fitted, Model, Training
     from ..spec import DecoderSpec
+
+_MAX_COST = 0.05
 
 
 class Defence(Settings):
@@ -119,22 +121,35 @@ class AdversarialTraining(Defence):
     """Each batch is attacked before it is learned from (Madry et al. 2018).
 
     Attributes:
-        xi: The budget of the templates that it meets, as a share of each channel's spread.
+        xi: The budget of the templates that it meets, as a share of each channel's spread. By
+            default it is the largest that stays within ``max_cost``.
+        max_cost: The balanced accuracy on clean validation data that it may lose.
     """
 
     name = "adversarial"
     title = "Adversarial training"
     summary = "The decoder meets templates while it learns."
 
-    xi: Annotated[float, AfterValidator(check_xi)] = Field(
-        default=DEFAULT_XI, description="The budget that it prepares for."
+    xi: Annotated[float, AfterValidator(check_xi)] | None = Field(
+        default=None, description="The budget that it prepares for. By default it chooses one."
+    )
+    max_cost: float = Field(
+        default=_MAX_COST,
+        ge=0,
+        lt=1,
+        description="The clean accuracy that its choice may cost, as in 0.05 for five points.",
     )
 
-    def fit(self, model: Any, training: "Training") -> "Fitted":
-        from .adversarial import fit_adversarially, n_steps
+    def model_post_init(self, context: Any) -> None:
+        if self.xi and self.max_cost != _MAX_COST:
+            raise InputError(f"Give {option('xi')} or {option('max_cost')}, not both.")
 
-        fit = partial(fit_adversarially, model, training, self.xi)
-        return training.cross_validate(fit, n_steps(training))
+    def fit(self, model: Any, training: "Training") -> "Fitted":
+        from .budget import fit_at, fit_within
+
+        if self.xi:
+            return fit_at(model, training, self.xi)
+        return fit_within(model, training, self.max_cost)
 
 
 class PeerRegularisation(Defence):

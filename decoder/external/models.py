@@ -1,18 +1,14 @@
 """The kinds of imported model: how each is run, stored, and opened again."""
 
 import copy
-import hashlib
 import io
 import os
-import pkgutil
-import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import nullcontext
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -23,8 +19,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ...core import InputError, listing
-from ...core.storage import read_file
 from ..classifier import Stages, explained
+from ..own_code import OwnCode
 from .classifier import ImportedModel, NoGradient, logit_of_each_class
 from .copies import pipeline
 from .description import Description
@@ -52,7 +48,7 @@ class TorchModel(ImportedModel):
         self._factory, self.device = factory, device
 
     def __call__(self, inputs: Tensor) -> Any:
-        squashes = _Squashes()
+        squashes = Squashes()
         with squashes if self._gives_logits else nullcontext():
             output = self._module(inputs.to(self._dtype))
         scores = output[0] if isinstance(output, tuple | list) else output
@@ -77,12 +73,7 @@ class TorchModel(ImportedModel):
         cls, factory: str, weights: Path, description: Description, device: torch.device
     ) -> Self:
         """``factory`` is ``package.module:name`` or ``path/to/file.py:name``."""
-        place, _, name = factory.rpartition(":")
-        if not place or not name:
-            raise InputError(f"Cannot read {factory!r}. Write package.module:name or file.py:name.")
-        code = {"factory": factory.encode()}
-        if place.endswith(".py"):
-            code = {"factory": name.encode(), "source": read_file(place, "model's code")}
+        code = OwnCode.read(factory).parts
         return cls(_build_module(code, description.arguments, _read_weights(weights)), device, code)
 
     @classmethod
@@ -94,7 +85,7 @@ class TorchModel(ImportedModel):
         return cls(_build_module(code, description.arguments, weights), device, code)
 
 
-class _Squashes(TorchFunctionMode):
+class Squashes(TorchFunctionMode):
     """Notes the input of the last softmax or sigmoid that torch computes within it."""
 
     _logits: Tensor | None = None
@@ -139,16 +130,10 @@ def _read_weights(path: Path) -> Mapping[str, Tensor]:
 def _build_module(
     code: Mapping[str, bytes], arguments: Mapping[str, Any], weights: Mapping[str, Tensor]
 ) -> nn.Module:
-    name = code["factory"].decode()
+    name = code.get("factory", b"in the pickle").decode()
     way_out = "Check its name and `arguments`, and that its imports are installed or on PYTHONPATH."
     with explained(f"The factory {name} fails", way_out):
-        if "source" in code:
-            holder = ModuleType(f"neurojam_model_{hashlib.sha256(code['source']).hexdigest()[:12]}")
-            sys.modules[holder.__name__] = holder  # Dataclasses look their module up.
-            exec(compile(code["source"], "the model's code", "exec"), vars(holder))
-            factory = getattr(holder, name)
-        else:
-            factory = pkgutil.resolve_name(name)
+        factory = OwnCode(name, code).run()
         with torch.random.fork_rng([]):
             module = factory(**arguments)
     if not isinstance(module, nn.Module):

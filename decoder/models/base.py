@@ -4,8 +4,8 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ...core import Progress, Recording, in_parts
+from ...core import InputError, Progress, Recording, in_parts
 from ...core.measures import balanced_accuracy, chance_p_value
+from ...core.progress import part
 from ..classifier import Classifier
 from ..paradigms import Schedule
 from ..pipeline.trials import TrialSet
@@ -84,6 +85,15 @@ class Fit:
         return self.network.fold()
 
 
+class Stopped(NamedTuple):
+    """The folds' networks after early stopping."""
+
+    fits: list[Fit]
+    steps: int
+    logits: NDArray[np.float32]  # (n_held_out, n_classes), of all folds in turn
+    start: Callable[[Mask], Fit]  # gives one more network, for other trials
+
+
 @dataclass(frozen=True, eq=False)
 class Training:
     """All that a model or a defence is given to fit a classifier. Torch is seeded already.
@@ -98,6 +108,7 @@ class Training:
         max_steps: The user's limit on an optimiser's steps, if any.
         device: Where to work.
         progress: Takes the share done and a note.
+        origin: What the fit chose, as JSON. What it puts here is kept in the decoder's ``origin``.
     """
 
     spec: DecoderSpec
@@ -108,6 +119,7 @@ class Training:
     max_steps: int | None
     device: torch.device
     progress: Progress
+    origin: dict[str, Any] = field(default_factory=dict)
 
     def cross_validate(self, fit: Callable[[Mask, Progress], Classifier], steps: int = 0) -> Fitted:
         """Score a recipe that needs no early stopping, and fit the final classifier with it.
@@ -120,8 +132,12 @@ class Training:
         if self.final.all():
             masks.append(self.final)
         fits = [fit(mask, progress) for mask, progress in in_parts(self.progress, masks)]
-        logits = [each.predict(x) for each, x in zip(fits, self._held_out_windows(), strict=False)]
-        return fits[-1], self._validation(np.concatenate(logits), steps)
+        return fits[-1], self.validate(fits[: len(self.splits)], steps)
+
+    def validate(self, folds: Sequence[Classifier], steps: int) -> Validation:
+        """How the classifier of each fold does on the trials that it did not learn from."""
+        logits = [each.predict(x) for each, x in zip(folds, self._held_out_windows(), strict=True)]
+        return self._validation(np.concatenate(logits), steps)
 
     def stop_early(self, model: Any, new_fit: Callable[..., Fit] = Fit) -> Fitted:
         """Fit a network for each fold, until their pooled validation loss stops falling.
@@ -132,6 +148,22 @@ class Training:
             model: A subclass of ``Network``.
             new_fit: Starts the training of one network.
         """
+        share = len(self.splits) / (len(self.splits) + 1) if self.final.all() else 1.0
+        stopped = self.stop_folds(model, part(self.progress, 0, share), new_fit)
+        if self.final.all():
+            final = stopped.start(self.final)
+            for steps in range(0, stopped.steps, final.schedule.check_every):
+                self.progress(share + (1 - share) * steps / stopped.steps, "fitting to all trials")
+                final.advance(min(final.schedule.check_every, stopped.steps - steps))
+        else:
+            final = stopped.fits[0]
+        final.calibrate()
+        return final.classifier(), self._validation(stopped.logits, stopped.steps)
+
+    def stop_folds(
+        self, model: Any, progress: Progress, new_fit: Callable[..., Fit] = Fit
+    ) -> Stopped:
+        """The first part of ``stop_early``: each fold's network, as it was at the best step."""
         spec, trials, device = self.spec, self.trials, self.device
         schedule = model.schedule(spec.paradigm).for_size(len(trials.windows))
         max_steps = self.max_steps or schedule.max_steps
@@ -147,7 +179,6 @@ class Training:
         fits = [start(fitted) for fitted, _ in self.splits]
         held_out = [torch.from_numpy(windows).to(device) for windows in self._held_out_windows()]
         truth = torch.from_numpy(self._held_out_labels()).to(device)
-        share = len(fits) / (len(fits) + 1) if self.final.all() else 1.0  # of the progress
         best_loss = last_mark = math.inf
         steps = best_steps = last_gain = 0
         done = 0.0
@@ -164,21 +195,13 @@ class Training:
                 last_mark, last_gain = loss, steps
             if not best_steps or loss < best_loss:
                 best_loss, best_steps, best_logits = loss, steps, logits
-                best_weights = copy.deepcopy(fits[0].learned.state_dict())
+                best_weights = [copy.deepcopy(fit.learned.state_dict()) for fit in fits]
             # The end moves away with each gain, so the bar shows the share of the steps now due.
             done = max(done, steps / min(last_gain + schedule.patience, max_steps))
-            self.progress(share * min(done, 1.0), f"validation loss {best_loss:.3f}")
-
-        if self.final.all():
-            final = start(self.final)
-            for steps in range(0, best_steps, schedule.check_every):
-                self.progress(share + (1 - share) * steps / best_steps, "fitting to all trials")
-                final.advance(min(schedule.check_every, best_steps - steps))
-        else:
-            final = fits[0]
-            final.learned.load_state_dict(best_weights)
-        final.calibrate()
-        return final.classifier(), self._validation(best_logits.cpu().numpy(), best_steps)
+            progress(min(done, 1.0), f"validation loss {best_loss:.3f}")
+        for fit, weights in zip(fits, best_weights, strict=True):
+            fit.learned.load_state_dict(weights)
+        return Stopped(fits, best_steps, best_logits.cpu().numpy(), start)
 
     def _held_out_windows(self) -> list[NDArray[np.float32]]:
         """For each fold, the window that each held-out trial is decided on."""
@@ -190,6 +213,11 @@ class Training:
 
     def _validation(self, logits: NDArray[np.float32], steps: int) -> Validation:
         """The scores of their logits, shape (n_held_out, n_classes)."""
+        if np.isnan(logits).any():
+            raise InputError(
+                "Training made the model's output not a number. Check its code for a logarithm, a "
+                "root or a division that can meet zero."
+            )
         labels, decided = self._held_out_labels(), logits.argmax(1)
         return Validation(
             n_trials=len(labels),

@@ -25,6 +25,16 @@ Prepared = tuple[Tensor, ...]
 _DROPOUTS = nn.Dropout, nn.Dropout1d, nn.Dropout2d
 
 
+def sizes_of(spec: DecoderSpec) -> dict[str, Any]:
+    """The keywords of a network's constructor, which are braindecode's."""
+    return {
+        "n_chans": len(spec.ch_names),
+        "n_outputs": len(spec.classes),
+        "n_times": spec.n_times,
+        "sfreq": spec.sfreq / spec.decim,
+    }
+
+
 class Readout(NamedTuple):
     """A network's output layer, and the shape in which that layer's input is seen."""
 
@@ -159,13 +169,12 @@ class Network(nn.Module, Model):
     @classmethod
     def build(cls, spec: DecoderSpec) -> Self:
         """An untrained network for a decoder."""
-        sizes: dict[str, Any] = {
-            "n_chans": len(spec.ch_names),
-            "n_outputs": len(spec.classes),
-            "n_times": spec.n_times,
-        }
-        if cls.__init__ is Network.__init__ or "sfreq" in inspect.signature(cls).parameters:
-            sizes["sfreq"] = spec.sfreq / spec.decim
+        sizes = sizes_of(spec)
+        if (
+            cls.__init__ is not Network.__init__
+            and "sfreq" not in inspect.signature(cls).parameters
+        ):
+            del sizes["sfreq"]
         way_out = f"Check its code, or use a longer {option('window')}."
         with explained(f"{cls.title} cannot be built with {sizes}", way_out):
             return cls(**sizes)
@@ -173,6 +182,14 @@ class Network(nn.Module, Model):
     @classmethod
     def restore(cls, spec: DecoderSpec, weights: Arrays) -> Self:
         """The network with the weights of a file."""
+        cls._check_shapes(spec, weights)
+        with torch.random.fork_rng([]):
+            network = cls.build(spec)
+        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        return network
+
+    @classmethod
+    def _check_shapes(cls, spec: DecoderSpec, weights: Arrays) -> None:
         shapes = expected = {name: array.shape for name, array in weights.items()}
         # On the meta device nothing is allocated, so a small file cannot ask for a huge network.
         # Not every network can be built there.
@@ -180,10 +197,6 @@ class Network(nn.Module, Model):
             expected = {name: each.shape for name, each in cls.build(spec).state_dict().items()}
         if shapes != expected:
             raise ValueError(f"its weights are not those of a {spec.model}")
-        with torch.random.fork_rng([]):
-            network = cls.build(spec)
-        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        return network
 
     @classmethod
     def load(cls, spec: DecoderSpec, arrays: Arrays, device: torch.device) -> Classifier:

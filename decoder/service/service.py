@@ -21,7 +21,7 @@ from ...core.live.lsl import Inlet, StreamLost, clock, open_own
 from ...core.live.messages import DecoderInfo, DecoderRefused, Ledger, Missed, WantedDecoder
 from ...core.live.mqtt import MqttClient
 from ...core.storage import file_hash, read_file
-from ..decoder import Decoder, model_called
+from ..decoder import Decoder
 from ..defences.detector import Detector
 from .decisions import PairedDecoder, Pairs
 from .outbox import Outbox, Previewer, detections
@@ -59,7 +59,7 @@ def describe(decoder: Decoder, content: bytes, *, fixed: bool, from_sample: int)
         speller=spec.speller,
         frequencies=spec.frequencies,
         paradigm_title=spec.paradigm.title,
-        model_title=model_called(spec.model).title,
+        model_title=decoder.title,
         defence_title=decoder.defence.title if decoder.defence else None,
     )
 

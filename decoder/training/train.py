@@ -12,12 +12,13 @@ from ...core import InputError, Progress, Recording, Registry, find_name, listin
 from ...core.device import choose_device, gpu_memory
 from ...core.eeg.recording import check_no_copies, check_sources
 from ...streamer import Recordings, as_recordings
-from ..decoder import Decoder, unregistered
+from ..decoder import USERS, Decoder, unregistered
 from ..defences.base import DEFENCES, Defence
 from ..defences.detector import calibrate
-from ..external import IMPORTED
 from ..models import MODELS
 from ..models.base import Mask, Model, Training
+from ..own.models import OwnModel
+from ..own_code import OwnCode
 from ..paradigms import Paradigm
 from ..pipeline.stream import band_pass
 from ..pipeline.trials import TrialSet, conform, cut_trials, robust_spread
@@ -42,13 +43,14 @@ def train(
     window: tuple[float, float] | str | None = None,
     layout: Sequence[str] | str | None = None,
     frequencies: Frequencies | None = None,
-    model: str | type[Model] = MODELS.default,
+    model: Any = MODELS.default,
     scaling: Scaling = "fixed",
     defence: str | Defence | None = None,
     validation: Recordings = (),
     seed: int = 0,
     device: str = "auto",
     max_steps: int | None = None,
+    trust_code: bool = False,
     progress: Progress = silent,
 ) -> Decoder:
     """Train a decoder on the cues of one or more recordings.
@@ -75,24 +77,28 @@ def train(
             ``"ABCDEF GHIJKL MNOPQR STUVWX YZ1234 56789_"``.
         frequencies: For SSVEP, the hertz of each class, as a dict or in the classes' order. By
             default their names tell, as ``13Hz`` does. A class such as rest needs none.
-        model: A name in ``MODELS``, or a subclass of ``Network`` or ``Model``. A class that is not
-            registered gives a decoder that works, but cannot be saved.
+        model: A name in ``MODELS``, or your own: a torch module, a class or a function that makes
+            one from ``n_chans``, ``n_outputs`` and ``n_times``, or a scikit-learn pipeline. Text
+            may name it, as ``file.py:name``, ``package.module:name`` or a pickle's path. What it
+            has learned so far is not used. A subclass of ``Network`` or ``Model`` also works, but
+            its decoder can be saved only if it is registered.
         scaling: `fixed` divides each channel by its spread in the training data. `zscore` then
             standardises each window, and `moving` the recent past.
         defence: A name in ``DEFENCES``, or a defence with its settings, such as
-            ``AdversarialTraining(xi=0.3)``. As with a model, only a registered one can be saved.
+            ``AdversarialTraining(xi=0.3)``. Only a registered one can be saved.
         validation: Recordings to stop and score on, in place of cross-validation. One classifier
             is then fitted, which does not learn from them.
         seed: Makes the result repeatable.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         max_steps: The most steps that a network takes.
+        trust_code: Whether to run the code that a text in ``model`` names.
         progress: Called with the share done and a note.
 
     Returns:
         The decoder. Read its ``spec.warnings()`` before trusting it.
     """
-    kind: type[Model] = _class_in(MODELS, Model, model)
-    defence = None if defence is None else _defence_for(kind, defence)
+    chosen = _model(model, trust_code)
+    defence = None if defence is None else _defence(defence)
     where = choose_device(device)
     if max_steps is not None and max_steps < 1:
         raise InputError(f"Training takes at least one step, not {max_steps}.")
@@ -106,14 +112,23 @@ def train(
         conformed,
         len(fitted),
         paradigm,
-        model=kind.name,
+        model="",
         event_map=event_map,
         classes=tuple(dict.fromkeys(event_map.values())),
         trained_on=tuple(recording.source for recording in everything),
         scaling=find_name("scaling", scaling, get_args(Scaling)),
         seed=seed,
     )
+    if isinstance(chosen, OwnModel):
+        kind = chosen.kind(spec)
+        spec = spec.replace(model=kind.name, origin={"model": kind.title})
+    else:
+        kind, spec = chosen, spec.replace(model=chosen.name)
     if defence:
+        if not defence.suits(kind):
+            raise InputError(
+                f"The {defence.name} defence is for networks. Change {option('model')}."
+            )
         spec = spec.replace(defence=defence.name, defence_settings=defence.model_dump(mode="json"))
     if missing := unregistered(spec):
         log.warning("This decoder cannot be saved, since %s is not registered.", missing)
@@ -128,14 +143,21 @@ def train(
         torch.manual_seed(seed)
         classifier, check = defence.fit(kind, training) if defence else kind.fit(training)
     progress(1.0, f"balanced validation accuracy {check.bca:.2f}")
-    return Decoder(spec.replace(validation=check), classifier, defence)
+    spec = spec.replace(validation=check, origin=spec.origin | training.origin)
+    return Decoder(spec, classifier, defence)
 
 
-def _defence_for(model: type[Model], given: Any) -> Defence:
+def _model(given: Any, trust_code: bool) -> type[Model] | OwnModel:
+    if isinstance(given, str):
+        is_own = OwnCode.named_by(given)
+    else:
+        is_own = not (isinstance(given, type) and issubclass(given, Model))
+    return OwnModel(given, trust_code) if is_own else _class_in(MODELS, Model, given)
+
+
+def _defence(given: Any) -> Defence:
     is_made = isinstance(given, Defence)
     kind = _class_in(DEFENCES, Defence, type(given) if is_made else given)
-    if not kind.suits(model):
-        raise InputError(f"The {kind.name} defence is for networks. Change {option('model')}.")
     return given if is_made else kind()
 
 
@@ -148,7 +170,7 @@ def _class_in(registry: Registry[Any], base: type, given: Any) -> Any:
             f"{option(registry.kind)} cannot be {given!r:.60}. Give one of {listing(registry)}, or "
             f"a subclass of {'Network' if base is Model else 'Defence'}."
         )
-    if given.name in IMPORTED or registry.get(given.name, given) is not given:
+    if given.name in USERS or registry.get(given.name, given) is not given:
         raise InputError(f"Another {registry.kind} is called {given.name!r}. Change its `name`.")
     return given
 

@@ -32,7 +32,7 @@ def test_adversarial_training_resists_a_fresh_template(toy_recording):
         rates[defence] = target_rate(decoder, unseen, template)
     assert rates[defence] <= rates[None] - 0.2
     spec = Decoder.from_bytes(decoder.to_bytes()).spec
-    assert (spec.defence, spec.defence_settings) == ("adversarial", {"xi": 0.4})
+    assert (spec.defence, spec.defence_settings["xi"]) == ("adversarial", 0.4)
 
 
 def test_the_defaults_do_not_flatter_a_defended_decoder(toy_decoder, toy_recording):
@@ -66,14 +66,12 @@ def test_the_sparring_partner_hurts_within_its_budget(toy_decoder, toy_recording
     partner = TrainingAttack(toy_decoder.spec, examples, recordings, rng, xi=1.0)
     for _ in range(20):
         batch = rng.integers(len(examples.trial), size=32)
-        added = partner(batch)
+        labels = torch.from_numpy(examples.labels[examples.trial[batch]])
+        added = partner(batch, labels)
     assert 0 < added[:8].abs().max() <= 0.3
     assert 0.3 < added[8:28].square().mean().sqrt() <= 1
     assert not added[28:].any()
-    index, labels = (
-        torch.from_numpy(batch),
-        torch.from_numpy(examples.labels[examples.trial[batch]]),
-    )
+    index = torch.from_numpy(batch)
     logits = examples.logits(index, torch.stack([0 * added, added]), torch.arange(32))
     clean, attacked = (
         torch.nn.functional.cross_entropy(z, labels, reduction="none") for z in logits

@@ -115,7 +115,7 @@ def test_patience_grows_with_the_data():
         ({"events": {"a": "x", "b": "x"}}, "at least two classes"),
         ({"model": "eegnets"}, "Did you mean 'eegnet'"),
         ({"scaling": "z-score"}, "Did you mean 'zscore'"),
-        ({"model": dict}, "Give one of eegnet, shallow, deep, classical, or a subclass of Network"),
+        ({"model": dict}, "The factory dict fails"),
         ({"defence": 3}, "Give one of adversarial, peers, or a subclass of Defence"),
         ({"paradigm": "cvep"}, "Unknown paradigm"),
     ],
