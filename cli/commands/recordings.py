@@ -1,22 +1,26 @@
-"""``neurojam inspect``, ``dataset`` and ``export``: recordings on their way in and out."""
+"""``neurojam inspect``, ``dataset`` and ``export``: files on their way in and out."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from rich.columns import Columns
 from rich.console import RenderableType
 from typer import Argument, Option
 
 from ... import audit, jammer, streamer
-from ...core import InputError
+from ...core import InputError, listing
+from ...core.storage import stored_kind
 from ...streamer import Source
 from .. import options
 from ..destination import claim
 from ..options import DATASET_HELP, fetch_dataset
 from ..output import out, print_json, report, strong, warn
+
+if TYPE_CHECKING:
+    from ...decoder.export import ExportedGraph
 
 
 def inspect(
@@ -60,18 +64,33 @@ def dataset(
 
 def export(
     path: Path = Option(
-        ..., "--out", help="A recording as .fif, .vhdr or .edf; a template as .csv, .npy or .npz."
+        ...,
+        "--out",
+        help="A recording as .fif, .vhdr or .edf; a template as .csv, .npy or .npz; a decoder as "
+        ".onnx.",
     ),
     source: Annotated[
         Source | None,
-        options.source_argument("[RECORDING]", "Without one, the template is written."),
+        options.source_argument("[RECORDING|DECODER]", "Without one, the template is written."),
+    ] = None,
+    checked_on: Annotated[
+        list[str] | None,
+        Argument(metavar="[RECORDING]...", help="After a decoder: check its graph on these too."),
     ] = None,
     template_path: options.TemplateFile = None,
     spell: options.Spell = None,
+    trust_code: options.TrustCode = False,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a recording with a template added, or a template, for other programs."""
+    """Write a decoder, a template, or a recording with one added, for other programs."""
+    if path.suffix.lower() == ".onnx" or (source and stored_kind(source.path) == "decoder"):
+        if not source or template_path or spell:
+            raise InputError("An ONNX file holds a decoder. Name one, and no template.")
+        _export_decoder(source, checked_on or [], path, trust_code, overwrite, as_json)
+        return
+    if checked_on:
+        raise InputError("One file holds one recording. Export each by itself.")
     template = options.read_template(template_path, spell)
     result: dict[str, object] = {}
     if source:
@@ -102,3 +121,33 @@ def export(
     marked = ", marked as perturbed" if result.get("perturbed") else ""
     wrote = f"Wrote {', '.join(map(str, files))}{marked}"
     report({"out": path, "files": files, **result}, as_json, [wrote])
+
+
+def _export_decoder(
+    source: Source, typed: list[str], path: Path, trust_code: bool, overwrite: bool, as_json: bool
+) -> None:
+    from ...decoder import Decoder
+    from ...decoder.export import export_onnx, is_exported_graph
+
+    # The reading options came with the first argument, and are meant for the recordings.
+    sources = [Source.parse(each).with_defaults(source.options) for each in typed]
+    inputs = [source, *sources]
+    destination = claim(path, "graph", overwrite, inputs=inputs, is_ours=is_exported_graph)
+    decoder = Decoder.load(source.path, "cpu", trust_code=trust_code)
+    recordings = options.read_recordings([each for source in sources for each in source.expand()])
+    with destination.replacing():
+        result = export_onnx(decoder, path, recordings, overwrite=True)
+    report(result, as_json, _exported(result), path)
+
+
+def _exported(graph: "ExportedGraph") -> Iterator[str]:
+    shape = f"(batch, {len(graph.ch_names)}, {graph.n_times})"
+    yield f"Input     {graph.input} {shape}, unfiltered, at {graph.sfreq:g} Hz"
+    yield f"Channels  {listing(graph.ch_names, 8)}"
+    yield f"Offset    {graph.offset} samples from the cue, with a lead-in of {graph.lead_in}"
+    yield f"Output    {graph.output} of {listing(graph.classes)}"
+    for check in graph.checks:
+        yield (
+            f"On {check.source}, ONNX Runtime gives the decoder's decision on {check.n_equal} of "
+            f"{check.n_trials} trials. Logits differ by at most {check.max_difference:.1e}."
+        )

@@ -16,7 +16,7 @@ from torch import Tensor
 from ...core import InputError, option
 from ...core.eeg.victim import Logits
 from .. import spd
-from ..classifier import Classifier, Stages
+from ..classifier import Classifier, Stage, Stages
 from ..spec import DecoderSpec
 from .base import Arrays
 
@@ -64,20 +64,44 @@ class FilterBankCca(Classifier):
     def _scores(self, spectra: Tensor) -> Tensor:
         """Shape (B, n_classes), from spectra (B, n_channels, n_columns)."""
         scores = spectra.new_zeros(len(spectra), len(self._bias))
-        floor = _FLOOR * torch.eye(spectra.shape[1])
         for first, weight, references in self._bands:
             band = spectra[..., first:]
-            factor = torch.linalg.cholesky(spd.shrink(spd.scatter(band), _SHRINKAGE) + floor)
+            factor = torch.linalg.cholesky(_covariance(band))
             white = torch.linalg.solve_triangular(factor, band @ references, upper=False)
-            by_class = white.unflatten(-1, (len(self._bias), -1)).transpose(1, 2)
+            by_class = self._by_class(white)
             scores = scores + weight * torch.linalg.eigvalsh(by_class.mT @ by_class)[..., -1]
         return scores
+
+    def _by_class(self, products: Tensor) -> Tensor:
+        """From (B, n_channels, n_classes * n_waves) to (B, n_classes, n_channels, n_waves)."""
+        return products.unflatten(-1, (len(self._bias), -1)).transpose(1, 2)
 
     def _tail(self, spectra: Tensor) -> Tensor:
         return (self._scale * self._scores(spectra) + self._bias).float()
 
     def logits(self, windows: Tensor) -> Tensor:
         return self._tail(self._spectra(windows))
+
+    def by_products(self, n_times: int) -> Stage:
+        """``logits`` with no transform and no decomposition, which ONNX lacks or is slow at."""
+        basis = torch.cat([self._spectra(rows) for rows in torch.eye(n_times).split(256)]).float()
+
+        def logits(windows: Tensor) -> Tensor:
+            spectra = (windows @ basis).double()
+            bands = [(spectra[..., first:], references) for first, _, references in self._bands]
+            covariances = torch.stack([_covariance(band) for band, _ in bands])
+            inverses = spd.inverse_by_products(covariances, _SHRINKAGE / spectra.shape[1])
+            squares = []
+            for inverse, (band, references) in zip(inverses, bands, strict=True):
+                products = self._by_class(band @ references)
+                products = torch.nn.functional.pad(products, (0, width - products.shape[-1]))
+                squares.append(products.mT @ inverse[:, None] @ products)
+            scores = (weights * spd.top_eigenvalue_by_products(torch.stack(squares))).sum(0)
+            return (self._scale * scores + self._bias).float()
+
+        width = max(references.shape[1] for *_, references in self._bands) // len(self._bias)
+        weights = torch.tensor([[[weight]] for _, weight, _ in self._bands], dtype=torch.float64)
+        return logits
 
     def perturbed(self, windows: Tensor) -> Logits:
         return Stages(self._tail, self._spectra).perturbed(windows)
@@ -135,6 +159,10 @@ def check_targets(spec: DecoderSpec) -> None:
             "CCA tells classes apart only by their frequencies, and two of these have the same or "
             f"none. Give each its own with {option('frequencies')}, or change {option('model')}."
         )
+
+
+def _covariance(band: Tensor) -> Tensor:
+    return spd.shrink(spd.scatter(band), _SHRINKAGE) + _FLOOR * torch.eye(band.shape[1])
 
 
 def _orthonormal(waves: Sequence[Tensor]) -> Tensor:

@@ -21,8 +21,8 @@ from ...core.eeg.recording import SeamDetector
 from ...core.eeg.speller import FlashReader
 from ..spec import DecoderSpec, Preprocessing, Scaling
 
-_NEW_SAMPLE_WEIGHT = 1e-3  # of moving standardisation, for each sample that decimation keeps
-_FLOOR = 1e-4  # spreads; the least standard deviation that is divided by
+NEW_SAMPLE_WEIGHT = 1e-3  # of moving standardisation, for each sample that decimation keeps
+LEAST_DEVIATION = 1e-4  # spreads; the least standard deviation that is divided by
 
 
 class _Filter(ABC):
@@ -88,7 +88,7 @@ class MovingStandardiser(_Filter):
     """Exponential moving standardisation of one stream in spreads."""
 
     def __init__(self, n_channels: int, decim: int) -> None:
-        self._weight, self._n_channels = _NEW_SAMPLE_WEIGHT / decim, n_channels
+        self._weight, self._n_channels = NEW_SAMPLE_WEIGHT / decim, n_channels
         self.restart()
 
     def restart(self) -> None:
@@ -101,12 +101,12 @@ class MovingStandardiser(_Filter):
         mean, self._mean = lfilter(*average, data, zi=self._mean)
         centred = data - mean
         variance, self._variance = lfilter(*average, centred**2, zi=self._variance)
-        return (centred / np.maximum(np.sqrt(variance), _FLOOR)).astype(np.float32)
+        return (centred / np.maximum(np.sqrt(variance), LEAST_DEVIATION)).astype(np.float32)
 
 
 def deviation(windows: NDArray[np.float32]) -> NDArray[np.float32]:
     """Each channel's standard deviation in windows (..., n_times), shape (..., 1)."""
-    return np.maximum(windows.std(-1, keepdims=True), np.float32(_FLOOR))
+    return np.maximum(windows.std(-1, keepdims=True), np.float32(LEAST_DEVIATION))
 
 
 def zscore(windows: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -122,7 +122,7 @@ def rescaled(scaling: Scaling, windows: Tensor, added: Tensor) -> Tensor:
     if scaling == "moving":
         return (windows + added) * (1 + added.square().mean(-1, keepdim=True)).rsqrt()
     centred = windows + (added - added.mean(-1, keepdim=True))
-    return centred * centred.square().mean(-1, keepdim=True).clamp(min=_FLOOR**2).rsqrt()
+    return centred * centred.square().mean(-1, keepdim=True).clamp(min=LEAST_DEVIATION**2).rsqrt()
 
 
 @dataclass(frozen=True, eq=False)

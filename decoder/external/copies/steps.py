@@ -66,7 +66,7 @@ def from_pyriemann(step: Any) -> list[Step]:
         case "Xdawn":
             return [spatial(step.filters_)]
         case "CSP" | "SPoC" if step.log:
-            return [_congruence(step.filters_), Step(lambda x: x.diagonal(dim1=1, dim2=2).log())]
+            return [_congruence(step.filters_), Step(lambda x: spd.diagonal(x).log())]
         case "CSP" | "SPoC":
             return [_congruence(step.filters_)]
         case "Whitening":
@@ -93,7 +93,7 @@ def _sample(signals: Tensor) -> Tensor:
 
 def _correlation(signals: Tensor) -> Tensor:
     scatter = spd.scatter(signals)
-    scale = scatter.diagonal(dim1=1, dim2=2).rsqrt()
+    scale = spd.diagonal(scatter).rsqrt()
     return scatter * scale[:, None] * scale[..., None]
 
 
@@ -105,7 +105,7 @@ def _shrunk(signals: Tensor, *, oracle: bool) -> Tensor:
     """
     _, size, n_times = signals.shape
     covariances = _sample(signals)
-    trace = covariances.diagonal(dim1=1, dim2=2).sum(1)
+    trace = spd.diagonal(covariances).sum(1)
     # Dividing first keeps the fourth powers of volts within single precision.
     squared_norm = (covariances / trace[:, None, None]).square().sum((1, 2))
     if oracle:
@@ -188,7 +188,7 @@ def squared_distances(mdm: Any) -> list[Step]:
 
         def geodesic(x: Tensor) -> Tensor:
             whitened = torch.stack([each.apply(x) for each in whitenings], 1)
-            return spd.log_eigenvalues(whitened).square().sum(-1)
+            return spd.squared_log_norm(whitened)
 
         return [Step(geodesic)]
     centres = spd.logm(means) if metric == "logeuclid" else means
