@@ -1,4 +1,8 @@
-from .datasets import Dataset as Dataset, load_dataset as load_dataset
+from .datasets import (
+    Dataset as Dataset,
+    check_dataset as check_dataset,
+    load_dataset as load_dataset,
+)
 from .export import (
     companion_files as companion_files,
     is_exported_recording as is_exported_recording,

@@ -71,6 +71,33 @@ def load_dataset(name: str, *, progress: Progress = silent) -> Dataset:
             those. ``BNCI2014_008``, ``BNCI2014_009`` and ``BNCI2015_003`` are spellers.
         progress: Called with the share that is done and a note.
     """
+    kind, subject, runs = _parsed(name)
+    return _physionet(subject, runs, progress) if runs else _moabb(kind, subject, progress)
+
+
+def check_dataset(name: str) -> tuple[list[str], bool]:
+    """Refuse a name that ``load_dataset`` would refuse, and download nothing.
+
+    Args:
+        name: As for ``load_dataset``.
+
+    Returns:
+        The labels of its cues, and whether its files are here already.
+    """
+    kind, subject, runs = _parsed(name)
+    if runs:
+        root = Path(mne.get_config("MNE_DATASETS_EEGBCI_PATH", str(_cache()))).expanduser()
+        folder = root / f"MNE-eegbci-data/files/eegmmidb/1.0.0/S{subject:03}"
+        files = [folder / f"S{subject:03}R{run:02}.edf" for run in runs]
+        return ["T0", *_physionet_task(subject, runs)], all(map(Path.is_file, files))
+    with suppress(OSError, ValueError, LookupError):
+        return list(_converted(_folder(kind, subject)).events), True
+    dataset = _find_in_moabb(kind, subject)
+    return list(dataset.event_id), False
+
+
+def _parsed(name: str) -> tuple[str, int, list[int]]:
+    """The set, the subject, and the runs, which only PhysioNet has."""
     kind, subject, runs, *rest = [*(part.strip() for part in name.split(":")), "", ""]
     physionet = kind.casefold() == PHYSIONET
     numbers = [subject or "1", *(runs or "1").split(",")]
@@ -81,8 +108,8 @@ def load_dataset(name: str, *, progress: Progress = silent) -> Dataset:
         )
     if physionet:
         chosen = [int(run) for run in (runs or _PHYSIONET_RUNS).split(",")]
-        return _physionet(int(subject or _PHYSIONET_SUBJECT), chosen, progress)
-    return _moabb(_ALIASES.get(kind.casefold(), kind), int(subject or 1), progress)
+        return PHYSIONET, int(subject or _PHYSIONET_SUBJECT), chosen
+    return _ALIASES.get(kind.casefold(), kind), int(subject or 1), []
 
 
 def _cache() -> Path:
@@ -105,7 +132,7 @@ def _downloading(name: str) -> Iterator[None]:
         ) from error
 
 
-def _physionet(subject: int, runs: list[int], progress: Progress) -> Dataset:
+def _physionet_task(subject: int, runs: list[int]) -> dict[str, str]:
     if not 1 <= subject <= 109:
         raise InputError(f"PhysioNet has the subjects 1 to 109, not {subject}.")
     tasks = [events for known, events in _PHYSIONET_TASKS.items() if set(runs) <= set(known)]
@@ -114,18 +141,23 @@ def _physionet(subject: int, runs: list[int], progress: Progress) -> Dataset:
             "Choose PhysioNet's runs from one task: 3, 4, 7, 8, 11 and 12 (left or right fist), or "
             "5, 6, 9, 10, 13 and 14 (fists or feet). The even ones are imagined."
         )
+    return tasks[0]
+
+
+def _physionet(subject: int, runs: list[int], progress: Progress) -> Dataset:
+    events = _physionet_task(subject, runs)
     files: list[Path] = []
     with _downloading(f"PhysioNet's subject {subject}"):
         for number, run in enumerate(runs):
             progress(number / len(runs), f"run {run}")
             files += map(Path, mne.datasets.eegbci.load_data(subject, [run], update_path=False))
     progress(1.0, f"{len(files)} runs")
-    return Dataset("mi", tasks[0], files[:-1], files[-1:])
+    return Dataset("mi", events, files[:-1], files[-1:])
 
 
 def _moabb(name: str, subject: int, progress: Progress) -> Dataset:
     """Converted once, so that later reads, the streamer's among them, need no MOABB."""
-    folder = _cache() / "neurojam" / _plain(name) / f"subject-{subject}"
+    folder = _folder(name, subject)
     cached = None
     with suppress(OSError, ValueError, LookupError):
         cached = _converted(folder)
@@ -133,13 +165,17 @@ def _moabb(name: str, subject: int, progress: Progress) -> Dataset:
     if cached and (cached.paradigm != "p300" or _plain(name) not in map(_plain, _FLASH_CHANNELS)):
         return cached
     try:
-        listed = _convert(_find_in_moabb(name), subject, folder, progress)
+        listed = _convert(_find_in_moabb(name, subject), subject, folder, progress)
     except InputError:
         if cached:
             return cached
         raise
     write_atomically(folder / "dataset.json", json.dumps(listed, indent=2).encode())
     return _converted(folder)
+
+
+def _folder(name: str, subject: int) -> Path:
+    return _cache() / "neurojam" / _plain(name) / f"subject-{subject}"
 
 
 def _plain(name: str) -> str:
@@ -158,7 +194,8 @@ def _converted(folder: Path) -> Dataset:
     return Dataset(listed["paradigm"], events, files[:split], files[split:], window)
 
 
-def _find_in_moabb(name: str) -> Any:
+def _find_in_moabb(name: str, subject: int) -> Any:
+    """MOABB's object for a set that can be had by name, and that has this subject."""
     try:
         with redirect_stdout(sys.stderr):
             from moabb.datasets import fake, utils
@@ -169,15 +206,17 @@ def _find_in_moabb(name: str) -> Any:
         ) from error
     known = {kind.__name__: kind for kind in [*utils.dataset_list, fake.FakeDataset]}
     name = find_name("data set", name, [PHYSIONET, *_ALIASES, *known])
-    return fake.FakeDataset(seed=0, n_events=24) if name == "FakeDataset" else known[name]()
+    dataset = fake.FakeDataset(seed=0, n_events=24) if name == "FakeDataset" else known[name]()
+    _paradigm(dataset)
+    if subject not in dataset.subject_list:
+        raise InputError(f"{name} has the subjects {listing(dataset.subject_list)}, not {subject}.")
+    return dataset
 
 
 def _convert(dataset: Any, subject: int, folder: Path, progress: Progress) -> dict[str, Any]:
     name = type(dataset).__name__
     paradigm = _paradigm(dataset)
     window = list(map(float, dataset.interval)) if dataset.paradigm == "ssvep" else None
-    if subject not in dataset.subject_list:
-        raise InputError(f"{name} has the subjects {listing(dataset.subject_list)}, not {subject}.")
     progress(0.0, f"downloading subject {subject}")
     with _downloading(name):
         data = dataset.get_data([subject])[subject]

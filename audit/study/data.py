@@ -1,25 +1,22 @@
 """A study's recordings: found, read and checked against what the study says of them."""
 
-import glob
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
-from ...core import Event, InputError, Recording, Speller, find_name, listing, option, unknown
+from ...core import Event, InputError, Recording, Speller, find_name, listing
 from ...core.eeg.names import match_label, same_rate
 from ...core.eeg.provenance import Provenance, Span
 from ...core.eeg.recording import check_no_copies, check_sources
 from ...core.eeg.tags import read_tags
-from ...core.errors import spelled
 from ...decoder import DecoderSpec, Paradigm, Preprocessing
-from ...streamer import Source, natural_key, read_recording
 from .made_elsewhere import DecoderFile, learned_from, open_decoders
+from .places import find_places
 from .schema import Study
 from .spellers import characters_of, shuffled_flashes, with_late_markers
-from .tables import after_path, at
+from .tables import at
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +55,11 @@ class StudyData:
 
 def load_data(study: Study) -> StudyData:
     """Read the recordings and the decoders' files, and bring the first to fit the second."""
-    found, read = {}, {}
-    for subject, typed in study.subjects.items():
+    data, read = StudyData(files=open_decoders(study)), {}
+    for subject, places in find_places(study).items():
+        data.origins[subject] = [(place.entry, place.path) for place in places]
         with at(f"subjects.{subject}"):
-            entries = enumerate(_find(each, study.root) for each in typed)
-            found[subject] = [(entry, source) for entry, sources in entries for source in sources]
-    data = StudyData(files=open_decoders(study))
-    for subject, sources in found.items():
-        data.origins[subject] = [(entry, _path(source)) for entry, source in sources]
-        with at(f"subjects.{subject}"):
-            read[subject] = [_read(source, study.root) for _, source in sources]
+            read[subject] = [place.read() for place in places]
     everything = [recording for each in read.values() for recording in each]
     # A decoder that crosses subjects needs the same input from all of them.
     crosses = "cross" in study.protocols
@@ -110,39 +102,6 @@ def _check_layouts(data: StudyData) -> None:
             f"The spellers have the layouts {listing(map(repr, layouts))}, and a study has one. "
             "Set `layout`, or audit each in a study of its own."
         )
-
-
-def _find(source: Source | Recording, root: Path) -> Sequence[Source | Recording]:
-    """The sources that a path, a pattern or a BIDS folder names, with run2 before run10."""
-    if isinstance(source, Recording) or source.simulated:
-        return [source]
-    pattern, options = source.path, source.options
-    if options.event_table and not options.event_table.startswith("{stem}"):
-        options = options.replace(event_table=root / options.event_table)
-    path = root / pattern
-    matches = [pattern] if path.exists() else glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
-    if matches:
-        sources = [Source(str(root / each), options) for each in sorted(matches, key=natural_key)]
-        return [each for source in sources for each in source.expand()]
-    hint = f"Paths start from the study's folder, its `data` key or {option('data')}."
-    if path.parent.is_dir():
-        hint = str(unknown("file", path.name, sorted(each.name for each in path.parent.iterdir())))
-    raise InputError(f"There is no recording at {path}. {hint}")
-
-
-def _path(source: Source | Recording) -> str:
-    return "" if isinstance(source, Recording) or source.simulated else source.path
-
-
-@spelled(after_path)
-def _read(source: Source | Recording, root: Path) -> Recording:
-    """A recording, named without the folders above the study's data: reports get passed on."""
-    recording = read_recording(source)
-    if isinstance(source, Recording) or source.simulated:
-        return recording
-    path = Path(source.path)
-    inside = path.is_relative_to(root) and not path.relative_to(root).is_absolute()
-    return replace(recording, name=path.relative_to(root).as_posix() if inside else path.name)
 
 
 def _find_trials(
