@@ -23,7 +23,7 @@ _PASSES = 18  # over the windows, if they take more steps
 _CLEAN_SHARE = 0.4  # of the steps, at the start, so that the attack wears down a good decoder
 _BUDGETS = (0.03, 0.06, 0.1, 0.14, 0.2, 0.28, 0.4)  # xi, in the order in which they are climbed
 _BUDGET_SHARE = 0.12  # of the steps, for each of those
-_MISSES = 2  # budgets in a row that cost too much, after which no larger one is tried
+_HOPELESS = 0.05  # over the stated cost; a smaller miss may be chance, so the climb goes on
 
 
 class _Tried(NamedTuple):
@@ -81,7 +81,7 @@ def fit_within(model: type[Network], training: Training, max_cost: float) -> Fit
     for (xi, n_steps), progress in in_parts(part(training.progress, 0.3, 0.75), ladder):
         folds = advance(n_steps, xi, progress)
         tried.append(_Tried(xi, n_steps, best - _accuracy(training, folds), folds))
-        if sum(each.cost > max_cost for each in tried[-_MISSES:]) == _MISSES:
+        if tried[-1].cost > max_cost + _HOPELESS:
             break
     allowed = [each for each in tried if each.cost <= max_cost]
     chosen = allowed[-1] if allowed else min(tried, key=lambda each: each.cost)
