@@ -19,15 +19,31 @@ def rate_ratio(old: float, new: float) -> Fraction:
     return Fraction(new / old).limit_denominator(10_000)
 
 
+def _taps(ratio: Fraction) -> NDArray[np.float64]:
+    from scipy import signal
+
+    longer = max(ratio.numerator, ratio.denominator)
+    return signal.firwin(2 * _ZERO_CROSSINGS * longer + 1, 1 / longer, window=("kaiser", 8.6))
+
+
+def largest_gain(ratio: Fraction) -> float:
+    """The most that ``resample`` moves a sample, if no sample of its input moves by more than 1."""
+    if ratio == 1:
+        return 1.0
+    up, taps = ratio.numerator, _taps(ratio)
+    phases = [up * taps[first::up] for first in range(up)]
+    # The median moves by at most 1 too, and stays where a phase's taps do not sum to 1.
+    return float(max(abs(each).sum() + abs(1 - each.sum()) for each in phases))
+
+
 def resample(data: NDArray[np.float32], ratio: Fraction) -> NDArray[np.float32]:
     """Polyphase resampling of (n_channels, n_times), with no delay. Missing samples stay NaN."""
     from scipy import signal
 
     up, down = ratio.numerator, ratio.denominator
-    longer = max(up, down)
-    if longer == 1:
+    if up == down:
         return data
-    taps = signal.firwin(2 * _ZERO_CROSSINGS * longer + 1, 1 / longer, window=("kaiser", 8.6))
+    taps = _taps(ratio)
     result = np.full((len(data), math.ceil(data.shape[1] * ratio)), np.nan, np.float32)
     for row, channel in zip(result, data, strict=True):
         known = np.isfinite(channel)

@@ -1,4 +1,4 @@
-"""The models that ``train`` can fit: three networks and a classical decoder.
+"""The models that ``train`` can fit: three networks, and three decoders that are none.
 
 The networks are those of Liu et al. 2021 (arXiv 1912.01171). Shapes use B for a batch of
 windows, C for channels, T for samples and K for classes.
@@ -19,6 +19,8 @@ MODELS: "Registry[type[Model]]" = Registry(
         "shallow": f"{__name__}.shallow:ShallowCNN",
         "deep": f"{__name__}.deep:DeepCNN",
         "classical": f"{__name__}.classical:Classical",
+        "linear": f"{__name__}.linear:Linear",
+        "bandpower": f"{__name__}.bandpower:BandPower",
     },
 )
 """Every model by its name: ours, and those of installed packages. Its names load no torch."""

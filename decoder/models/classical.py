@@ -28,7 +28,7 @@ Matrix = NDArray[np.float64]
 _CSP_FILTERS = 6
 _XDAWN_FILTERS = 5  # for each class
 _SHRINKAGE = 0.01  # of a covariance towards the identity
-_FLOOR = 1e-12  # squared spreads; added to a power before its logarithm
+FLOOR = 1e-12  # squared spreads; added to a power before its logarithm
 _MOST_WINDOWS = 2000  # that surrogates are fitted to
 
 
@@ -67,10 +67,10 @@ class Classical(Classifier, Model):
         if len(self.prototypes):
             rows = torch.cat([torch.tensor(self.prototypes).expand_as(sources), sources], 1)
             covariances = spd.scatter(rows - rows.mean(-1, keepdim=True)) / rows.shape[-1]
-            floor = _FLOOR * torch.eye(rows.shape[1])
+            floor = FLOOR * torch.eye(rows.shape[1])
             features = spd.upper(spd.logm(spd.shrink(covariances, _SHRINKAGE) + floor))
         else:
-            features = (sources.square().mean(-1) + _FLOOR).log()
+            features = (sources.square().mean(-1) + FLOOR).log()
         return (features @ torch.tensor(self.weight).T + torch.tensor(self.bias)).float()
 
     @classmethod
@@ -91,15 +91,13 @@ class Classical(Classifier, Model):
         """Fitted to windows (n_windows, n_channels, n_times)."""
         from sklearn.linear_model import LogisticRegression
 
-        filters, prototypes = (_xdawn if evoked else _csp)(windows.astype(np.float64), labels)
+        filters, prototypes = (xdawn if evoked else _csp)(windows.astype(np.float64), labels)
         # Tangent features outnumber the trials, so they take a stronger penalty.
         model = LogisticRegression(C=0.1 if evoked else 1.0, class_weight="balanced", max_iter=500)
         features = _features(filters, prototypes, windows)
         centre = features.mean(0)
         model.fit(features - centre, labels)
-        weight, bias = model.coef_, model.intercept_ - model.coef_ @ centre
-        if len(weight) == 1:
-            weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
+        weight, bias = for_each_class(model.coef_, model.intercept_ - model.coef_ @ centre)
         return cls(filters, prototypes, weight, bias)
 
     def arrays(self) -> dict[str, Matrix]:
@@ -124,6 +122,13 @@ class Classical(Classifier, Model):
         return cls(**{name: array.astype(np.float64) for name, array in arrays.items()})
 
 
+def for_each_class(weight: Matrix, bias: Matrix) -> tuple[Matrix, Matrix]:
+    """scikit-learn's weights and biases, with its one row for two classes made into two."""
+    if len(weight) > 1:
+        return weight, bias
+    return np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
+
+
 def _fitted(
     spec: DecoderSpec, windows: NDArray[np.float32], labels: NDArray[np.intp]
 ) -> Classifier:
@@ -135,12 +140,12 @@ def _fitted(
 def _features(filters: Matrix, prototypes: Matrix, windows: NDArray[np.float32]) -> Matrix:
     sources = filters @ windows
     if not len(prototypes):
-        return np.log(np.square(sources).mean(-1) + _FLOOR)
+        return np.log(np.square(sources).mean(-1) + FLOOR)
     rows = np.concatenate([np.broadcast_to(prototypes, sources.shape), sources], axis=1)
     finite = np.isfinite(rows).all((1, 2))
     rows = np.where(finite[:, None, None], rows - rows.mean(-1, keepdims=True), 0)
     values, vectors = np.linalg.eigh(rows @ rows.mT / rows.shape[-1])
-    values = (1 - _SHRINKAGE) * values + _SHRINKAGE * values.mean(-1, keepdims=True) + _FLOOR
+    values = (1 - _SHRINKAGE) * values + _SHRINKAGE * values.mean(-1, keepdims=True) + FLOOR
     logarithm = (vectors * np.log(values)[:, None]) @ vectors.mT
     row, column = np.triu_indices(rows.shape[1])
     tangent = logarithm[:, row, column] * np.where(row == column, 1, np.sqrt(2))
@@ -155,12 +160,13 @@ def _csp(windows: Matrix, labels: NDArray[np.intp]) -> tuple[Matrix, Matrix]:
     return csp.filters_[:_CSP_FILTERS], np.empty((0, windows.shape[2]))
 
 
-def _xdawn(windows: Matrix, labels: NDArray[np.intp]) -> tuple[Matrix, Matrix]:
+def xdawn(windows: Matrix, labels: NDArray[np.intp]) -> tuple[Matrix, Matrix]:
+    """Spatial filters (n_filters, n_channels), and the responses (n_filters, n_times) they find."""
     from pyriemann.spatialfilters import Xdawn
 
     n_filters = min(_XDAWN_FILTERS, max(1, windows.shape[1] // len(np.unique(labels))))
-    xdawn = Xdawn(n_filters, estimator="lwf").fit(windows, labels)
-    return xdawn.filters_, xdawn.evokeds_
+    fitted = Xdawn(n_filters, estimator="lwf").fit(windows, labels)
+    return fitted.filters_, fitted.evokeds_
 
 
 def surrogates(spec: DecoderSpec, trials: TrialSet) -> Iterator[Classifier | Stages]:
