@@ -10,33 +10,28 @@ import re
 import textwrap
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import onnx.inliner
-import onnx.version_converter
 import onnxscript.optimizer
 import torch
 from onnx import TensorProto, helper
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ...core import InputError
 from ..classifier import Stage
-from ..external import OnnxModel
 
 INPUT, OUTPUT = "microvolts", "logits"
 OPSET = 18
 _STANDARD = ("", "ai.onnx", "ai.onnx.ml")  # domains
-_GUEST = "neurojam"  # the domain of the node that stands for an imported graph
-_FLOATS: dict[int, torch.dtype] = {
-    TensorProto.FLOAT: torch.float32,
-    TensorProto.DOUBLE: torch.float64,
-    TensorProto.FLOAT16: torch.float16,
-}
+_WRITES = re.compile(r"[a-z]\w*_|__setitem__")  # the names of torch's operations in place
+
+Finish = Callable[[onnx.ModelProto], onnx.ModelProto]
 
 
 class Unexportable(InputError):
@@ -45,12 +40,17 @@ class Unexportable(InputError):
 
 
 def to_onnx(
-    function: Stage, shape: tuple[int, int], n_classes: int, guest: "Guest | None"
+    function: Stage, shape: tuple[int, int], n_classes: int, finish: Finish | None
 ) -> onnx.ModelProto:
-    """``function`` takes an input of ``shape`` to logits (n_classes,), and may call ``guest``."""
+    """``function`` takes an input of ``shape`` to logits (n_classes,).
+
+    ``finish`` may change the model of one input, before it is repeated.
+    """
+    noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     try:
         with _quiet(), torch.no_grad():
-            traced = torch.export.export(_Module(function), (torch.zeros(shape),), strict=False)
+            function(noise)  # See `_FixedWeights`.
+            traced = torch.export.export(_Module(function), (noise,), strict=False)
             program = torch.onnx.export(traced, opset_version=OPSET, verbose=False, optimize=False)
             assert program is not None
             # By default, work on large constants would be left to be done for every decision.
@@ -63,8 +63,8 @@ def to_onnx(
             _step_behind(error),
             "Write that step in torch operations that ONNX has, with no branch on the signal.",
         ) from error
-    if guest:
-        single = guest.put_into(single)
+    if finish:
+        single = finish(single)
     onnxscript.optimizer.remove_unused_nodes(single)
     _strip(single.graph)
     if foreign := [node for node in _nodes(single.graph) if node.domain not in _STANDARD]:
@@ -81,7 +81,24 @@ class _Module(nn.Module):
         self._function = function
 
     def forward(self, raw: Tensor) -> Tensor:
-        return self._function(raw)
+        with _FixedWeights():
+            return self._function(raw)
+
+
+class _FixedWeights(TorchFunctionMode):
+    """Leaves out every write to a weight, which cannot be traced.
+
+    Many EEG networks apply a max-norm in `forward`. After one pass, that changes nothing more.
+    """
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if args and isinstance(args[0], nn.Parameter):
+            is_data = getattr(func, "__self__", None) is Tensor.data
+            if is_data or _WRITES.fullmatch(getattr(func, "__name__", "")):
+                return args[0]
+        return func(*args, **(kwargs or {}))
 
 
 def _for_batches(
@@ -95,62 +112,6 @@ def _for_batches(
     )
     opsets = [each for each in single.opset_import if each.domain in _STANDARD]
     return helper.make_model_gen_version(graph, opset_imports=opsets)
-
-
-class Guest:
-    """An imported graph. One node stands for it while torch traces, and is then replaced by it."""
-
-    def __init__(self, imported: OnnxModel, inputs: Tensor) -> None:
-        """``inputs`` are a batch of one, such as it takes."""
-        model = onnx.load_model_from_string(imported.parts()["graph"])
-        self._model = onnx.inliner.inline_local_functions(model)
-        self._scores_shape, graph = imported(inputs).shape[1:], model.graph
-        weights = {each.name for each in graph.initializer}
-        (self._input,) = (each for each in graph.input if each.name not in weights)
-        self._output = next(each for each in graph.output if _type_of(each) in _FLOATS)
-
-    def __call__(self, inputs: Tensor) -> Tensor:
-        """The scores of one input. A graph with a fixed batch size gets so many copies of it."""
-        axes = self._input.type.tensor_type.shape.dim
-        size = axes[0].dim_value or 1 if axes else 1
-        batch = inputs.expand(size, *inputs.shape[1:]).to(_FLOATS[_type_of(self._input)])
-        shape, dtype = (size, *self._scores_shape), _FLOATS[_type_of(self._output)]
-        node = f"{_GUEST}::Guest"
-        return torch.onnx.ops.symbolic(node, [batch], dtype=dtype, shape=shape, version=1)[:1]
-
-    def put_into(self, host: onnx.ModelProto) -> onnx.ModelProto:
-        guest = self._model
-        version = max(OPSET, _opset(guest))
-        try:
-            guest, host = (
-                onnx.version_converter.convert_version(m, version) for m in (guest, host)
-            )
-        except RuntimeError as error:
-            raise Unexportable(
-                f"its graph cannot be joined with ours ({_shortened(error)})",
-                f"Export the model for opset {OPSET}, and import it again.",
-            ) from error
-        graph = onnx.compose.add_prefix_graph(guest.graph, "model/")
-        nodes = list(host.graph.node)
-        (place,) = (number for number, node in enumerate(nodes) if node.domain == _GUEST)
-        nodes[place : place + 1] = [
-            helper.make_node("Identity", nodes[place].input, [f"model/{self._input.name}"]),
-            *graph.node,
-            helper.make_node("Identity", [f"model/{self._output.name}"], nodes[place].output),
-        ]
-        host.graph.ClearField("node")
-        host.graph.node.extend(nodes)
-        host.graph.initializer.extend(graph.initializer)
-        host.opset_import.extend(each for each in guest.opset_import if each.domain == "ai.onnx.ml")
-        return host
-
-
-def _type_of(value: onnx.ValueInfoProto) -> int:
-    return value.type.tensor_type.elem_type
-
-
-def _opset(model: onnx.ModelProto) -> int:
-    return max((each.version for each in model.opset_import if not each.domain), default=0)
 
 
 def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
@@ -188,18 +149,18 @@ def _step_behind(error: BaseException) -> str:
         error = error.__cause__
     if operation := re.search(r"No ONNX function found for .*?op='\w+\.(\w+)'", str(error)):
         return f"ONNX has no form of torch's {operation[1]}"
-    libraries = Path(torch.__file__).parent, Path(np.__file__).parent
+    libraries = Path(torch.__file__).parent, Path(np.__file__).parent, Path(__file__)
     frames = traceback.extract_tb(error.__traceback__)
     outside = [
         each for each in frames if not any(map(Path(each.filename).is_relative_to, libraries))
     ]
     if not outside:
-        return f"torch cannot convert it ({_shortened(error)})"
+        return f"torch cannot convert it ({first_line(error)})"
     frame = outside[-1]
     line = f" (`{frame.line}`)" if frame.line else ""
     place = f"`{frame.name}` in {Path(frame.filename).name}, line {frame.lineno}{line}"
-    return f"torch cannot trace {place}: {_shortened(error)}"
+    return f"torch cannot trace {place}: {first_line(error)}"
 
 
-def _shortened(error: BaseException) -> str:
+def first_line(error: BaseException) -> str:
     return textwrap.shorten(str(error).partition("\n")[0], 200).rstrip(".")

@@ -79,7 +79,7 @@ def export_onnx(
 
     form, shape = forms.form_of(decoder.classifier, spec), (len(spec.ch_names), front.n_times)
     model = graphs.to_onnx(
-        lambda raw: front.logits(raw, form.logits), shape, len(spec.classes), form.guest
+        lambda raw: front.logits(raw, form.logits), shape, len(spec.classes), form.finish
     )
     described = ExportedGraph(
         input=graphs.INPUT,
