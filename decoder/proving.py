@@ -20,7 +20,7 @@ from .bounds.forms import Form, LinearForm, PowerForm, Trials
 from .bounds.radii import character_radii, trial_radii
 from .bounds.reach import SINGLE, NoProof, Reach
 from .decoder import Decoder
-from .models import bandpower, classical
+from .models import bandpower, classical, filter_bank
 from .models.cca import FilterBankCca
 from .models.linear import Linear
 from .pipeline.stream import Window
@@ -37,7 +37,7 @@ def form_of(decoder: Decoder) -> Form:
         return LinearForm(torch.tensor(model.weight), torch.tensor(model.bias))
     if type(model) is bandpower.BandPower:
         spatial, taps, weight, bias = (torch.tensor(x).double() for x in model.arrays().values())
-        return PowerForm(spatial, taps, weight, bias, bandpower.FLOOR)
+        return PowerForm(spatial, taps, weight, bias, filter_bank.FLOOR)
     if type(model) is classical.Classical:
         if len(model.prototypes):
             raise NoProof("covariances in a tangent space are neither linear nor band power")
