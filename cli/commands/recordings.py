@@ -71,11 +71,11 @@ def export(
     ),
     source: Annotated[
         Source | None,
-        options.source_argument("[RECORDING|DECODER]", "Without one, the template is written."),
+        options.source_argument("RECORDING|DECODER", "Without one, the template is written."),
     ] = None,
     checked_on: Annotated[
         list[str] | None,
-        Argument(metavar="[RECORDING]...", help="After a decoder: check its graph on these too."),
+        Argument(metavar="RECORDING", help="After a decoder: check its graph on these too."),
     ] = None,
     template_path: options.TemplateFile = None,
     spell: options.Spell = None,

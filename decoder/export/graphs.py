@@ -54,7 +54,7 @@ def to_onnx(
             program = torch.onnx.export(traced, opset_version=OPSET, verbose=False, optimize=False)
             assert program is not None
             # By default, work on large constants would be left to be done for every decision.
-            onnxscript.optimizer.optimize(program.model, input_size_limit=2**24)
+            onnxscript.optimizer.optimize(program.model, num_iterations=1, input_size_limit=2**24)
             single = program.model_proto
     except (Unexportable, MemoryError):
         raise
