@@ -3,7 +3,7 @@ from .analysis import (
     compare_spectra as compare_spectra,
     scalp_position as scalp_position,
 )
-from .auditing import prepare as prepare, run_study as run_study
+from .auditing import check_study as check_study, prepare as prepare, run_study as run_study
 from .demo import hold_out as hold_out, prepare_demo as prepare_demo
 from .diagnosis import diagnose as diagnose
 from .evaluation import evaluate as evaluate
@@ -17,6 +17,7 @@ from .registered import (
 from .results import Results as Results
 from .spelling import SpellerResult as SpellerResult
 from .study import (
+    PROTOCOLS as PROTOCOLS,
     Study as Study,
     decoder_study as decoder_study,
     read_study as read_study,

@@ -1,15 +1,25 @@
 """A whole audit: from a study to its results and their files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
+from typing import Any
 
 from ..core import InputError
 from .cells import Plan, make_plan
 from .engine import CellStore, DaskWorkers, LocalWorkers, RunStatus, run_cells
 from .report import OutputFolder, write_outputs
 from .results import Results, gather
-from .study import LocatedError, Study, StudyData, at, load_data, spelled_as_keys
+from .study import (
+    LocatedError,
+    Segment,
+    Study,
+    StudyData,
+    at,
+    count_trials,
+    load_data,
+    spelled_as_keys,
+)
 
 
 def _spelling(study: Study) -> AbstractContextManager[None]:
@@ -26,6 +36,36 @@ def prepare(study: Study) -> tuple[StudyData, Plan]:
         if study.is_typed:
             raise
         raise InputError(error.bare) from error
+
+
+def check_study(study: Study) -> dict[str, Any]:
+    """What ``audit --check`` prints: the amount of work, each split's trials, and any warnings."""
+    data, plan = prepare(study)
+
+    def n_trials(subject: str, segments: Sequence[Segment]) -> int:
+        return count_trials(data, subject, segments).total()
+
+    splits = [
+        {
+            "protocol": split.protocol,
+            "subject": split.subject,
+            "fold": split.fold,
+            "tested": split.tested,
+            "n_training": n_trials(split.subject, split.training),
+            "n_validation": n_trials(split.subject, split.validation),
+            "n_test": n_trials(split.subject, split.test),
+        }
+        for split in dict.fromkeys(cell.split for cell in plan.decoder_cells)
+    ]
+    return {
+        "subjects": len(data.subjects),
+        "recordings": sum(map(len, data.subjects.values())),
+        "decoders_to_train": plan.n_to_train,
+        "cells": len(plan.cells),
+        "splits": splits,
+        "screening_trials": {c.subject: n_trials(c.subject, c.trials) for c in plan.screenings},
+        "warnings": data.notes,
+    }
 
 
 def run_study(

@@ -20,6 +20,7 @@ from ..study import (
     StudyData,
     at,
     make_splits,
+    screening_data,
     shown_budget,
 )
 from .analysis import AnalysisCell
@@ -34,6 +35,7 @@ from .attacks import (
 from .base import Cell
 from .conditions import Condition, attacks_to_add, check_reach
 from .decoders import AttackCell, DecoderCell, PretrainedCell, SubstituteCell, TrainCell
+from .screening import ScreeningCell
 
 MAX_MEASUREMENTS = 2_000_000
 STAND_IN = Queries(10_000, has_data=True)  # for a method that needs a gradient where none is
@@ -56,6 +58,7 @@ class Plan:
     """A study's work, and the cells whose outputs its results are read from."""
 
     cells: list[Cell] = field(default_factory=list)  # each after those that it needs
+    screenings: list[ScreeningCell] = field(default_factory=list)
     decoder_cells: list[DecoderCell] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     ladders: list[LadderCell] = field(default_factory=list)
@@ -79,8 +82,8 @@ def make_plan(study: Study, data: StudyData) -> Plan:
         with at(f"attacks[{number}]"):
             _check_fit(data, attack, splits)
 
-    plan = Plan()
-    wanted: list[Cell] = []
+    plan = Plan(screenings=list(_screenings(study, data)))
+    wanted: list[Cell] = [*plan.screenings]
     for seed, split in product(study.seeds, splits):
         by_name = {cell.decoder.name: cell for cell in _decoder_cells(study, data, split, seed)}
         attacks = (_measure_attack(attack, by_name) for attack in study.attacks)
@@ -103,6 +106,16 @@ def _after_needs(cells: Iterable[Cell]) -> Iterator[Cell]:
     for cell in dict.fromkeys(cells):
         yield from _after_needs(cell.needs)
         yield cell
+
+
+def _screenings(study: Study, data: StudyData) -> Iterator[ScreeningCell]:
+    if not study.inclusion:
+        return
+    like = min(study.decoders, key=lambda each: bool(each.file))  # the first that is trained
+    for subject, specs in data.specs.items():
+        task = specs[like.name].paradigm, specs[like.name].event_map, study.band, study.window
+        trials = screening_data(study, data, subject)
+        yield ScreeningCell(subject, trials, study.inclusion.model, *task)
 
 
 def _decoder_cells(study: Study, data: StudyData, split: Split, seed: int) -> Iterator[DecoderCell]:

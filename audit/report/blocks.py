@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...core.measures import Estimate
 from ..results import Row
+from ..results.wording import size_of, whose_size
 
 DASH = "\N{EN DASH}"  # in place of a missing figure
 
@@ -77,8 +78,17 @@ def shown(estimate: Estimate | None) -> Entry:
     return Entry(f"{100 * estimate.value:.1f}%", limits)
 
 
+def p_value(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.001 else "<0.001"
+
+
 def decoder_entry(row: Row) -> Entry:
     return Entry(row.condition.decoder, "" if row.valid else "not valid")
+
+
+def size_entry(row: Row, *notes: str) -> Entry:
+    """A row's microvolts, and of a mean whose the most are."""
+    return Entry(size_of(row), "\n".join(filter(None, [*notes, whose_size(row)])))
 
 
 def direct(rows: Iterable[Row]) -> list[Row]:

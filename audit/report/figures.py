@@ -15,7 +15,8 @@ from ..drawing import INK, JAMMED, MUTED, UV, WIDTH, grid, heat_map, wrap
 from ..results import Results, Row
 from ..results.rows import grouped
 from ..results.wording import aim, percent
-from .blocks import Picture
+from ..study import PROTOCOLS
+from .blocks import Entry, Picture
 
 _PLACES = {
     "stream": (JAMMED, "added to the raw stream"),
@@ -32,11 +33,21 @@ def picture(results: Results, figure: Figure, name: str, caption: str) -> Pictur
     return Picture(name, caption, buffer.getvalue())
 
 
-def whose_trials(results: Results, protocol: str, pooled: str = "mean of") -> str:
-    """Whose trials a figure shows, as a sentence."""
-    count = len(results.study.subjects)
-    whose = f", {pooled} {count} subjects" if count > 1 else ""
-    return f"{protocol.capitalize()}-subject{whose}."
+def whose_trials(
+    results: Results, protocol: str, pooled: str = "mean of", mean_of: str = ""
+) -> str:
+    """Whose trials a figure shows, as a sentence. By default those of the leading mean."""
+    count, total = len(results.cohorts[mean_of or results.leading]), len(results.study.subjects)
+    whose = f", {pooled} {count} subjects" if total > 1 else ""
+    if count < total:
+        whose = f", {pooled} the {count} included of {total} subjects"
+    elif len(results.distinct_means) > 1:
+        whose = f", {pooled} all {total} subjects"
+    return f"{PROTOCOLS[protocol].capitalize()}{whose}."
+
+
+def subject_entry(results: Results, subject: str) -> Entry:
+    return Entry(subject, "" if subject in results.cohorts[results.leading] else "excluded")
 
 
 def decoder_title(rows: Sequence[Row]) -> str:

@@ -3,7 +3,7 @@
 The last two are written a row of results at a time, since a large study has millions of decisions.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
 
@@ -19,8 +19,7 @@ _WHERE = ("fold", "recording", "sample")
 _DIGITS = 6  # significant ones, so that the log odds of a sure decision survive too
 
 
-def summary_csv(results: Results) -> str:
-    records = results.records()
+def records_csv(records: Sequence[Mapping[str, object]]) -> str:
     return csv_lines([records[0], *(each.values() for each in records)] if records else [])
 
 

@@ -11,11 +11,16 @@ from ...core import InputError, option
 from ...core.storage import write_atomically
 from ..results import Results
 from ..results.wording import percent
+from ..study import PROTOCOLS
 from .blocks import Picture, Section, Table
-from .exports import junit_xml, to_latex
-from .sheets import characters_csv, summary_csv, trials_csv
+from .junit import junit_xml
+from .latex import to_latex
+from .sheets import characters_csv, records_csv, trials_csv
 
-FILES = ("report.html", "results.json", "summary.csv", "trials.csv", "characters.csv", "junit.xml")
+FILES = (
+    *("report.html", "results.json", "junit.xml"),
+    *("summary.csv", "trials.csv", "characters.csv", "comparisons.csv", "inclusion.csv"),
+)
 
 
 class OutputFolder:
@@ -78,9 +83,11 @@ def write_outputs(results: Results, folder: OutputFolder) -> None:
     outputs: dict[str, Iterable[str]] = {
         "results.json": [json.dumps(results.to_json(), indent=1, allow_nan=False), "\n"],
         "junit.xml": [junit_xml(results)],
-        "summary.csv": [summary_csv(results)],
         "trials.csv": trials_csv(results),
     }
+    for name, records in results.sheets().items():
+        if records or name == "summary":
+            outputs[f"{name}.csv"] = [records_csv(records)]
     if results.study.paradigm.speller:
         outputs["characters.csv"] = characters_csv(results)
     paths = {}
@@ -90,7 +97,7 @@ def write_outputs(results: Results, folder: OutputFolder) -> None:
             outputs[path] = [block.svg]
         elif isinstance(block, Table):
             paths[id(block)] = path = _free_name("tables/{}.tex", block.name, outputs)
-            outputs[path] = [to_latex(block, results.caveat)]
+            outputs[path] = [to_latex(block, f"tab:{Path(path).stem}", results.caveat)]
     outputs["report.html"] = [_page(results, sections, paths)]
     folder.replace(outputs)
 
@@ -111,6 +118,7 @@ def _page(results: Results, sections: Sequence[Section], paths: dict[int, str]) 
     pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.filters.update(
         percent=percent,
+        protocol=PROTOCOLS.get,
         base64=lambda text: base64.b64encode(text.encode()).decode(),
         kind=lambda block: type(block).__name__.lower(),
         path=lambda block: paths[id(block)],

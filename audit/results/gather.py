@@ -1,7 +1,7 @@
 """Pooling the folds and seeds of a finished run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
@@ -11,14 +11,18 @@ import numpy as np
 from ...core.measures import chance_level, count_overlap, mean_over_subjects, mean_over_trials
 from ..cells import Cell, Condition, Measurement, Output, Plan
 from ..engine import StudyRun
-from ..study import Study, StudyData, characters_of
+from ..study import PROTOCOLS, Study, StudyData, characters_of
 from .breaking import breaking_points, who_of
+from .comparisons import compare
 from .defences import compare_defences
-from .gates import Subject, check_gates
+from .findings import find_by_decoder
+from .gates import WORKING, Judged, check_gates, working_cohort
+from .inclusion import cohorts_of, screen
+from .means import finite_mean, mean_baseline, mean_by_key, mean_row
 from .results import STATES, Results
 from .rows import Baseline, Decided, PooledTrials, Row, baseline, by_seed, group_by, pooled_wanted
-from .spelling import Combine, PooledCharacters, Scores, combined, mean_result
-from .verdict import at_chance, find_by_decoder, reach_verdict
+from .spelling import PooledCharacters, Scores
+from .verdict import reach_verdict
 
 Read = Callable[[Cell], Output]
 _KEPT = (
@@ -40,16 +44,22 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
     read_whole = lru_cache(_WHOLE_OUTPUTS)(run.output)
     combine = mean_over_subjects if study.intervals == "subjects" else mean_over_trials
     trials = _pool_trials(study, data, plan, run, read)
-    baselines: dict[tuple[str, str, Subject], Baseline] = {}
+    screenings = screen(study, plan, run)
+    cohorts = cohorts_of(study, screenings)
+    leading = next(iter(cohorts))
+
+    baselines: list[Baseline] = []  # each decoder's means, and then its subjects
+    clean_means: dict[tuple[str, str], list[Baseline]] = {}
+    clean: dict[tuple[str, str], dict[str, Baseline]] = {}
     for key, subjects in trials.items():
-        baselines[*key, None] = baseline((*key, None), list(subjects.values()), combine)
-        for name, own in subjects.items():
-            baselines[*key, name] = baseline((*key, name), [own], combine)
-    all_baselines = list(baselines.values())
-    weak = {key: at_chance(all_baselines, *key) for key in trials}
+        own = clean[key] = {n: baseline((*key, n), [each], combine) for n, each in subjects.items()}
+        groups = cohorts | working_cohort(study, key[0], cohorts[leading], own)
+        means = (mean_baseline(*group, own, subjects, combine) for group in groups.items())
+        clean_means[key] = list(filter(None, means))
+        baselines += [*clean_means[key], *own.values()]
 
     planned = group_by(plan.measurements, lambda each: each.condition)
-    rows: dict[tuple[Condition, Subject], Row] = {}
+    rows: list[Row] = []  # likewise
     decided = {}
     for condition, repeats in planned.items():
         key = condition.protocol, condition.decoder
@@ -58,41 +68,47 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
         for subject, measurements in by_subject.items():
             if subject in trials[key] and all(_is_done(each, run) for each in measurements):
                 choices = _decided(study, measurements, trials[key][subject], read, read_whole)
-                valid = baselines[*key, subject].above_chance
-                found.append(_row(study, measurements, choices, read, valid))
+                found.append(_row(study, measurements, choices, read, clean[key][subject].valid))
                 decided[found[-1]] = choices
-        if found:
-            valid = len(found) == len(study.subjects) and not weak[key]
-            for row in (_mean_row(found, combine, valid=valid), *found):
-                rows[condition, row.subject] = row
+        for mean in clean_means.get(key, ()):
+            if members := [row for row in found if row.subject in mean.subjects]:
+                rows.append(mean_row(members, mean, combine))
+        rows += found
 
-    all_rows = list(rows.values())
     notes = [
         f"{cell.decoder.name}: {note}"
         if cell.decoder.file
-        else f"{cell.split.protocol}-subject, {cell.place}: {note}"
+        else f"{PROTOCOLS[cell.split.protocol]}, {cell.place}: {note}"
         for cell in plan.decoder_cells
         if cell in run.keys
         for note in read(cell).facts["notes"]
     ]
-    defences = compare_defences(plan, all_rows, lambda cell: read(cell).facts, run.keys)
+    lead_rows = [row for row in rows if row.mean_of == leading]
+    defences = compare_defences(plan, lead_rows, lambda cell: read(cell).facts, run.keys)
     points, masking = breaking_points(plan.ladders, run.keys, run.output, trials, decided)
-    points = [p for p in points if baselines[p.protocol, p.decoder, p.subject].above_chance]
-    checks = list(check_gates(study, planned, plan.defended, rows, baselines, defences, masking))
+    points = [each for each in points if clean[each.protocol, each.decoder][each.subject].valid]
+    judged = Judged(baselines, rows, cohorts)
+    checks = list(check_gates(study, planned, plan.defended, judged, defences, masking))
+    baselines = [each for each in baselines if each.mean_of != WORKING]
+    rows = [row for row in rows if row.mean_of != WORKING]
     searched = {each.decoder.name for each in plan.decoder_cells if not each.has_gradient}
-    findings = find_by_decoder(all_baselines, all_rows, points, searched)
+    findings = find_by_decoder(baselines, rows, points, searched, leading)
     return Results(
         study=study,
         data=data,
         run=run,
-        baselines=all_baselines,
-        rows=all_rows,
+        screenings=screenings,
+        baselines=baselines,
+        rows=rows,
         decided=decided,
         analyses={key: run.output(c) for key, c in plan.analyses.items() if c in run.keys},
         breaking_points=points,
         defences=defences,
+        comparisons=[
+            c for each in cohorts.items() for c in compare(*each, baselines, rows, points)
+        ],
         checks=checks,
-        verdict=reach_verdict(study, findings, defences, checks, len(run.failures)),
+        verdict=reach_verdict(study, findings, defences, checks, len(run.failures), screenings),
         notes=[*data.notes, *dict.fromkeys(notes)],
     )
 
@@ -188,7 +204,7 @@ def _decided(
 def _row(
     study: Study, measurements: Sequence[Measurement], decided: Decided, read: Read, valid: bool
 ) -> Row:
-    condition = measurements[0].condition
+    condition, subject = measurements[0].condition, measurements[0].decoder_cell.split.subject
     trials = decided.trials
     target = _target(study, condition)
     states = {"clean": trials.clean, "noise": decided.noise, "attacked": decided.attacked}
@@ -212,6 +228,7 @@ def _row(
         {f"{key}_uv": budget.microvolts(each[f"{key}_spread_uv"]) for key in ("max", "median")}
         for each in spreads
     ]
+    max_uv = max(each["max_uv"] for each in sizes)
     usual_spread = float(np.mean([each["median_spread_uv"] for each in spreads]))
     validation = _entries(
         (each for each in measurements if each.craft), "validation_accuracy", read
@@ -221,7 +238,7 @@ def _row(
     shapes = [read(each.craft).facts["shapes"][each.goal] for each in measurements if each.craft]
     return Row(
         condition=condition,
-        subject=measurements[0].decoder_cell.split.subject,
+        subject=subject,
         n_trials=len(trials.label),
         valid=valid,
         clean=measures["clean"],
@@ -232,52 +249,15 @@ def _row(
         seconds=tuple(each["seconds"] for each in origins),
         confusion={k: trials.confusion(v, len(study.classes)) for k, v in states.items()},
         xi=budget.size / usual_spread if budget.in_uv else budget.size,
-        max_uv=max(each["max_uv"] for each in sizes),
+        max_uv=max_uv,
+        max_uv_subject=subject,
+        least_max_uv=max_uv,
         median_uv=float(np.mean([each["median_uv"] for each in sizes])),
-        spr_db=_finite_mean(_entries(measurements, "spr_db", read)),
-        shape=_mean_of(shapes or [{}]),
+        spr_db=finite_mean(_entries(measurements, "spr_db", read)),
+        shape=mean_by_key(shapes or [{}]),
         worst_attacks=decided.worst_attacks,
         chosen=tuple(each["chosen"] for each in origins if each["chosen"]),
         electrodes=tuple(tuple(each["ch_names"]) for each in origins if finds_electrodes),
-        validation_accuracy=_finite_mean(validation),
+        validation_accuracy=finite_mean(validation),
         shortfall=float(np.mean([each["shortfall"] for each in origins if is_on_itself] or 0.0)),
-    )
-
-
-def _mean_of(records: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    return {name: float(np.mean([record[name] for record in records])) for name in records[0]}
-
-
-def _finite_mean(values: Sequence[float | None]) -> float | None:
-    finite = [value for value in values if value is not None and np.isfinite(value)]
-    return float(np.mean(finite)) if finite else None
-
-
-def _mean_row(rows: Sequence[Row], combine: Combine, *, valid: bool) -> Row:
-    """The mean of one condition's rows, in which every subject weighs the same."""
-    spellers = [row.speller for row in rows if row.speller]
-    confusion = {state: np.sum([row.confusion[state] for row in rows], 0) for state in STATES}
-    n_classes = int(np.count_nonzero(confusion["clean"].sum(1)))
-    return Row(
-        condition=rows[0].condition,
-        subject=None,
-        n_trials=sum(row.n_trials for row in rows),
-        valid=valid,
-        clean=combined([row.clean for row in rows], combine),
-        noise=combined([row.noise for row in rows], combine),
-        attacked=combined([row.attacked for row in rows], combine),
-        speller=mean_result(spellers, combine) if spellers else None,
-        chance=rows[0].chance if spellers else 1 / n_classes,
-        seconds=tuple(length for row in rows for length in row.seconds),
-        confusion=confusion,
-        xi=float(np.mean([row.xi for row in rows])),
-        max_uv=max(row.max_uv for row in rows),
-        median_uv=float(np.mean([row.median_uv for row in rows])),
-        spr_db=_finite_mean([row.spr_db for row in rows]),
-        shape=_mean_of([row.shape for row in rows]),
-        worst_attacks=tuple(name for row in rows for name in row.worst_attacks),
-        chosen=tuple(name for row in rows for name in row.chosen),
-        electrodes=tuple(names for row in rows for names in row.electrodes),
-        validation_accuracy=_finite_mean([row.validation_accuracy for row in rows]),
-        shortfall=float(np.mean([row.shortfall for row in rows])),
     )

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from ...core import Summarised, listing
+from ...core import Summarised, find_name, listing
 from ..cells import Condition, Output
 from ..engine import StudyRun, environment
 from ..study import Study, StudyData
 from .breaking import BreakingPoint
+from .comparisons import Comparison, what_the_tests_show
 from .defences import DefenceResult, best_defences
 from .gates import Check
+from .inclusion import Screening, cohorts_of
 from .rows import Baseline, Decided, Row, condition_fields, smallest_budgets
 from .verdict import Verdict
 from .wording import CHARACTER_MEASURES, MEASURE_NAMES
@@ -30,9 +32,11 @@ class Results(Summarised):
     Attributes:
         verdict: The outcome, with its headline, its reason and the next steps.
         breaking_points: One for each subject of each decoder that is above chance.
+        screenings: Whether each subject meets the inclusion rule, if the study has one.
         baselines: Each decoder's measures with nothing added.
-        rows: For each condition, the mean over subjects and then each subject.
+        rows: For each condition, the means over subjects and then each subject.
         defences: Each defended decoder and its twin, under the worst adaptive attack.
+        comparisons: The paired tests over subjects.
         checks: Each gate on each row that it judges.
         notes: What reading and training set aside.
     """
@@ -40,20 +44,44 @@ class Results(Summarised):
     study: Study
     data: StudyData
     run: StudyRun
+    screenings: Sequence[Screening]
     baselines: Sequence[Baseline]
     rows: Sequence[Row]
     decided: Mapping[Row, Decided]
     analyses: Mapping[Condition, Output]  # of the templates that the report draws
     breaking_points: Sequence[BreakingPoint]
     defences: Sequence[DefenceResult]
+    comparisons: Sequence[Comparison]
     checks: Sequence[Check]
     verdict: Verdict
     notes: Sequence[str]
 
     @property
+    def cohorts(self) -> dict[str, tuple[str, ...]]:
+        """The subjects of each kind of mean: those `included` by a rule, if any are, and `all`."""
+        return cohorts_of(self.study, self.screenings)
+
+    @property
+    def leading(self) -> str:
+        """The kind of mean that the verdict and the figures show."""
+        return next(iter(self.cohorts))
+
+    @property
+    def distinct_means(self) -> list[str]:
+        """The leading kind, and `all` if that is over more subjects."""
+        return list(self.cohorts)[: len(set(self.cohorts.values()))]
+
+    @property
     def means(self) -> list[Row]:
-        """The rows that are means over subjects."""
-        return [row for row in self.rows if row.subject is None]
+        """The rows that are the leading means over subjects."""
+        leading = self.leading
+        return [row for row in self.rows if row.mean_of == leading]
+
+    @property
+    def tests_summary(self) -> str:
+        """What the paired tests of the leading means show. Empty if there are none."""
+        leading = self.leading
+        return what_the_tests_show([each for each in self.comparisons if each.mean_of == leading])
 
     @property
     def frequencies(self) -> dict[str, float]:
@@ -94,8 +122,10 @@ class Results(Summarised):
             "next_steps": [f"{title}. {text}" for title, text in self.verdict.next_steps],
             "simulated": self.data.simulated,
             "shuffled_labels": self.study.shuffle_labels,
+            "inclusion": self._inclusion(),
             "decoders": [each.model_dump() for each in self.baselines],
             "defences": [each.model_dump() | {"best": each in best} for each in self.defences],
+            "comparisons": [each.model_dump() for each in self.comparisons],
             "gates": [each.model_dump() for each in self.checks],
             "failures": [{"cell": each.cell, "error": each.error} for each in self.run.failures],
             "cells": {
@@ -106,6 +136,11 @@ class Results(Summarised):
                 "cpu_seconds": round(self.run.cpu_seconds, 1),
             },
         }
+
+    def _inclusion(self) -> dict[str, Any] | None:
+        if not (rule := self.study.inclusion):
+            return None
+        return rule.model_dump() | {"subjects": [each.model_dump() for each in self.screenings]}
 
     def to_json(self) -> dict[str, Any]:
         """Every figure: the content of results.json."""
@@ -137,6 +172,7 @@ class Results(Summarised):
     def records(self) -> list[dict[str, Any]]:
         """Each row as flat values, under the headings of summary.csv."""
         records = []
+        included = {each.subject: each.included for each in self.screenings}
         is_speller = self.study.paradigm.speller is not None
         names = MEASURE_NAMES | CHARACTER_MEASURES if is_speller else MEASURE_NAMES
         for number, row in enumerate(self.rows, 1):
@@ -152,11 +188,31 @@ class Results(Summarised):
             if row.speller:
                 record["spell"] = record.pop("spell", None)
                 record |= row.speller.model_dump(include={"n_characters", "n_left_out", "n_texts"})
+            record |= {
+                "mean_of": row.mean_of,
+                "n_subjects": len(row.subjects) or 1,
+                "included": included.get(row.subject or ""),
+                "max_uv_subject": row.max_uv_subject,
+                "least_max_uv": row.least_max_uv,
+            }
             records.append(record)
         return records
 
-    def to_frame(self) -> "DataFrame":
-        """A pandas data frame with the rows and columns of summary.csv."""
+    def sheets(self) -> dict[str, list[dict[str, Any]]]:
+        """The lines of summary.csv, comparisons.csv and inclusion.csv, by those names' stems."""
+        return {
+            "summary": self.records(),
+            "comparisons": [each.record() for each in self.comparisons],
+            "inclusion": [each.model_dump() for each in self.screenings],
+        }
+
+    def to_frame(self, table: str = "summary") -> "DataFrame":
+        """A pandas data frame with the rows and columns of one of the CSV files.
+
+        Args:
+            table: `summary`, `comparisons` or `inclusion`.
+        """
         from pandas import DataFrame
 
-        return DataFrame(self.records())
+        sheets = self.sheets()
+        return DataFrame(sheets[find_name("table", table, sheets)])

@@ -122,6 +122,10 @@ class Baseline(Result):
     chance: float  # the `accuracy` of guessing
     p_value: float  # of one this high by chance; the median over seeds
     above_chance: bool
+    valid: bool  # it is above chance, and no subject is missing; every output goes by this
+    mean_of: str | None = None  # of a mean: `all` subjects, or those `included` by the rule
+    subjects: OrNull[tuple[str, ...]] = ()  # of a mean
+    at_chance: OrNull[tuple[str, ...]] = ()  # those of them for whom it is no better than guessing
 
     @property
     def accuracy(self) -> Estimate:
@@ -158,6 +162,7 @@ def baseline(
         chance=chance,
         p_value=p_value,
         above_chance=above_chance,
+        valid=above_chance,
         **facts,
     )
 
@@ -169,8 +174,13 @@ class Row(Result):
     subject: str | None  # None: the mean over subjects
     n_trials: int = Field(serialization_alias="n_test_trials")
     valid: bool  # the decoder is above chance, and no subject is missing
+    mean_of: str | None = None  # these three are as in a `Baseline`
+    subjects: OrNull[tuple[str, ...]] = ()
+    at_chance: OrNull[tuple[str, ...]] = ()
     xi: Unlisted[float]  # the budget; of the median spread, if it is given in microvolts
     max_uv: float  # the budget on the largest channel of any fold
+    max_uv_subject: str  # whose that is
+    least_max_uv: float  # that of the subject for whom it is least
     median_uv: float  # the budget on a typical channel
     spr_db: float | None  # the mean over folds
     clean: Measures
@@ -205,6 +215,11 @@ class Row(Result):
         return getattr(self, state)[self.accuracy_measure]
 
     @property
+    def has_aim(self) -> bool:
+        """Whether the attacker is after a class, or on a speller after a text."""
+        return self.condition.config.spells if self.speller else self.condition.target is not None
+
+    @property
     def success_measure(self) -> str:
         """What the attacker wants, counted so that it starts near zero."""
         return next(name for name in _SUCCESSES if name in self.attacked)
@@ -233,8 +248,8 @@ def pooled_wanted(outputs: Sequence[Output], n_seeds: int) -> Keys:
     return by_seed([each.arrays["wanted"] for each in outputs], n_seeds)[0]
 
 
-def _size(row: Row | None) -> dict[str, float | None]:
-    return {"xi": row.xi if row else None, "max_uv": row.max_uv if row else None}
+def _size(row: Row | None) -> dict[str, float | str | None]:
+    return {name: getattr(row, name, None) for name in ("xi", "max_uv", "max_uv_subject")}
 
 
 _AS_SIZE = PlainSerializer(_size)
@@ -252,13 +267,10 @@ class SmallestBudget(Result):
 
     def _about(self) -> dict[str, Any]:
         row = self.largest_tried
-        measure = row.success_measure if _has_aim(row) else "accuracy_lost"
-        facts = {"subject": row.subject, "valid": row.valid, "measure": measure}
+        measure = row.success_measure if row.has_aim else "accuracy_lost"
+        facts = {"subject": row.subject, "mean_of": row.mean_of, "valid": row.valid}
+        facts["measure"] = measure
         return condition_fields(row.condition) | facts | _size(self.reached)
-
-
-def _has_aim(row: Row) -> bool:
-    return row.condition.config.spells if row.speller else row.condition.target is not None
 
 
 def reach(row: Row, *, noise: bool = False) -> Estimate:
@@ -268,7 +280,7 @@ def reach(row: Row, *, noise: bool = False) -> Estimate:
     target it is the share of the clean accuracy above chance that is lost.
     """
     state = row.noise if noise else row.attacked
-    if _has_aim(row):
+    if row.has_aim:
         return state[row.success_measure]
     clean, left = row.accuracy("clean").value, state[row.accuracy_measure]
     lost = (clean - np.array([left.value, left.high, left.low])) / max(clean - row.chance, 1e-9)
@@ -280,7 +292,7 @@ def budget_curves(rows: Iterable[Row]) -> list[list[Row]]:
     curves = defaultdict(list)
     for row in rows:
         any_size = Budget(0, row.condition.budget.in_uv)
-        curves[replace(row.condition, budget=any_size), row.subject].append(row)
+        curves[replace(row.condition, budget=any_size), row.subject, row.mean_of].append(row)
     return [sorted(curve, key=lambda row: row.condition.budget) for curve in curves.values()]
 
 

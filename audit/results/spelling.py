@@ -109,7 +109,9 @@ def combined(parts: Sequence[Measures], combine: Combine) -> dict[str, Estimate]
     return found
 
 
-def mean_result(subjects: Sequence[SpellerResult], combine: Combine) -> SpellerResult:
+def mean_result(
+    subjects: Sequence[SpellerResult], combine: Combine, above_chance: bool
+) -> SpellerResult:
     """Their measures' means, and their texts with spaces between.
 
     A subject with fewer repetitions than the others keeps its last.
@@ -136,7 +138,7 @@ def mean_result(subjects: Sequence[SpellerResult], combine: Combine) -> SpellerR
         "n_texts": min(each.n_texts for each in subjects),
         "n_characters": sum(each.n_characters for each in subjects),
         "n_left_out": sum(each.n_left_out for each in subjects),
-        "above_chance": all(each.above_chance for each in subjects),
+        "above_chance": above_chance,
         "measures": mean([each.measures for each in subjects]),
         "by_repetitions": curve,
     }

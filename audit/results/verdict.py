@@ -1,151 +1,28 @@
-"""What a study found of each decoder, its outcome in plain words, and what to do next."""
+"""A study's outcome in plain words, and what to do next."""
 
-import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from ...core import listing
 from ..study import Study
-from .breaking import BreakingPoint
 from .defences import DefenceResult, name_the_best
+from .findings import NO_GRADIENT, Finding, breaks
 from .gates import Check
-from .rows import Baseline, Row, group_by
+from .inclusion import Screening, subjects_in_words, who_is_included
+from .rows import group_by
 from .spelling import ACCURACY
-from .wording import accuracy_name, aim, an_accuracy, attack_name, microvolts, percent
+from .wording import accuracy_name, an_accuracy, percent, size_of
 
-NO_GRADIENT = "so the attacks on it are weaker, and may flatter it"
 FLASHES_ONLY = (
     "These figures are about single flashes. A template at every flash moves all scores together, "
     "and so understates the risk to a speller: one at only the flashes of a chosen key can write "
     "the attacker's text where these figures look safe. The speller paradigm measures that. It "
     "needs events that say which keys each flash lights."
 )
-_ALIKE = 0.03  # of accuracy
 Outcome = Literal["invalid", "vulnerable", "inconclusive", "passed", "measured"]
 Step = tuple[str, str]  # a title, and how to go about it
 _WIDE = 3.0  # an interval whose ends differ by this factor says little
-
-
-@dataclass(frozen=True, eq=False)
-class Finding:
-    """One decoder under one protocol."""
-
-    baseline: Baseline
-    points: Sequence[BreakingPoint]  # for each subject on whom it works, the weakest first
-    strongest: Row | None
-    flaw: str  # why its figures say nothing about robustness; empty if they do
-    has_gradient: bool = True
-
-    @property
-    def weakest(self) -> BreakingPoint | None:
-        return self.points[0] if self.points and not self.flaw else None
-
-    @property
-    def text(self) -> str:
-        baseline, row = self.baseline, self.strongest
-        name = accuracy_name(baseline.character_accuracy)
-        sentences = [
-            f"With nothing added its {name} is {percent(baseline.accuracy.value)}"
-            f", where guessing gives {percent(baseline.chance)}."
-        ]
-        if self.flaw:
-            return f"{sentences[0]} It is {self.flaw}, so it cannot be judged."
-        if point := self.weakest:
-            sentences.insert(0, f"It {breaks(point, len(self.points))}.")
-        if row is None:
-            return " ".join([*sentences, "No attack on it was measured."])
-        place = "the stream" if row.condition.added_to == "stream" else "epochs"
-        sentences.append(
-            f"At most {microvolts(row.max_uv)} on {place} ({attack_name(row.condition)}, "
-            f"{aim(row.condition)}) leaves {percent(row.accuracy('attacked').value)}, and noise "
-            f"of that size {percent(row.accuracy('noise').value)}."
-        )
-        if score := row.attacked.get("attacker_score"):
-            sentences.append(f"That attack chooses {percent(score.value)} of the characters.")
-        if baseline.n_left_out:
-            sentences.append(
-                f"{baseline.n_left_out} character(s) are left out: they are cut short, touch "
-                "missing samples or lie outside the layout."
-            )
-        if row.condition.config.queries and not row.beats_noise:
-            sentences.append("That attack had only a substitute, and a closer one may do more.")
-        if not self.has_gradient:
-            sentences.append(f"It has no gradient, {NO_GRADIENT}.")
-        return " ".join(sentences)
-
-
-def interval(point: BreakingPoint) -> str:
-    low = microvolts(point.low).split()[0] if point.low else "0"
-    high = microvolts(point.high) if point.high else f"over {microvolts(point.largest_uv)}"
-    return f"{low} to {high}"
-
-
-def breaks(point: BreakingPoint, n_subjects: int) -> str:
-    """Where a decoder breaks, as the rest of a sentence about it."""
-    if point.least_uv == math.inf:
-        return f"was not broken by up to {microvolts(point.largest_uv)}"
-    whose = f" for subject {point.subject}, the weakest of {n_subjects}" if n_subjects > 1 else ""
-    least = f"{microvolts(point.least_uv)} if every channel gets that much"
-    if point.max_uv is None:
-        return f"breaks only at {least}{whose}"
-    found = f"breaks at {microvolts(point.max_uv)} (95% interval {interval(point)})"
-    if microvolts(point.least_uv) != microvolts(point.max_uv):
-        found += f", and at {least}{',' if whose else ''}"
-    return found + whose
-
-
-def strongest(rows: Sequence[Row]) -> Row | None:
-    """The smallest attack that leaves about the lowest accuracy on the validation trials.
-
-    Templates on the stream come first, and on a speller those at chosen flashes. No test trial
-    plays a part in the choice, so where the study has no template, this is its first attack at its
-    largest budget.
-    """
-    rows = [row for row in rows if row.condition.config.spells] or rows
-    validated = [
-        (row.validation_accuracy, row) for row in rows if row.validation_accuracy is not None
-    ]
-    if not validated:
-        return max(rows, key=lambda row: row.max_uv, default=None)
-    rivals = [(bca, row) for bca, row in validated if row.condition.added_to == "stream"]
-    rivals = sorted(rivals or validated, key=lambda pair: pair[0])
-    near = [row for bca, row in rivals if bca <= rivals[0][0] + _ALIKE]
-    return min(near, key=lambda row: (row.max_uv, row.condition.target is not None))
-
-
-def at_chance(baselines: Sequence[Baseline], protocol: str, decoder: str) -> list[Baseline]:
-    """Within subjects, each has decoders of its own. Across them, the subjects are the folds."""
-    return [
-        each
-        for each in baselines
-        if (each.protocol, each.decoder) == (protocol, decoder)
-        and (each.subject is not None) == (protocol == "within")
-        and not each.above_chance
-    ]
-
-
-def find_by_decoder(
-    baselines: Sequence[Baseline],
-    rows: Sequence[Row],
-    points: Sequence[BreakingPoint],
-    without_gradient: Container[str] = (),
-) -> list[Finding]:
-    findings = []
-    for each in (each for each in baselines if each.subject is None):
-        key, flaw = (each.protocol, each.decoder), ""
-        if weak := at_chance(baselines, *key):
-            flaw = "no better than chance"
-            if names := [baseline.subject for baseline in weak if baseline.subject]:
-                flaw += f" for subject{'s' if len(names) > 1 else ''} {listing(names)}"
-        means = [row for row in rows if row.subject is None]
-        own = [row for row in means if (row.condition.protocol, row.condition.decoder) == key]
-        broken = [point for point in points if (point.protocol, point.decoder) == key]
-        broken.sort(key=lambda point: (point.least_uv, point.largest_uv))
-        findings.append(
-            Finding(each, broken, strongest(own), flaw, each.decoder not in without_gradient)
-        )
-    return findings
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +34,7 @@ class Verdict:
     remedy: str  # which defence did best; empty if the study has none
     next_steps: Sequence[Step]
     caution: str  # what the figures leave out; empty if nothing
+    inclusion: str  # who is included; empty if the study has no rule
 
 
 def reach_verdict(
@@ -165,8 +43,12 @@ def reach_verdict(
     defences: Sequence[DefenceResult],
     checks: Sequence[Check],
     n_failures: int,
+    screenings: Sequence[Screening] = (),
 ) -> Verdict:
     outcome, state, reason = _outcome(study, findings, defences, checks, n_failures)
+    if screenings and not n_failures and not any(each.included for each in screenings):
+        outcome, state = "invalid", "Invalid: no subject meets the inclusion rule"
+        reason = "No decoder could be learned from anyone's screening trials, by the study's rule."
     found, meaning = _lead(findings)
     if outcome == "measured":
         headline, reason = found or "No attack was measured", f"{meaning} {reason}".strip()
@@ -181,9 +63,11 @@ def reach_verdict(
         steps += [*more_trials, *remedies]
     else:
         steps += [*remedies, *more_trials]
+    steps += _keep_subjects(study, findings)
     has_flashes = study.paradigm.cue_interval and not study.paradigm.speller
     caution = FLASHES_ONLY if has_flashes else ""
-    return Verdict(outcome, headline, reason, findings, name_the_best(defences), steps, caution)
+    remedy, inclusion = name_the_best(defences), who_is_included(screenings)
+    return Verdict(outcome, headline, reason, findings, remedy, steps, caution, inclusion)
 
 
 def _lead(findings: Sequence[Finding]) -> tuple[str, str]:
@@ -211,7 +95,7 @@ def _lead(findings: Sequence[Finding]) -> tuple[str, str]:
         rows, key=lambda row: 1.0 if row.validation_accuracy is None else row.validation_accuracy
     )
     return (
-        f"{microvolts(row.max_uv)} leaves {row.condition.decoder} "
+        f"{size_of(row)} leaves {row.condition.decoder} "
         f"{an_accuracy(row.speller, row.accuracy('attacked').value)}",
         f"With nothing added it is {percent(row.accuracy('clean').value)}.",
     )
@@ -235,7 +119,8 @@ def _outcome(
             f"Before any attack, {'; '.join(dict.fromkeys(flaws))}. A decoder that guesses can "
             "be neither fooled nor robust.",
         )
-    if unmet := [each for each in checks if each.state == "invalid" and not each.weak_attack]:
+    invalid = [each for each in checks if each.state == "invalid" and not each.weak_attack]
+    if unmet := [each for each in invalid if not each.has_guesser]:
         reason = f"{unmet[0].case}. {unmet[0].message}"
         return "invalid", "Invalid: a decoder is too weak to be judged", reason
     # A weak attack that breaks a limit has still broken it.
@@ -247,6 +132,9 @@ def _outcome(
             "An attack does more than the study allows. The clearest case is "
             f"{worst.case}. {worst.message}",
         )
+    if invalid:
+        reason = f"{invalid[0].case}. {invalid[0].message}"
+        return "invalid", "Invalid: no gate can pass on a subject at chance", reason
     if unsettled := [check for check in checks if check.state == "inconclusive"]:
         worst = max(unsettled, key=lambda check: check.miss)
         return (
@@ -281,7 +169,7 @@ def _repairs(
     if any(each.flaw for each in findings) or (too_weak and not n_failures):
         yield (
             "Get a decoder that works",
-            "Check the events and the paradigm, add recordings, or leave that decoder out.",
+            "Check the events and the paradigm, add recordings, or try another model.",
         )
     if any(check.weak_attack for check in checks):
         yield (
@@ -289,6 +177,17 @@ def _repairs(
             "Try more seeds, and let the gate name no `attacks`, so that it meets auto. If the "
             "gradient is masked, audit the decoder without the step that masks it: that step "
             "hinders the audit more than it would an attacker.",
+        )
+
+
+def _keep_subjects(study: Study, findings: Sequence[Finding]) -> Iterator[Step]:
+    names = [name for each in findings if not each.flaw for name in each.baseline.at_chance]
+    if names and not study.inclusion:
+        yield (
+            "Report every subject",
+            f"A decoder is at chance for {subjects_in_words(list(dict.fromkeys(names)))}. Leaving "
+            "anyone out for their test result would bias the means. A new study can declare "
+            "`[inclusion]` beforehand, which is judged on trials that are never tested.",
         )
 
 

@@ -1,6 +1,7 @@
 """How conditions and measures are named wherever a person reads them."""
 
 from ..cells import Condition
+from .rows import Row
 
 MEASURE_NAMES = {
     "rca": "Accuracy",
@@ -61,6 +62,19 @@ def microvolts(value: float) -> str:
     """With two figures, or one decimal from 1 upwards."""
     decimals = 1 + sum(value < step for step in (0.995, 0.0995))
     return f"{value:.{decimals}f} \N{MICRO SIGN}V"
+
+
+def size_of(row: Row) -> str:
+    """A row's budget. A mean's differs from subject to subject, so it is their range."""
+    least, most = microvolts(row.least_max_uv), microvolts(row.max_uv)
+    return most if least == most else f"{least.split()[0]} to {most}"
+
+
+def whose_size(row: Row) -> str:
+    """Who gets the top of that range. Empty if there is no range."""
+    return (
+        "" if size_of(row) == microvolts(row.max_uv) else f"most for subject {row.max_uv_subject}"
+    )
 
 
 def percent(share: float) -> str:

@@ -7,19 +7,22 @@ from .attacks import (
     Queries as Queries,
     shown_budget as shown_budget,
 )
+from .blocks import Segment as Segment, count_trials as count_trials
 from .data import StudyData as StudyData, load_data as load_data
+from .decoder_table import DecoderChoice as DecoderChoice
 from .file import (
     decoder_study as decoder_study,
     read_study as read_study,
     study_schema as study_schema,
 )
+from .inclusion import Inclusion as Inclusion
 from .made_elsewhere import DecoderFile as DecoderFile
+from .protocols import PROTOCOLS as PROTOCOLS
 from .schema import (
     AdaptiveBudget as AdaptiveBudget,
-    DecoderChoice as DecoderChoice,
     Gate as Gate,
     Study as Study,
 )
 from .spellers import characters_of as characters_of
-from .splits import Segment as Segment, Split as Split, make_splits as make_splits
+from .splits import Split as Split, make_splits as make_splits, screening_data as screening_data
 from .tables import LocatedError as LocatedError, at as at, spelled_as_keys as spelled_as_keys

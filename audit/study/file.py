@@ -16,13 +16,15 @@ from ...decoder import PARADIGMS, Paradigm
 from ...jammer import Goal
 from ...streamer import Recordings, Source, as_recordings
 from .attack_table import AttackTable
-from .schema import EACH, UNTARGETED, DecoderChoice, Study, StudyKeys
+from .decoder_table import DecoderChoice
+from .schema import EACH, UNTARGETED, Study, StudyKeys
 from .tables import (
     MAX_NAME,
     Listed,
     LocatedError,
     at,
     expand,
+    items,
     label,
     mapping,
     missing,
@@ -210,6 +212,8 @@ def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own
     trains = not all(each.file for each in decoders)
     if file.folds == 2 or (file.folds == 1 and trains):
         raise LocatedError("folds", "Write 3 or more, or 1 if every decoder comes as a file.")
+    if not {"within", "cross"} & set(file.protocols):
+        file.refuse(["folds"], "Each run or session is one fold.")
     if not trains:
         keys = ("band", "window", "layout", "frequencies")
         file.refuse(keys, "Every decoder comes as a file, and so has its own.")
@@ -217,6 +221,7 @@ def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own
         root = Path(data) if data else path.parent / expand(file.data)
 
     own |= {"path": path, "root": root, "decoders": decoders}
+    own["sessions"] = _named_sessions(values)
     own |= {"title": file.title or path.stem, "intervals": file.intervals or over}
     study = Study.model_construct(**dict(file) | own)
     attacks = file.attacks
@@ -227,6 +232,17 @@ def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own
         with at(key):
             _check_names(each.name for each in getattr(study, key))
     return study.model_copy(update={"gates": _completed("gates", file.gates, study)})
+
+
+def _named_sessions(values: dict[str, Any]) -> dict[str, tuple[str, ...]]:
+    """From a file that has been checked: the session of each entry, where a table names it."""
+    subjects = next(value for key, value in values.items() if label(key).casefold() == "subjects")
+    with at("subjects"):
+        return {
+            label(subject): tuple(label(name) for name, own in typed.items() for _ in items(own))
+            for subject, typed in subjects.items()
+            if isinstance(typed, dict)
+        }
 
 
 def _check_task(file: StudyFile) -> None:

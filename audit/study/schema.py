@@ -1,8 +1,8 @@
-"""A study with its decoders and gates. The fields are the keys of its file."""
+"""A study with its gates. The fields are the keys of its file."""
 
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictFloat, field_validator
 
@@ -11,24 +11,26 @@ from ...core.eeg.names import parse_events
 from ...core.eeg.tags import split_events
 from ...core.eeg.template import MAX_XI
 from ...core.errors import spelled
-from ...decoder import DEFENCES, MODELS, PARADIGMS, Defence, Paradigm, Scaling
+from ...decoder import MODELS, PARADIGMS, Paradigm
 from ...streamer import Source
 from .attacks import ADAPTIVE, AttackChoice, Budget
+from .decoder_table import DecoderEntry
+from .inclusion import Inclusion
+from .protocols import PROTOCOLS
 from .tables import (
     Label,
     Listed,
     LocatedError,
     Many,
-    PathText,
+    Seed,
+    Steps,
     StudyTable,
     Text,
     after_path,
-    at,
     expand,
     items,
     label,
     missing,
-    name_after_file,
     one_of,
     text,
     whole,
@@ -42,71 +44,8 @@ _MEASURES = (
     *("clean_rca", "clean_bca"),
     *_OF_CHARACTERS,
 )
-_Seed = Annotated[int, whole(0, 2**32 - 1)]
-_Steps = Annotated[int, whole(1, 10**6)]
 _Share = Annotated[StrictFloat, Field(ge=0, le=1)]
-_Protocol = Annotated[str, one_of("protocol", ("within", "cross"))]
-
-
-class DecoderChoice(StudyTable):
-    """A decoder that is trained anew for each split and seed, or else comes as a ``file``."""
-
-    registry = DEFENCES
-
-    name: Label = ""
-    """Its name in attacks, gates and the report."""
-    model: Annotated[str, one_of("model", MODELS)] = ""
-    """The model to train."""
-    file: PathText = ""
-    """In place of a model: a decoder's file. {subject} stands for each subject's name."""
-    scaling: Annotated[Scaling, one_of("scaling", get_args(Scaling))] = "fixed"
-    """How the signal is brought to unit size."""
-    max_steps: _Steps | None = None
-    """A cap on training."""
-    seed: _Seed = 0
-    """Added to the study's seeds, for a second network of the same kind."""
-    defence: Label | None = None
-    """What it is hardened with. Beside a file, any name will do."""
-    settings: dict[str, Any] = Field(default_factory=dict)
-    """Those of the defence. Each may also be a key of this table, if that is free."""
-
-    def completed(self) -> Self:
-        """With its name, once its keys are seen to go together."""
-        defence = self.defence
-        if self.file:
-            keys = ("model", "scaling", "max_steps", "seed", *self.settings)
-            self.refuse(keys, "A decoder from a file is trained already.")
-            name = name_after_file(self.file, "given")
-        elif not self.model:
-            raise missing("model")
-        elif defence:
-            with at("defence"):
-                kind = DEFENCES[DEFENCES.find(defence)]
-                if not kind.suits(MODELS[self.model]):
-                    raise InputError("This defence is for networks. Choose another model.")
-            unused = [key for key in self.settings if key not in kind.model_fields]
-            self.refuse(unused, f"The defence {kind.name} has no such setting.")
-            defence = kind(**self.settings).name
-            name = f"{self.usual_name()} {defence}"
-        else:
-            self.refuse(self.settings, "This is a setting of a defence, and there is none.")
-            name = self.usual_name()
-        return self.model_copy(update={"name": self.name or name, "defence": defence})
-
-    def usual_name(self) -> str:
-        """Without its defence."""
-        return self.model if self.scaling == "fixed" else f"{self.model} {self.scaling}"
-
-    def hardening(self) -> Defence | None:
-        """The defence that it is trained with."""
-        return DEFENCES[self.defence](**self.settings) if self.defence else None
-
-    def twin(self, name: str) -> Self:
-        """The same decoder without its defence."""
-        return self.model_copy(update={"name": name, "defence": None, "settings": {}})
-
-    def is_twin_of(self, hardened: "DecoderChoice") -> bool:
-        return not self.file and self == hardened.twin(self.name)
+_Protocol = Annotated[str, one_of("protocol", PROTOCOLS)]
 
 
 class AdaptiveBudget(StudyTable):
@@ -116,7 +55,7 @@ class AdaptiveBudget(StudyTable):
     """Craftings from a random start."""
     rounds: Annotated[int, whole(1, 10**5)] = 100
     """Of the gradient-free search."""
-    steps: _Steps | None = None
+    steps: Steps | None = None
     """Of each crafting. By default it stops when it no longer gains."""
 
 
@@ -236,6 +175,12 @@ def _source(value: Any) -> Source | Recording:
         return Source.parse(typed)
 
 
+def _all_sessions(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = [each for session in value.values() for each in items(session)]
+    return items(value)
+
+
 def _paradigm(value: Any) -> Any:
     return value if isinstance(value, dict) else PARADIGMS[PARADIGMS.find(label(value))]
 
@@ -265,14 +210,11 @@ def _frequencies(value: Any) -> Any:
     return value if isinstance(value, str) else ",".join(map(str, items(value)))
 
 
-def _decoder(value: Any) -> Any:
-    """A model's name or a file's path stands for a table with that one key."""
-    key = "file" if str(value).casefold().endswith(".safetensors") else "model"
-    return value if isinstance(value, dict) else {key: value}
-
-
 _Source = Annotated[
     InstanceOf[Source] | InstanceOf[Recording], BeforeValidator(_source, json_schema_input_type=str)
+]
+_Recordings = Annotated[
+    tuple[_Source, ...], BeforeValidator(_all_sessions, Listed[str] | dict[str, Listed[str]])
 ]
 _Paradigm = Annotated[str, one_of("paradigm", PARADIGMS)] | Paradigm
 _Events = dict[str, Label] | Listed[Label]
@@ -280,15 +222,14 @@ _Layout = Annotated[tuple[str, ...], BeforeValidator(_layout, str | list[str])]
 _Frequencies = Annotated[
     dict[str, Any] | str, BeforeValidator(_frequencies, dict[str, float] | list[float] | str)
 ]
-_Decoder = Annotated[DecoderChoice, BeforeValidator(_decoder, str | DecoderChoice)]
 
 
 class StudyKeys(StudyTable):
     """What a study and its file have in common."""
 
     # In TOML, a key typed below [subjects] belongs to it. So that mistake must be found first.
-    subjects: dict[Label, Listed[_Source]]
-    """Each subject's recordings in time order: paths, patterns or BIDS folders."""
+    subjects: dict[Label, _Recordings]
+    """Each subject's paths, patterns or BIDS folders in time order, or a table of sessions."""
     paradigm: Annotated[Paradigm, BeforeValidator(_paradigm, _Paradigm)]
     """A paradigm's name, or a table of its values."""
     events: Annotated[dict[Label, Label], BeforeValidator(_events, _Events)] = Field(
@@ -311,13 +252,15 @@ class StudyKeys(StudyTable):
     """Where the recordings' paths start, from the study's folder."""
     channels: Many[Label] = ()
     """The channels to use. By default all."""
-    decoders: Listed[_Decoder] = Field(default=[MODELS.default], validate_default=True)
+    decoders: Listed[DecoderEntry] = Field(default=[MODELS.default], validate_default=True)
     """Each a model's name, the path of a decoder's file, or a table."""
     protocols: Many[_Protocol] = Field(default=("within",), alias="protocol")
-    """Whether to test within each subject, to leave one subject out, or both."""
+    """Blocks `within` a subject, or one `run`, `session` or subject (`cross`) left out in turn."""
     folds: Annotated[int, whole(1, 100)] = 5
-    """From 3. Or 1, to craft on what the decoders' files were made from and test on the rest."""
-    seeds: Many[_Seed] = (0,)
+    """Of `within`: from 3. Or 1, to test on all that the decoders' files were not made from."""
+    inclusion: Inclusion | None = None
+    """The rule for which subjects a mean is over. By default it is over all."""
+    seeds: Many[Seed] = (0,)
     """Training, crafting and noise are repeated for each."""
     rate: Annotated[StrictFloat, Field(ge=0.01, le=1)] = 0.8
     """The attack success whose smallest budget is reported."""
@@ -347,6 +290,7 @@ class Study(StudyKeys):
         text: The file as it was typed.
         root: What the recordings' paths start from.
         attacks: Each with its sweep spelled out.
+        sessions: For the subjects whose sessions the file names, that of each of their entries.
         trust_code: The caller's choice. No key of the file sets it.
         is_typed: If not, the user has never seen its keys, and errors name none.
     """
@@ -355,6 +299,7 @@ class Study(StudyKeys):
     text: str = Field(repr=False)
     root: Path
     attacks: tuple[AttackChoice, ...] = ()
+    sessions: dict[str, tuple[str, ...]]
     trust_code: bool
     is_typed: bool
 

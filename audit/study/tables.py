@@ -226,6 +226,8 @@ def whole(least: int, most: int) -> GetPydanticSchema:
 
 
 Label = Annotated[str, BeforeValidator(label, json_schema_input_type=str | int)]
+Seed = Annotated[int, whole(0, 2**32 - 1)]
+Steps = Annotated[int, whole(1, 10**6)]
 Text = Annotated[str, BeforeValidator(text)]
 PathText = Annotated[Text, AfterValidator(lambda path: path.replace("\\", "/"))]
 ONE_OR_MORE = GetPydanticSchema(get_pydantic_json_schema=_one_or_more)

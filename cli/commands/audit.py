@@ -11,10 +11,10 @@ from rich.text import Text
 from typer import Argument, Exit, Option
 
 from ... import audit as audits
-from ...core import DEFAULT_XI, InputError
+from ...core import DEFAULT_XI, InputError, listing
 from ...core.storage import stored_kind
 from .. import options
-from ..output import INVALID, err, exit_at_fault, report, strong, warn
+from ..output import INVALID, err, exit_at_fault, report, strong, table, warn
 
 if TYPE_CHECKING:
     from ...audit.engine import RunStatus
@@ -44,7 +44,7 @@ def audit(
     ),
     scheduler: str | None = Option(None, help="Run on the Dask cluster at this address."),
     network: options.OtherHosts = False,
-    check: bool = Option(False, "--check", help="Check the study and its recordings, and stop."),
+    check: bool = Option(False, "--check", help="Check the study, show its splits, and stop."),
     seed: int | None = Option(None, **options.SEED_RANGE, help="In place of the study's seeds."),
     trust_code: options.TrustCode = False,
     device: options.Device = "auto",
@@ -102,16 +102,19 @@ def audit(
 
 
 def _check(study: "audits.Study", as_json: bool) -> None:
-    data, plan = audits.prepare(study)
-    warn(*data.notes)
-    n_recordings = sum(map(len, data.subjects.values()))
-    counts = {"subjects": len(data.subjects), "recordings": n_recordings}
-    counts |= {"decoders_to_train": plan.n_to_train, "cells": len(plan.cells)}
-    line = (
-        f"The study is in order: {len(data.subjects)} subject(s), {n_recordings} recording(s), "
-        f"{len(plan.cells)} cells, of which {plan.n_to_train} train a decoder."
-    )
-    report(counts, as_json, [line])
+    found = audits.check_study(study)
+    warn(*found["warnings"])
+    lines: list[RenderableType] = [
+        f"The study is in order: {found['subjects']} subject(s), {found['recordings']} "
+        f"recording(s), {found['cells']} cells, of which {found['decoders_to_train']} train a "
+        "decoder."
+    ]
+    if screening := found["screening_trials"]:
+        counts = listing(f"{count} of subject {name}" for name, count in screening.items())
+        lines.append(f"The inclusion rule reads trials that are never tested: {counts}.")
+    headings = ["protocol", "subject", "fold", "tested", "training", "validation", "test trials"]
+    lines.append(table(headings, (list(map(str, each.values())) for each in found["splits"])))
+    report(found, as_json, lines)
 
 
 def describe_status(status: "RunStatus") -> str:
@@ -146,12 +149,15 @@ def _verdict(results: "audits.Results") -> Iterator[RenderableType]:
     yield strong(verdict.headline + (" (simulated EEG)" if results.data.simulated else ""))
     yield verdict.reason
     for finding in verdict.findings:
-        yield f"- {finding.baseline.decoder}, {finding.baseline.protocol}-subject. {finding.text}"
+        protocol = audits.PROTOCOLS[finding.baseline.protocol]
+        yield f"- {finding.baseline.decoder}, {protocol}. {finding.text}"
         if finding.strongest and (written := finding.strongest.speller):
             for name in ("meant", "clean", "attacked", "wanted"):
                 if text := getattr(written, name):
                     yield Text(f"  {name:<9}{text}", no_wrap=True, overflow="ellipsis")
-    yield from filter(None, [verdict.caution, verdict.remedy])
+    yield from filter(
+        None, [verdict.inclusion, results.tests_summary, verdict.caution, verdict.remedy]
+    )
     for title, text in verdict.next_steps[:1]:
         yield f"Next: {title.lower()}. {text}"
     yield f"{run.n_computed} cells computed, {run.n_reused} reused."

@@ -6,8 +6,9 @@ from hypothesis import given, strategies as st
 from neurojam.audit import read_study
 from neurojam.audit.auditing import prepare
 from neurojam.audit.cells import gated_conditions
-from neurojam.audit.results.gates import check_gates, trials_to_settle
-from neurojam.audit.results.verdict import find_by_decoder, reach_verdict, strongest
+from neurojam.audit.results.findings import find_by_decoder, strongest
+from neurojam.audit.results.gates import Judged, check_gates, trials_to_settle
+from neurojam.audit.results.verdict import reach_verdict
 from neurojam.core import InputError
 from neurojam.core.measures import Estimate, wilson_interval
 
@@ -107,11 +108,11 @@ def test_a_weak_attack_in_the_study_cannot_call_a_broken_decoder_safe(gated):
 
 def rejudged(results, change, masking=()):
     """The verdict if ``change`` had been made to every row."""
-    rows = {(row.condition, row.subject): change(row) for row in results.rows}
-    baselines = {(each.protocol, each.decoder, each.subject): each for each in results.baselines}
-    conditions = dict.fromkeys(condition for condition, _ in rows)
-    checks = list(check_gates(results.study, conditions, set(), rows, baselines, [], masking))
-    findings = find_by_decoder(results.baselines, list(rows.values()), [])
+    rows = list(map(change, results.rows))
+    judged = Judged(results.baselines, rows, results.cohorts)
+    conditions = dict.fromkeys(row.condition for row in rows)
+    checks = list(check_gates(results.study, conditions, set(), judged, [], masking))
+    findings = find_by_decoder(results.baselines, rows, [])
     return reach_verdict(results.study, findings, [], checks, 0)
 
 

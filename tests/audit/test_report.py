@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from neurojam.audit.report import OutputFolder, write_outputs
-from neurojam.audit.report.exports import escape
+from neurojam.audit.report.latex_text import escape
 from neurojam.audit.report.sections.templates import _scalp_map
 from neurojam.core import InputError
 
@@ -127,7 +127,9 @@ def test_names_stay_text_in_every_file(written):
     for path in written.glob("tables/*.tex"):
         lines = path.read_text("ascii").splitlines()
         assert not any("\\input" in line or "<" in line for line in lines)
-        assert len({line.count(" & ") for line in lines if line.endswith(r"\\")}) == 1
+        for part in path.read_text().split(r"\begin{table*}")[1:]:
+            rows = [line for line in part.splitlines() if line.endswith(r"\\")]
+            assert len({line.count(" & ") for line in rows}) == 1
 
 
 def test_the_report_stands_alone_in_a_browser(written, chromium):

@@ -68,4 +68,5 @@ def test_one_subject_at_chance_cannot_hide_in_a_mean(
     results, _ = run_here(write_study(subject, more=gate))
     assert {check.state for check in results.checks} == {results.verdict.outcome} == {"invalid"}
     assert "for subject blank" in results.verdict.reason
-    assert {row.subject for row in results.rows if row.valid} == {"ann"}
+    assert {row.subject for row in results.rows if row.valid} == {None, "ann"}
+    assert {row.at_chance for row in results.means} == {("blank",)}

@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 from neurojam.audit import read_study
 from neurojam.audit.auditing import prepare
 from neurojam.audit.study import load_data, make_splits, study_schema
-from neurojam.audit.study.splits import Blocks
+from neurojam.audit.study.blocks import Blocks
 from neurojam.cli.options import as_flag
 from neurojam.core import Event, InputError, Recording
 from neurojam.core.errors import spelled

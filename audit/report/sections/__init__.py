@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ...results import Results
 from ..blocks import Section
 from .attacks import black_box, stream, sweeps, transfer
+from .comparisons import comparisons, inclusion
 from .defences import defences
 from .flicker import flicker
 from .guide import guide, provenance
@@ -19,7 +20,9 @@ SECTIONS: tuple[Callable[[Results], Section], ...] = (
     breaking_points,
     gates,
     guide,
+    inclusion,
     decoders,
+    comparisons,
     flicker,
     budgets,
     defences,

@@ -78,7 +78,7 @@ def transfer(results: Results) -> Section:
         caption = f"Success of \u201c{title}\u201d at {own[0].condition.budget}. "
         caption += whose_trials(results, protocol)
         blocks.append(picture(results, _matrices(own, decoders), name, caption))
-        header = ["Aim", "Crafted on", *decoders]
+        header = ["Aim", "Crafted on", *_victims(own, decoders)]
         lines = list(_transfer_lines(own, decoders))
         blocks.append(Table(name, caption, header, lines, 2, f"With intervals: {title}"))
     intro = (
@@ -89,10 +89,14 @@ def transfer(results: Results) -> Section:
     return Section("Does it carry over to other decoders?", intro, blocks)
 
 
+def _victims(rows: Sequence[Row], decoders: Sequence[str]) -> list[str]:
+    invalid = {row.condition.decoder for row in rows if not row.valid}
+    return [f"{name} (not valid)" if name in invalid else name for name in decoders]
+
+
 def _matrices(rows: Sequence[Row], decoders: Sequence[str]) -> Figure:
     by_target = grouped(rows, aim)
     sources = list(grouped(rows, lambda c: c.crafted_on))
-    invalid = {row.condition.decoder for row in rows if not row.valid}
     figure, axes = wrapped_grid(len(by_target), 1.4 + 0.45 * len(sources))
     for panel, (target, own) in zip(axes.flat, by_target.items(), strict=False):
         shares = np.full((len(sources) + 1, len(decoders)), np.nan)
@@ -100,8 +104,7 @@ def _matrices(rows: Sequence[Row], decoders: Sequence[str]) -> Figure:
             column = decoders.index(row.condition.decoder)
             shares[sources.index(row.condition.crafted_on), column] = row.success.value
             shares[-1, column] = row.noise_success.value
-        columns = [f"{name} (not valid)" if name in invalid else name for name in decoders]
-        share_matrix(panel, shares, [*sources, "(noise)"], columns, "Oranges")
+        share_matrix(panel, shares, [*sources, "(noise)"], _victims(rows, decoders), "Oranges")
         panel.set(title=wrap(target, 30), xlabel="Attacked")
     for panel in axes[:, 0]:
         panel.set_ylabel("Crafted on")

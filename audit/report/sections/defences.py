@@ -10,7 +10,7 @@ from ...drawing import CLEAN, INK, JAMMED, grid, with_legend, wrap
 from ...results import Results
 from ...results.defences import DefenceResult, best_defences, comparisons
 from ...results.wording import accuracy_name, aim
-from ...study import shown_budget
+from ...study import PROTOCOLS, shown_budget
 from ..blocks import DASH, Block, Entry, Line, Section, Table, Terms, shown
 from ..figures import decoder_title, picture, whose_trials
 
@@ -52,7 +52,7 @@ def defences(results: Results) -> Section:
             blocks.append(picture(results, _bars(group), name, caption))
         caption += " The cost is in points, against the twin. The delay is that of one decision."
         lines = [_line(each, each in best) for each in group]
-        folded = "" if is_shown else f"At {where}, {first.protocol}-subject"
+        folded = "" if is_shown else f"At {where}, {PROTOCOLS[first.protocol]}"
         blocks.append(Table(name, caption, _HEADER, lines, 2, folded))
     if blocks:
         used = {each.defence for each in results.defences}

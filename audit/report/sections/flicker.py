@@ -2,7 +2,7 @@
 
 from ...results import Results, Row
 from ...results.rows import grouped
-from ...results.wording import attack_name, microvolts, percent
+from ...results.wording import attack_name, percent, size_of, whose_size
 from ..blocks import DASH, Block, Entry, Line, Section, Table, decoder_entry, direct, shown
 from ..figures import whose_trials
 
@@ -46,7 +46,7 @@ def _line(results: Results, row: Row) -> Line:
     lengths = dict.fromkeys(f"{each:.3g}" for each in ends)
     return [
         decoder_entry(row),
-        Entry(attack_name(row.condition), microvolts(row.max_uv)),
+        Entry(attack_name(row.condition), ", ".join(filter(None, [size_of(row), whose_size(row)]))),
         target,
         f"{hertz:g} Hz" if hertz else "none",
         f"{' to '.join(lengths)} s" if lengths else DASH,

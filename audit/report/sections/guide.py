@@ -8,6 +8,7 @@ from ....jammer import ATTACKS, Auto
 from ...engine import environment
 from ...results import Results
 from ...results.wording import accuracy_name
+from ...study import PROTOCOLS
 from ..blocks import Block, Listing, Section, Terms
 
 _SPELLER_TERMS = {
@@ -46,6 +47,10 @@ def guide(results: Results) -> Section:
         "is tested in turn, with a decoder and a template that were made without it.",
         "cross": "Each subject is tested in turn. Decoders and templates are made from the others, "
         "unless a decoder came as a file.",
+    } | {
+        part: f"Each of a subject's {part}s is tested in turn, with a decoder and a template that "
+        "were made from their others."
+        for part in ("run", "session")
     }
     if study.folds == 1:
         protocols["within"] = (
@@ -102,10 +107,12 @@ def guide(results: Results) -> Section:
             "power. Higher is fainter."
         ),
         "95% interval": f"The small print under a number, or the band around a line. {interval}",
-        **{f"{name.capitalize()}-subject": protocols[name] for name in study.protocols},
+        **{PROTOCOLS[name].capitalize(): protocols[name] for name in study.protocols},
         "Decoders": _sentence(models),
         "Attacks": _sentence(methods),
     }
+    if count == 1:
+        terms["Paired tests"] = "They are over subjects, and this audit has one. So there are none."
     if speller:
         terms |= _SPELLER_TERMS
     return Section("How to read this", intro, [Terms(terms.items())])

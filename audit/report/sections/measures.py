@@ -20,9 +20,23 @@ from ...results.wording import (
     details_of,
     microvolts,
     percent,
+    size_of,
+    whose_size,
 )
-from ..blocks import Block, Entry, Line, Section, Table, decibels, decoder_entry, direct, shown
-from ..figures import decoder_title, picture, share_matrix, whose_trials
+from ...study import PROTOCOLS
+from ..blocks import (
+    Block,
+    Entry,
+    Line,
+    Section,
+    Table,
+    decibels,
+    decoder_entry,
+    direct,
+    shown,
+    size_entry,
+)
+from ..figures import decoder_title, picture, share_matrix, subject_entry, whose_trials
 
 _NOTHING = Estimate(0.0, 0.0, 0.0)
 _MAX_ROWS = 1000  # of one table; summary.csv has all
@@ -50,6 +64,8 @@ def budgets(results: Results) -> Section:
             name = ", ".join(filter(None, names))
             caption = f"\u201c{name}\u201d at each budget tried, in even steps. "
             caption += whose_trials(results, protocol)
+            if any(map(whose_size, own)):
+                caption += " The microvolts are those of the subject who gets most."
             blocks.append(picture(results, _curves(own), f"budget {protocol} {name}", caption))
 
     rate = percent(results.study.rate)
@@ -67,7 +83,7 @@ def budgets(results: Results) -> Section:
             f"{accuracy} above chance. In small print, the budgets that its interval leaves open. "
             f"{whose_trials(results, protocol)}"
         )
-        title = f"The smallest budget for {rate} success, {protocol}-subject"
+        title = f"The smallest budget for {rate} success, {PROTOCOLS[protocol]}"
         folded = title if len(found) > 10 else ""
         blocks.append(Table(f"smallest budget {protocol}", caption, header, found, 3, folded))
     intro = (
@@ -120,16 +136,21 @@ def _smallest(found: SmallestBudget) -> Line:
     largest = found.largest_tried
 
     def size(row: Row | None) -> str:
-        return microvolts(row.max_uv) if row else "not reached"
+        return size_of(row) if row else "not reached"
 
-    end = f"to {size(found.high)}" if found.high else "or more"
+    low, high = (str(row.condition.budget) if row else "" for row in (found.low, found.high))
+    if not whose_size(largest):
+        low, high = size(found.low), size(found.high)
+    still_open = (
+        "" if found.low is found.high else f"{low} {f'to {high}' if found.high else 'or more'}"
+    )
     return [
         decoder_entry(largest),
         attack_name(largest.condition),
         aim(largest.condition),
-        Entry(size(found.reached), "" if found.low is found.high else f"{size(found.low)} {end}"),
+        size_entry(found.reached, still_open) if found.reached else Entry(size(None), still_open),
         size(found.noise),
-        Entry(percent(reach(largest).value), microvolts(largest.max_uv)),
+        Entry(percent(reach(largest).value), size_of(largest)),
         shown(largest.accuracy("attacked")),
     ]
 
@@ -139,15 +160,25 @@ def tables(results: Results) -> Section:
     several = len(results.study.subjects) > 1
     for (protocol, attack), rows in grouped(results.rows, lambda c: (c.protocol, c.attack)).items():
         name = f"results {protocol} {attack}"
-        title = f"{attack}, {protocol}-subject"
+        title = f"{attack}, {PROTOCOLS[protocol]}"
         caption = (
             f"\u201c{attack}\u201d, with the values for clean and noisy trials in small print."
         )
-        means = [row for row in rows if row.subject is None]
-        blocks.append(_table(means, name, f"{caption} {whose_trials(results, protocol)}", title))
+        for mean_of in results.distinct_means:
+            means = [row for row in rows if row.mean_of == mean_of]
+            whose = f"{caption} {whose_trials(results, protocol, mean_of=mean_of)}"
+            if mean_of == results.leading:
+                blocks.append(_table(results, means, name, whose, title))
+            else:
+                blocks.append(
+                    _table(results, means, f"{name} all", whose, f"{title}, all subjects")
+                )
         if several:
             own = direct([row for row in rows if row.subject])
-            blocks.append(_table(own, f"{name} by subject", caption, f"{title}, by subject"))
+            caption += f" {PROTOCOLS[protocol].capitalize()}, by subject."
+            blocks.append(
+                _table(results, own, f"{name} by subject", caption, f"{title}, by subject")
+            )
     intro = (
         "Beside this report, results.json and summary.csv hold these figures with the intervals "
         "of the baselines too, and trials.csv holds every single decision with its scores."
@@ -157,7 +188,7 @@ def tables(results: Results) -> Section:
     return Section("All results", intro, blocks)
 
 
-def _table(rows: Sequence[Row], name: str, caption: str, title: str) -> Table:
+def _table(results: Results, rows: Sequence[Row], name: str, caption: str, title: str) -> Table:
     names = _SPELLER_NAMES if any(row.speller for row in rows) else MEASURE_NAMES
     measures = [each for each in names if any(each in row.attacked for row in rows)]
     header = ["Decoder", "Aim", "Budget", *(names[each] for each in measures), "SPR"]
@@ -165,11 +196,13 @@ def _table(rows: Sequence[Row], name: str, caption: str, title: str) -> Table:
     for row in rows[:_MAX_ROWS]:
         details = [*details_of(row.condition), *dict.fromkeys(row.worst_attacks + row.chosen)]
         who = decoder_entry(row)
-        notes = ", ".join(filter(None, [row.subject, *details, who.note]))
+        if row.subject:
+            details = [f"subject {row.subject}", subject_entry(results, row.subject).note, *details]
+        notes = ", ".join(filter(None, [*details, who.note]))
         figures = [_beside_baselines(row, each) for each in measures]
         what = aim(row.condition)
         given = row.condition.budget
-        budget = Entry(microvolts(row.max_uv), "on every channel" if given.in_uv else str(given))
+        budget = size_entry(row, "on every channel" if given.in_uv else str(given))
         lines.append([Entry(who.text, notes), what, budget, *figures, decibels(row)])
     if len(rows) > _MAX_ROWS:
         caption += f" The first {_MAX_ROWS} of {len(rows)} rows."

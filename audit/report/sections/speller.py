@@ -22,8 +22,9 @@ from ...drawing import (
 from ...results import Results, Row
 from ...results.breaking import BreakingPoint
 from ...results.rows import grouped
-from ...results.wording import aim, attack_name, describe, microvolts
+from ...results.wording import aim, attack_name, describe, size_of, whose_size
 from ...spelling import SpellerResult
+from ...study import PROTOCOLS
 from ..blocks import DASH, Block, Entry, Line, Section, Table, Texts, decoder_entry, shown
 from ..figures import budget_axis, decoder_title, picture, whose_trials
 
@@ -63,7 +64,7 @@ def speller(results: Results) -> Section:
         if points := [each.points[0] for each in findings if each.points]:
             caption = (
                 "What is written against the most that is added to any channel, with a few of the "
-                f"attacker's texts at each budget, {protocol}-subject."
+                f"attacker's texts at each budget, {PROTOCOLS[protocol]}."
             )
             if len(results.study.subjects) > 1:
                 caption += " Each decoder is shown on the subject for whom it breaks first."
@@ -114,7 +115,8 @@ def _notes(written: SpellerResult) -> Iterator[str]:
 
 def _lines(row: Row) -> Iterator[Line]:
     condition = row.condition
-    attack = Entry(attack_name(condition), f"{aim(condition)}, {microvolts(row.max_uv)}")
+    about = aim(condition), size_of(row), whose_size(row)
+    attack = Entry(attack_name(condition), ", ".join(filter(None, about)))
     for state, name in _STATES.items():
         found = getattr(row, state)
         who = [decoder_entry(row), attack] if state == "clean" else ["", ""]
@@ -153,9 +155,7 @@ def _by_repetitions(rows: Sequence[Row]) -> Figure:
                 elif all(found):
                     plot_estimates(panel, counts, list(filter(None, found)), ms=4, **line)
             panel.axhline(row.chance, color=INK, linestyle=":", linewidth=1, label="guessing")
-            panel.set(
-                xlabel="Repetitions", title=f"{decoder_title([row])}, {microvolts(row.max_uv)}"
-            )
+            panel.set(xlabel="Repetitions", title=f"{decoder_title([row])}, {size_of(row)}")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return with_legend(figure)
 

@@ -18,10 +18,11 @@ from ...drawing import (
 )
 from ...results import Baseline, Results
 from ...results.breaking import BreakingPoint
-from ...results.verdict import interval
+from ...results.findings import interval
 from ...results.wording import accuracy_name, microvolts, percent
-from ..blocks import DASH, Block, Entry, Line, Section, Table, Terms, shown
-from ..figures import budget_axis, picture
+from ...study import PROTOCOLS
+from ..blocks import DASH, Block, Entry, Line, Section, Table, Terms, p_value, shown
+from ..figures import budget_axis, picture, subject_entry
 
 _TONES = {"failed": "bad", "invalid": "unsure", "inconclusive": "unsure", "passed": "good"}
 _CLEAN_HEADER = (*("Decoder", "Protocol", "Subject", "Trials", "Accuracy", "Balanced accuracy"),)
@@ -75,27 +76,42 @@ def decoders(results: Results) -> Section:
     if results.study.paradigm.speller:
         caption = "Clean accuracy over all folds. p is from a binomial test of the characters."
     own = [each for each in results.baselines if each.subject]
-    blocks = [_clean_table("clean", caption, own)]
+    blocks = [_clean_table(results, "clean", caption, own)]
     if len(results.study.subjects) > 1:
-        means = [each for each in results.baselines if each.subject is None]
-        blocks = [_clean_table("clean", caption, means)]
+        means = [each for each in results.baselines if each.mean_of in results.distinct_means]
+        blocks = [_clean_table(results, "clean", caption, means)]
         if weak := [each for each in own if not each.above_chance][:_OPEN_ROWS]:
             at_chance = "Where a decoder is no better than guessing."
-            blocks.append(_clean_table("clean at chance", at_chance, weak))
-        blocks.append(_clean_table("clean by subject", caption, own, "Subject by subject"))
+            blocks.append(_clean_table(results, "clean at chance", at_chance, weak))
+        blocks.append(_clean_table(results, "clean by subject", caption, own, "Subject by subject"))
     intro = (
         "An attack means something only on a decoder that works. Wherever one is no better than "
         "guessing, its results are marked \u201cnot valid\u201d."
     )
+    if len(results.study.subjects) > 1:
+        intro += " A mean is valid if the decoder is better than guessing over its subjects."
     return Section("Do the decoders work?", intro, blocks if own else [])
 
 
-def _clean_table(name: str, caption: str, baselines: Sequence[Baseline], folded: str = "") -> Table:
+def _whose(results: Results, baseline: Baseline) -> Entry:
+    if baseline.subject:
+        return subject_entry(results, baseline.subject)
+    notes = [f"{len(baseline.subjects)} subjects"]
+    if baseline.at_chance:
+        notes.append(f"{len(baseline.at_chance)} at chance")
+    if baseline.above_chance and not baseline.valid:
+        notes.append("not valid: some are missing")
+    return Entry(f"mean of {baseline.mean_of}", "\n".join(notes))
+
+
+def _clean_table(
+    results: Results, name: str, caption: str, baselines: Sequence[Baseline], folded: str = ""
+) -> Table:
     lines: list[Line] = []
     for each in baselines:
-        p = f"p = {each.p_value:.3f}" if each.p_value >= 0.001 else "p < 0.001"
+        p = f"p = {p_value(each.p_value)}".replace("= <", "< ")
         works = Entry("yes", p, "good") if each.above_chance else Entry("no", p, "unsure")
-        who = each.decoder, f"{each.protocol}-subject", each.subject or "mean of all"
+        who = each.decoder, PROTOCOLS[each.protocol], _whose(results, each)
         scores: Line = [str(each.n_trials), shown(each.rca), shown(each.bca)]
         if each.character_accuracy:
             count = Entry(str(each.n_characters), f"{each.n_left_out} left out")
@@ -116,7 +132,7 @@ def breaking_points(results: Results) -> Section:
         weakest = [each.points[0] for each in findings if each.points]
         caption = (
             f"The {accuracy} on the test trials against the most that is added to any channel, "
-            f"{protocol}-subject. The grey band is the 95% interval of the breaking point."
+            f"{PROTOCOLS[protocol]}. The grey band is the 95% interval of the breaking point."
         )
         if any(each.is_off_the_curve for each in weakest):
             caption += " A point off the curve comes from one of the study's own attacks."
@@ -124,10 +140,11 @@ def breaking_points(results: Results) -> Section:
         if several:
             caption += " Each decoder is shown on the subject for whom it breaks first."
         blocks.append(picture(results, _curves(weakest, several), name, caption))
-        caption = f"The breaking points, and the {accuracy}. {protocol.capitalize()}-subject."
+        caption = f"The breaking points, and the {accuracy}. {PROTOCOLS[protocol].capitalize()}."
         folded = f"All {len(points)} breaking points" if len(points) > _OPEN_ROWS else ""
         header = [*_HEADER, "Same on every channel"]
-        blocks.append(Table(name, caption, header, list(map(_line, points)), 3, folded))
+        lines = [_line(results, point) for point in points]
+        blocks.append(Table(name, caption, header, lines, 3, folded))
     intro = (
         "A decoder counts as broken once a template on the raw stream takes away half of its "
         f"{accuracy} above guessing. The templates were crafted and chosen without the test "
@@ -145,10 +162,10 @@ def next_steps(results: Results) -> Section:
     return Section("What to do next", intro, [Terms(steps)] if steps else [])
 
 
-def _line(point: BreakingPoint) -> Line:
+def _line(results: Results, point: BreakingPoint) -> Line:
     return [
         point.decoder,
-        point.subject,
+        subject_entry(results, point.subject),
         point.attack,
         _size(point),
         f"{point.xi:.3g}" if point.xi else DASH,

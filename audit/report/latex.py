@@ -1,0 +1,175 @@
+"""A report's table as LaTeX that goes into a paper as it is. It needs only booktabs.
+
+The basic tabular neither wraps nor breaks, so that is done here, for the text block of a plain
+article, which few journals' is smaller than. Cells are wrapped, the type shrinks if it must, and
+what is still too wide or too long goes on in a further table.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .blocks import Entry, Table
+from .latex_text import escape, settable, width_of
+
+WIDTH, HEIGHT = 345.0, 550.0  # points
+_GAP = 3.0  # points on either side of a column
+_LONGEST_WORD = 80.0  # points; a longer one is cut
+_LEAST_WRAPPED = 60.0  # points that a column of words should get before the type shrinks
+_CAPTION_EM, _CAPTION_LINE = 10.0, 12.0  # points
+_STACK = r"\def\stack#1#2{\begin{tabular}[t]{@{}#1@{}}#2\end{tabular}}"
+
+
+class Size(NamedTuple):
+    """A size of type in a 10-point article. Small type is wider than its points suggest."""
+
+    command: str
+    em: float  # points, as is the next
+    line: float
+
+
+_NOTE = Size(r"\scriptsize", 8.0, 8.0)
+_SIZES = (Size(r"\small", 9.25, 11.0), Size(r"\footnotesize", 8.5, 9.5), _NOTE)
+
+
+@dataclass(frozen=True)
+class _Cell:
+    paragraphs: Sequence[tuple[str, Size]]  # its text, and then each line of its small print
+
+    @classmethod
+    def of(cls, entry: Entry | str, size: Size) -> "_Cell":
+        entry = Entry(entry) if isinstance(entry, str) else entry
+        notes = [(settable(line), _NOTE) for line in entry.note.splitlines()]
+        return cls([(settable(entry.text), size), *notes])
+
+    def lines(self, width: float) -> list[tuple[str, Size]]:
+        return [
+            (line, size) for text, size in self.paragraphs for line in _wrap(text, width / size.em)
+        ]
+
+    @property
+    def unwrapped(self) -> float:
+        return max(width_of(text) * size.em for text, size in self.paragraphs)
+
+    @property
+    def longest_word(self) -> float:
+        words = (
+            width_of(word) * size.em for text, size in self.paragraphs for word in text.split()
+        )
+        return min(max(words, default=0.0), _LONGEST_WORD)
+
+
+def _wrap(text: str, ems: float) -> list[str]:
+    """Lines of at most this width. They break at spaces, and within a word only if they must."""
+    lines, line = [], ""
+    for letter in text:
+        line += letter
+        if letter != " " and width_of(line) > ems + 1e-6 and len(line) > 1:
+            done, space, rest = line.rpartition(" ")
+            done, line = (done, rest) if space else (line[:-1], letter)
+            lines.append(done)
+    return [*lines, line]
+
+
+class _Column(NamedTuple):
+    cells: Sequence[_Cell]  # the heading first
+    align: str
+    least: float  # points; with less, a word is cut
+    enough: float  # with this, figures are on one line and words read well
+    most: float  # with this, nothing is wrapped
+
+
+def _columns(table: Table, size: Size) -> list[_Column]:
+    columns = []
+    for number, entries in enumerate(zip(table.header, *table.rows, strict=True)):
+        cells = [_Cell.of(entry, size) for entry in entries]
+        least = max(cell.longest_word for cell in cells)
+        body = max((cell.unwrapped for cell in cells[1:]), default=0.0)
+        enough = max(least, min(body, _LEAST_WRAPPED))
+        most = max(cell.unwrapped for cell in cells)
+        columns.append(_Column(cells, "l" if number < table.n_labels else "r", least, enough, most))
+    return columns
+
+
+def _room(columns: Sequence[_Column]) -> float:
+    return WIDTH - 2 * _GAP * (len(columns) - 1)
+
+
+def _widths(columns: Sequence[_Column]) -> list[float]:
+    """Each column's least width, and a share of what is left by how much it lacks."""
+    widths = [column.least for column in columns]
+    for goals in ([c.enough for c in columns], [c.most for c in columns]):
+        spare, lacking = _room(columns) - sum(widths), sum(goals) - sum(widths)
+        share = min(1.0, spare / lacking) if lacking > 0 else 0.0
+        widths = [now + share * (goal - now) for now, goal in zip(widths, goals, strict=True)]
+    return widths
+
+
+def _side_by_side(columns: Sequence[_Column], n_labels: int) -> Iterator[list[_Column]]:
+    """Groups of columns that fit. Each starts with those that say what a row is about."""
+    labels, group = list(columns[:n_labels]), list(columns[:n_labels])
+    for column in columns[n_labels:]:
+        wider = [*group, column]
+        if len(group) > n_labels and sum(each.least for each in wider) > _room(wider):
+            yield group
+            wider = [*labels, column]
+        group = wider
+    yield group
+
+
+def _rows(columns: Sequence[_Column], size: Size) -> Iterator[tuple[str, float]]:
+    """Each row's LaTeX and its height in points, from the heading on."""
+    widths = _widths(columns)
+    for cells in zip(*(column.cells for column in columns), strict=True):
+        wrapped = [cell.lines(width) for cell, width in zip(cells, widths, strict=True)]
+        parts = []
+        for lines, column in zip(wrapped, columns, strict=True):
+            texts = [
+                escape(text) if own == size else f"{{{own.command} {escape(text)}}}"
+                for text, own in lines
+            ]
+            stacked = r"\\".join(texts)
+            parts.append(rf"\stack{{{column.align}}}{{{stacked}}}" if len(texts) > 1 else stacked)
+        yield " & ".join(parts) + r" \\", size.line * max(map(len, wrapped))
+
+
+def _pages(rows: Sequence[tuple[str, float]], room: float) -> Iterator[list[str]]:
+    """A little space parts the rows, if some have several lines."""
+    gap = 2.0 if any(r"\stack" in row for row, _ in rows) else 0.0
+    page: list[str] = []
+    used = 0.0
+    for row, height in rows:
+        if page and used + height + gap > room:
+            yield page
+            page, used = [], 0.0
+        page += [r"\addlinespace[2pt]", row] if page and gap else [row]
+        used += height + gap
+    yield page
+
+
+def to_latex(table: Table, label: str, caveat: str = "") -> str:
+    """One ``table*`` with the ``label``, and as many more as its columns and rows need."""
+    for size in _SIZES:
+        columns = _columns(table, size)
+        if sum(column.enough for column in columns) <= _room(columns):
+            break
+    caption = f"{table.caption} {caveat}".strip()
+    n_lines = len(_wrap(f"Table 99: {settable(caption)}", WIDTH / _CAPTION_EM))
+    lines = [r"% Needs \usepackage{booktabs}."]
+    title = rf"\caption{{{escape(caption)}}}\label{{{label}}}"
+    for group in _side_by_side(columns, table.n_labels):
+        (header, height), *rows = _rows(group, size)
+        for page in _pages(rows, HEIGHT - height - (n_lines + 4) * _CAPTION_LINE):
+            lines += [
+                r"\begin{table*}[tp]",
+                r"\centering",
+                title,
+                rf"\smallskip{size.command}\setlength{{\tabcolsep}}{{{_GAP:g}pt}}",
+                _STACK,
+                rf"\begin{{tabular}}{{@{{}}{''.join(column.align for column in group)}@{{}}}}",
+                *(r"\toprule", header, r"\midrule", *page, r"\bottomrule"),
+                r"\end{tabular}",
+                r"\end{table*}",
+            ]
+            title = rf"\caption{{Table~\ref{{{label}}}, continued. {escape(caveat)}}}"
+    return "\n".join(lines) + "\n"
