@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from ..core import InputError
-from .cells import Plan, make_plan
+from ..core import InputError, listing, option
+from .cells import Plan, check_trust, make_plan
 from .engine import CellStore, DaskWorkers, LocalWorkers, RunStatus, run_cells
 from .report import OutputFolder, write_outputs
 from .results import Results, gather
@@ -26,12 +26,17 @@ def _spelling(study: Study) -> AbstractContextManager[None]:
     return spelled_as_keys() if study.is_typed else nullcontext()
 
 
-def prepare(study: Study) -> tuple[StudyData, Plan]:
-    """Read the recordings and list the cells. Whatever is wrong with the study is raised here."""
+def prepare(study: Study, *, run_code: bool = True) -> tuple[StudyData, Plan]:
+    """Read the recordings and list the cells. Whatever is wrong with the study is raised here.
+
+    With ``run_code``, each of the user's own models is trained for one step, to try it out.
+    """
     try:
         with at(str(study.path)), _spelling(study):
+            if run_code:
+                check_trust(study)
             data = load_data(study)
-            return data, make_plan(study, data)
+            return data, make_plan(study, data, run_code=run_code)
     except LocatedError as error:
         if study.is_typed:
             raise
@@ -40,7 +45,13 @@ def prepare(study: Study) -> tuple[StudyData, Plan]:
 
 def check_study(study: Study) -> dict[str, Any]:
     """What ``audit --check`` prints: the amount of work, each split's trials, and any warnings."""
-    data, plan = prepare(study)
+    data, plan = prepare(study, run_code=False)
+    warnings = list(data.notes)
+    if names := [each.name for each in study.decoders if each.is_code]:
+        warnings.append(
+            f"The code of {listing(names)} was not run, so it is not checked. The study itself "
+            f"needs {option('trust_code', True)}."
+        )
 
     def n_trials(subject: str, segments: Sequence[Segment]) -> int:
         return count_trials(data, subject, segments).total()
@@ -64,7 +75,7 @@ def check_study(study: Study) -> dict[str, Any]:
         "cells": len(plan.cells),
         "splits": splits,
         "screening_trials": {c.subject: n_trials(c.subject, c.trials) for c in plan.screenings},
-        "warnings": data.notes,
+        "warnings": warnings,
     }
 
 

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """A cell's result: arrays, and facts that JSON can hold. Nothing in it is pickled."""
+    """A cell's result: arrays, and facts that JSON can hold. Only a user's own model is code."""
 
     arrays: Mapping[str, np.ndarray]
     facts: Mapping[str, Any] = field(default_factory=dict)
@@ -32,10 +32,10 @@ class Output:
         with unpack(content, "cell", FORMAT_VERSION, source="A stored cell") as (arrays, facts):
             return cls(arrays, facts)
 
-    def decoder(self, name: str, device: str) -> "Decoder":
+    def decoder(self, name: str, device: str, *, trust_code: bool = False) -> "Decoder":
         from ...decoder import Decoder
 
-        return Decoder.from_bytes(self.arrays[name].tobytes(), device)
+        return Decoder.from_bytes(self.arrays[name].tobytes(), device, trust_code=trust_code)
 
     def template(self, goal: int) -> Template:
         return Template.from_bytes(self.arrays[str(goal)].tobytes())

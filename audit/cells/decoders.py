@@ -6,13 +6,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...decoder import Paradigm
-from ..study import DecoderChoice, DecoderFile, Split
+from ...decoder import OwnCode, Paradigm
+from ..study import DecoderChoice, DecoderFile, Split, Study, StudyData
 from .base import Cell, Context, Output, as_array
 from .held_out import HeldOut
 
 if TYPE_CHECKING:
     from ...decoder import Decoder
+
+
+Range = tuple[float, float] | None
+
+
+def task_of(
+    study: Study, data: StudyData, subject: str, decoder: DecoderChoice
+) -> tuple[Paradigm, Mapping[str, str], Range, Range]:
+    """The paradigm, the events, the band and the window with which it is trained."""
+    spec = data.specs[subject][decoder.name]
+    return spec.paradigm, spec.event_map, study.band, study.window
 
 
 @dataclass(eq=False)
@@ -27,6 +38,7 @@ class DecoderCell(Cell):
     classes: tuple[str, ...]
     seed: int
     has_gradient = True
+    trust_code = False  # whether its stored decoder may hold code
 
     def __post_init__(self) -> None:
         self.defence = self.decoder.defence
@@ -37,7 +49,7 @@ class DecoderCell(Cell):
     def load(self, output: Output | None, device: str) -> "Decoder":
         """The decoder, given this cell's output."""
         assert output is not None
-        return output.decoder("decoder", device)
+        return output.decoder("decoder", device, trust_code=self.trust_code)
 
     def _test(self, decoder: "Decoder", context: Context) -> Output:
         test, spec = context.read(self.split.test), decoder.spec
@@ -54,6 +66,7 @@ class DecoderCell(Cell):
         }
         facts = {
             "notes": spec.notes,
+            "hardening": spec.origin.get("hardening"),
             "max_spread_uv": float(spec.spread_uv.max()),
             "median_spread_uv": float(np.median(spec.spread_uv)),
         }
@@ -72,27 +85,32 @@ class TrainCell(DecoderCell):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.task = f"train {self.title}"
+        self.model: str | OwnCode = self.decoder.model
         self.data = self.split.training, self.split.validation, self.split.test
         decoder = self.decoder.twin(name=""), self.decoder.hardening()
         self.settings = decoder, self.paradigm, self.band, self.window, self.classes, self.seed
 
-    def run(self, context: Context) -> Output:
+    def train(self, context: Context) -> "Decoder":
         from ...decoder import train
 
-        decoder = train(
+        return train(
             context.read(self.split.training),
             validation=context.read(self.split.validation),
             paradigm=self.paradigm,
             events=self.events,
             band=self.band,
             window=self.window,
-            model=self.decoder.model,
+            model=self.model,
             scaling=self.decoder.scaling,
             defence=self.decoder.hardening(),
             seed=self.seed + self.decoder.seed,
             device=context.device,
             max_steps=self.decoder.max_steps,
+            trust_code=self.trust_code,
         )
+
+    def run(self, context: Context) -> Output:
+        decoder = self.train(context)
         tested = self._test(decoder, context)
         return Output({**tested.arrays, "decoder": as_array(decoder.to_bytes())}, tested.facts)
 

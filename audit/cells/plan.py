@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, product
 
 from ...core import Inject, InputError, Timing
@@ -34,7 +34,8 @@ from .attacks import (
 )
 from .base import Cell
 from .conditions import Condition, attacks_to_add, check_reach
-from .decoders import AttackCell, DecoderCell, PretrainedCell, SubstituteCell, TrainCell
+from .decoders import AttackCell, DecoderCell, PretrainedCell, SubstituteCell, TrainCell, task_of
+from .own_models import OwnTrainCell, own_cells
 from .screening import ScreeningCell
 
 MAX_MEASUREMENTS = 2_000_000
@@ -74,18 +75,23 @@ class Plan:
         return sum(not each.decoder.file for each in self.decoder_cells)
 
 
-def make_plan(study: Study, data: StudyData) -> Plan:
-    """List the cells, once the attacks and gates are seen to fit the recordings."""
+def make_plan(study: Study, data: StudyData, *, run_code: bool = True) -> Plan:
+    """List the cells, once the attacks and gates are seen to fit the recordings.
+
+    Without ``run_code``, a user's own model is not tried out, and is taken to have a gradient.
+    """
     splits = make_splits(study, data)
     _check_size(study, splits)
     for number, attack in enumerate(study.attacks, 1):
         with at(f"attacks[{number}]"):
             _check_fit(data, attack, splits)
 
+    own = own_cells(study, data, splits[0], run_code=run_code)
     plan = Plan(screenings=list(_screenings(study, data)))
     wanted: list[Cell] = [*plan.screenings]
     for seed, split in product(study.seeds, splits):
-        by_name = {cell.decoder.name: cell for cell in _decoder_cells(study, data, split, seed)}
+        cells = _decoder_cells(study, data, split, seed, own)
+        by_name = {cell.decoder.name: cell for cell in cells}
         attacks = (_measure_attack(attack, by_name) for attack in study.attacks)
         measurements = list(chain(*attacks, _measure_defences(study, by_name)))
         for attack in attacks_to_add(study, dict.fromkeys(each.condition for each in measurements)):
@@ -112,19 +118,22 @@ def _screenings(study: Study, data: StudyData) -> Iterator[ScreeningCell]:
     if not study.inclusion:
         return
     like = min(study.decoders, key=lambda each: bool(each.file))  # the first that is trained
-    for subject, specs in data.specs.items():
-        task = specs[like.name].paradigm, specs[like.name].event_map, study.band, study.window
-        trials = screening_data(study, data, subject)
+    for subject in data.subjects:
+        trials, task = screening_data(study, data, subject), task_of(study, data, subject, like)
         yield ScreeningCell(subject, trials, study.inclusion.model, *task)
 
 
-def _decoder_cells(study: Study, data: StudyData, split: Split, seed: int) -> Iterator[DecoderCell]:
+def _decoder_cells(
+    study: Study, data: StudyData, split: Split, seed: int, own: Mapping[str, OwnTrainCell]
+) -> Iterator[DecoderCell]:
     for choice in study.decoders:
         if file := data.files[split.subject].get(choice.name):
             yield PretrainedCell(split, choice, study.classes, seed, file)
+            continue
+        task = task_of(study, data, split.subject, choice)
+        if like := own.get(choice.name):
+            yield replace(like, split=split, seed=seed, paradigm=task[0], events=task[1])
         else:
-            spec = data.specs[split.subject][choice.name]
-            task = spec.paradigm, spec.event_map, study.band, study.window
             yield TrainCell(split, choice, study.classes, seed, *task)
 
 

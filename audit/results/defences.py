@@ -14,8 +14,19 @@ from ...core.measures import Estimate
 from ..cells import AdaptiveCell, Cell, Condition, Plan
 from ..defences.records import masking_sign
 from ..study import shown_budget
-from .rows import Row, grouped
+from .rows import OrNull, Row, grouped
 from .wording import an_accuracy, attack_name, percent
+
+
+class ChosenBudget(Result):
+    """What one adversarial training chose to prepare for, on its validation data."""
+
+    subject: str
+    fold: int
+    seed: int
+    xi: float
+    cost: float  # in balanced validation accuracy
+    max_cost: float
 
 
 class DefenceResult(Result):
@@ -34,6 +45,7 @@ class DefenceResult(Result):
     attacked_character_accuracy: Estimate | None = None
     success: Estimate
     worst_attack: str  # the one that counted most often
+    hardening: OrNull[tuple[ChosenBudget, ...]] = ()  # if training chose its own budget
     delay_ms: float  # of one decision, on a worker
     signs: tuple[str, ...] = Field(serialization_alias="masking_signs")  # over the pooled folds
 
@@ -110,6 +122,11 @@ def compare_defences(
             attacked_bca=_mean([row.attacked["bca"] for row in worst]),
             success=_mean([row.success for row in worst]),
             worst_attack=Counter(chain(*names)).most_common(1)[0][0],
+            hardening=tuple(
+                ChosenBudget(subject=c.split.subject, fold=c.split.fold, seed=c.seed, **chosen)
+                for c in (cell.decoder_cell for cell in cells[key])
+                if (chosen := facts(c)["hardening"])
+            ),
             delay_ms=float(np.median([fold["delay_ms"] for fold in folds])),
             signs=_signs([fold["signs"] for fold in folds]),
         )

@@ -1,12 +1,41 @@
 """The ``decoders`` of a study file."""
 
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Self, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, GetPydanticSchema
 
-from ...core import InputError
-from ...decoder import DEFENCES, MODELS, Defence, Scaling
-from .tables import Label, PathText, Seed, Steps, StudyTable, at, missing, name_after_file, one_of
+from ...core import InputError, find_name
+from ...decoder import DEFENCES, MODELS, Defence, OwnCode, Scaling
+from .tables import (
+    Label,
+    PathText,
+    Seed,
+    Steps,
+    StudyTable,
+    at,
+    expand,
+    label,
+    missing,
+    name_after_file,
+    one_of,
+    text,
+)
+
+
+def _model(value: Any) -> str:
+    typed = text(str(value) if type(value) is int else value)
+    return typed if OwnCode.named_by(typed) else find_name("model", typed, MODELS)
+
+
+_CODE = {"type": "string", "pattern": r":|\.(joblib|pkl|pickle)$"}
+_Model = Annotated[
+    str,
+    BeforeValidator(_model),
+    GetPydanticSchema(
+        get_pydantic_json_schema=lambda *_: {"anyOf": [{"enum": list(MODELS)}, _CODE]}
+    ),
+]
 
 
 class DecoderChoice(StudyTable):
@@ -16,8 +45,8 @@ class DecoderChoice(StudyTable):
 
     name: Label = ""
     """Its name in attacks, gates and the report."""
-    model: Annotated[str, one_of("model", MODELS)] = ""
-    """The model to train."""
+    model: _Model = ""
+    """The model to train: a name, or your own as file.py:name, package.module:name or a pickle."""
     file: PathText = ""
     """In place of a model: a decoder's file. {subject} stands for each subject's name."""
     scaling: Annotated[Scaling, one_of("scaling", get_args(Scaling))] = "fixed"
@@ -31,7 +60,17 @@ class DecoderChoice(StudyTable):
     settings: dict[str, Any] = Field(default_factory=dict)
     """Those of the defence. Each may also be a key of this table, if that is free."""
 
-    def completed(self) -> Self:
+    @property
+    def is_code(self) -> bool:
+        """Whether its model is the user's own, which only trust lets run."""
+        return OwnCode.named_by(self.model)
+
+    def code(self, folder: Path) -> OwnCode:
+        """Of such a model, from the study's folder. This runs none of it."""
+        with at("model"):
+            return OwnCode.read(expand(self.model), folder)
+
+    def completed(self, folder: Path) -> Self:
         """With its name, once its keys are seen to go together."""
         defence = self.defence
         if self.file:
@@ -43,20 +82,23 @@ class DecoderChoice(StudyTable):
         elif defence:
             with at("defence"):
                 kind = DEFENCES[DEFENCES.find(defence)]
-                if not kind.suits(MODELS[self.model]):
+                if not self.is_code and not kind.suits(MODELS[self.model]):
                     raise InputError("This defence is for networks. Choose another model.")
             unused = [key for key in self.settings if key not in kind.model_fields]
             self.refuse(unused, f"The defence {kind.name} has no such setting.")
             defence = kind(**self.settings).name
-            name = f"{self.usual_name()} {defence}"
+            name = f"{self.usual_name(folder)} {defence}"
         else:
             self.refuse(self.settings, "This is a setting of a defence, and there is none.")
-            name = self.usual_name()
+            name = self.usual_name(folder)
         return self.model_copy(update={"name": self.name or name, "defence": defence})
 
-    def usual_name(self) -> str:
-        """Without its defence."""
-        return self.model if self.scaling == "fixed" else f"{self.model} {self.scaling}"
+    def usual_name(self, folder: Path) -> str:
+        """Without its defence. A user's EEGNet keeps its place, to tell it from ours."""
+        name = self.code(folder).title if self.is_code else self.model
+        if name.casefold() in MODELS:
+            name = PurePath(self.model).name
+        return label(name if self.scaling == "fixed" else f"{name} {self.scaling}")
 
     def hardening(self) -> Defence | None:
         """The defence that it is trained with."""

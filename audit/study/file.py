@@ -90,7 +90,8 @@ def read_study(
     Args:
         path: A TOML file in UTF-8, of up to 1 MiB.
         data: The folder that the recordings are under, in place of the file's key ``data``.
-        trust_code: Whether running the study may run the code in the decoder files that it names.
+        trust_code: Whether running the study may run code: that of the user's own models, and
+            that in the decoder files that it names.
 
     Returns:
         The study, for ``run_study``.
@@ -208,7 +209,7 @@ def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own
     if len(file.subjects) < 2 and ("cross" in file.protocols or file.intervals == "subjects"):
         key = "protocol" if "cross" in file.protocols else "intervals"
         raise LocatedError(key, "This needs at least two subjects. Add one under [subjects].")
-    decoders = _with_twins(_completed("decoders", file.decoders))
+    decoders = _with_twins(_completed("decoders", file.decoders, path.parent), path.parent)
     trains = not all(each.file for each in decoders)
     if file.folds == 2 or (file.folds == 1 and trains):
         raise LocatedError("folds", "Write 3 or more, or 1 if every decoder comes as a file.")
@@ -260,21 +261,21 @@ def _check_task(file: StudyFile) -> None:
         raise LocatedError("events", "A decoder needs at least two classes. Name another event.")
 
 
-def _completed(key: str, tables: Sequence[Any], *study: Study) -> tuple[Any, ...]:
+def _completed(key: str, tables: Sequence[Any], context: Study | Path) -> tuple[Any, ...]:
     found = []
     for number, table in enumerate(tables, 1):
         with at(f"{key}[{number}]", joint="."):
-            found.append(table.completed(*study))
+            found.append(table.completed(context))
     return tuple(found)
 
 
-def _with_twins(typed: Sequence[DecoderChoice]) -> tuple[DecoderChoice, ...]:
+def _with_twins(typed: Sequence[DecoderChoice], folder: Path) -> tuple[DecoderChoice, ...]:
     """A hardened decoder is compared with its plain twin, so that is added where it is missing."""
     decoders = list(typed)
     for hardened in (each for each in typed if each.defence and not each.file):
         if not any(each.is_twin_of(hardened) for each in decoders):
-            name = hardened.usual_name()
-            if any(each.name.casefold() == name for each in decoders):
+            name = hardened.usual_name(folder)
+            if any(each.name.casefold() == name.casefold() for each in decoders):
                 name = f"{hardened.name}, undefended"
             decoders.insert(decoders.index(hardened), hardened.twin(name))
     return tuple(decoders)

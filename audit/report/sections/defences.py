@@ -1,6 +1,7 @@
 """What each defence costs, and what it is worth under attacks that are made for it."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -18,6 +19,7 @@ _HEADER = (
     *("Decoder", "Signs of gradient masking", "Clean", "Clean cost", "Under attack"),
     *("Attack success", "Delay"),
 )
+_CHOSEN_HEADER = ("Decoder", "Protocol", "Chosen xi", "Cost", "Cost allowed", "Trainings over it")
 _TERMS = (
     (
         "Gradient masking",
@@ -54,6 +56,14 @@ def defences(results: Results) -> Section:
         lines = [_line(each, each in best) for each in group]
         folded = "" if is_shown else f"At {where}, {PROTOCOLS[first.protocol]}"
         blocks.append(Table(name, caption, _HEADER, lines, 2, folded))
+    hardened = {(each.decoder, each.condition.protocol): each for each in results.defences}
+    if lines := [_chosen(each) for each in hardened.values() if each.hardening]:
+        caption = (
+            "The budget that adversarial training chose on its validation data, and the balanced "
+            "accuracy that this cost there, in points. These are medians over the subjects, folds "
+            "and seeds, with the range in small print."
+        )
+        blocks.append(Table("hardening", caption, _CHOSEN_HEADER, lines, 2))
     if blocks:
         used = {each.defence for each in results.defences}
         kinds = [DEFENCES[name] for name in DEFENCES if name in used]
@@ -81,6 +91,21 @@ def _line(found: DefenceResult, is_best: bool) -> Line:
         shown(found.attacked_accuracy),
         Entry(success.text, f"{success.note}\nworst: {wrap(found.worst_attack)}"),
         f"{found.delay_ms:.2f} ms",
+    ]
+
+
+def _chosen(found: DefenceResult) -> Line:
+    def spread(values: Sequence[float], form: str) -> Entry:
+        return Entry(f"{median(values):{form}}", f"{min(values):{form}} to {max(values):{form}}")
+
+    chosen = found.hardening
+    return [
+        found.decoder,
+        PROTOCOLS[found.condition.protocol],
+        spread([each.xi for each in chosen], ".3g"),
+        spread([100 * each.cost for each in chosen], "z.1f"),
+        f"{100 * chosen[0].max_cost:.1f}",
+        f"{sum(each.cost > each.max_cost for each in chosen)} of {len(chosen)}",
     ]
 
 

@@ -60,8 +60,10 @@ def guide(results: Results) -> Section:
     interval = f"It covers other {units} of these subjects, and says nothing of other people."
     if study.intervals == "subjects":
         interval = "For a mean over subjects, it covers the differences between people."
-    kinds = (MODELS[each.model] for each in study.decoders if each.model)
+    kinds = (MODELS[each.model] for each in study.decoders if each.model and not each.is_code)
     models = dict.fromkeys(kind.summary.removesuffix(".") for kind in kinds)
+    if own_code := [f"{each.name} ({each.model})" for each in study.decoders if each.is_code]:
+        models[f"your own, fitted anew for each fold: {listing(own_code)}"] = None
     given = [each.name for each in study.decoders if each.file]
     if given:
         models[f"trained elsewhere, and tested as given: {listing(given)}"] = None
