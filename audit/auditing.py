@@ -17,6 +17,7 @@ from .study import (
     StudyData,
     at,
     count_trials,
+    datasets_to_download,
     load_data,
     spelled_as_keys,
 )
@@ -44,7 +45,14 @@ def prepare(study: Study, *, run_code: bool = True) -> tuple[StudyData, Plan]:
 
 
 def check_study(study: Study) -> dict[str, Any]:
-    """What ``audit --check`` prints: the amount of work, each split's trials, and any warnings."""
+    """What ``audit --check`` prints: the amount of work, each split's trials, and any warnings.
+
+    It downloads nothing. While a data set is missing, it gives only those ``to_download``.
+    """
+    with at(str(study.path)), _spelling(study):
+        missing = datasets_to_download(study)
+    if missing:
+        return {"subjects": len(study.subjects), "to_download": missing, "warnings": []}
     data, plan = prepare(study, run_code=False)
     warnings = list(data.notes)
     if names := [each.name for each in study.decoders if each.is_code]:
@@ -75,6 +83,7 @@ def check_study(study: Study) -> dict[str, Any]:
         "cells": len(plan.cells),
         "splits": splits,
         "screening_trials": {c.subject: n_trials(c.subject, c.trials) for c in plan.screenings},
+        "to_download": [],
         "warnings": warnings,
     }
 

@@ -17,6 +17,7 @@ from .file import (
 )
 from .inclusion import Inclusion as Inclusion
 from .made_elsewhere import DecoderFile as DecoderFile
+from .places import datasets_to_download as datasets_to_download
 from .protocols import PROTOCOLS as PROTOCOLS
 from .schema import (
     AdaptiveBudget as AdaptiveBudget,

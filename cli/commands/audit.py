@@ -104,6 +104,14 @@ def audit(
 def _check(study: "audits.Study", as_json: bool) -> None:
     found = audits.check_study(study)
     warn(*found["warnings"])
+    if missing := found["to_download"]:
+        line = (
+            f"The study's keys and data sets are in order: {found['subjects']} subject(s). Its "
+            f"recordings are not checked, since these are not downloaded yet: {listing(missing)}. "
+            "The audit downloads them, and so does `neurojam dataset NAME`."
+        )
+        report(found, as_json, [line])
+        return
     lines: list[RenderableType] = [
         f"The study is in order: {found['subjects']} subject(s), {found['recordings']} "
         f"recording(s), {found['cells']} cells, of which {found['decoders_to_train']} train a "
