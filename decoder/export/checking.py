@@ -143,7 +143,8 @@ def judge(source: str, found: Logits, expected: Logits, decided: NDArray[np.intp
             f"The graph does not give the decoder's answers, so nothing was written. On {source}, "
             f"{n_equal} of {len(found)} decisions are equal, and logits differ by up to "
             f"{differences.max():.2g}. The model may draw random numbers, keep a state, or take "
-            "the logarithm of a covariance that lacks rank."
+            "the logarithm of a covariance that lacks rank. Or an artefact outlasts the lead-in, "
+            "and should be marked as bad."
         )
     return Agreement(
         source=source, n_trials=len(found), n_equal=n_equal, max_difference=differences.max()

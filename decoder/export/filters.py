@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 BLOCK = 32  # outputs
-FORGOTTEN = 1e-6  # the sum of the impulse response's sizes, beyond a filter's memory
+FORGOTTEN = 1e-6  # what may be left of a sample from before the lead-in
 
 
 class Recursive:
@@ -27,13 +27,15 @@ class Recursive:
     sections' own states, those are safe in single precision.
 
     Attributes:
-        memory: The samples after which it has forgotten an input.
+        memory: The samples beyond which the sizes of its response sum to at most ``forgotten``.
     """
 
-    def __init__(self, sections: NDArray[np.float64], decim: int = 1) -> None:
+    def __init__(
+        self, sections: NDArray[np.float64], decim: int, forgotten: float = FORGOTTEN
+    ) -> None:
         self._size = size = BLOCK * decim
         self._poles, residues = _modes(sections)
-        self.memory = _memory(self._poles, residues)
+        self.memory = _memory(self._poles, residues, forgotten)
         times = np.arange(size)
         self._within = _toeplitz(sosfilt(sections, unit_impulse(size)), size, decim)
         into = self._poles ** (size - times[:, None])  # (size, n_modes)
@@ -63,7 +65,7 @@ class Recursive:
 class Fir:
     """Taps (n_taps,), as a convolution over blocks whose samples stand for its channels."""
 
-    def __init__(self, taps: NDArray[np.float64], decim: int = 1) -> None:
+    def __init__(self, taps: NDArray[np.float64], decim: int) -> None:
         self._size = size = BLOCK * decim
         self.memory = len(taps) - 1
         self._n_earlier = math.ceil(self.memory / size)
@@ -88,10 +90,12 @@ def _modes(sections: NDArray[np.float64]) -> tuple[NDArray[np.complex128], NDArr
     return poles[poles.imag >= 0], residues[poles.imag >= 0]
 
 
-def _memory(poles: NDArray[np.complex128], residues: NDArray[np.complex128]) -> int:
+def _memory(
+    poles: NDArray[np.complex128], residues: NDArray[np.complex128], forgotten: float
+) -> int:
     """From sample n on, the sizes of a mode sum to |residue| |pole| ** n / (1 - |pole|)."""
     totals = len(poles) * abs(residues) / (1 - abs(poles))
-    lengths = np.log(FORGOTTEN / np.maximum(totals, FORGOTTEN)) / np.log(abs(poles))
+    lengths = np.log(forgotten / np.maximum(totals, forgotten)) / np.log(abs(poles))
     return math.ceil(lengths.max(initial=0))
 
 

@@ -16,7 +16,7 @@ from ...core import InputError, option
 from ..classifier import Stage
 from ..pipeline.stream import LEAST_DEVIATION, NEW_SAMPLE_WEIGHT, rescaled
 from ..spec import MAX_WINDOW_VALUES, DecoderSpec
-from .filters import BLOCK, Fir, Recursive
+from .filters import BLOCK, FORGOTTEN, Fir, Recursive
 
 
 class Front:
@@ -30,14 +30,16 @@ class Front:
 
     def __init__(self, spec: DecoderSpec) -> None:
         self._spec, steps = spec, spec.preprocessing
+        self._spread = torch.tensor(spec.spread_uv[:, None])
         # Moving standardisation comes before decimation, and needs every filtered sample.
         self._is_moving = spec.scaling == "moving"
         decim = 1 if self._is_moving else spec.decim
         self._filter = (
             Fir(np.array(steps.taps), decim) if steps.taps else Recursive(steps.sections(), decim)
         )
-        weight = NEW_SAMPLE_WEIGHT / spec.decim
-        self._average = Recursive(np.array([[weight, 0, 0, 1, weight - 1, 0]]))
+        self._weight = weight = NEW_SAMPLE_WEIGHT / spec.decim
+        # A variance holds an artefact's square, so it must fade twice as long.
+        self._average = Recursive(np.array([[weight, 0, 0, 1, weight - 1, 0]]), 1, FORGOTTEN**2)
 
         memory = self._filter.memory + (self._average.memory if self._is_moving else 0)
         self.n_times = BLOCK * decim * math.ceil((memory + steps.span) / (BLOCK * decim))
@@ -64,25 +66,29 @@ class Front:
         level = raw.index_select(1, restart.clamp(max=self.lead_in).long())
         centred = torch.where(times >= restart, raw - level, 0)
         signal = self._filter(centred, self.n_times if self._is_moving else spec.n_times)
+        start = self._start(raw, times, restart) if self._is_moving else restart
         if not spec.preprocessing.band[0]:
-            signal = signal + level
-        signal = signal / torch.from_numpy(spec.spread_uv[:, None])
+            signal = signal + level * (times >= start if self._is_moving else 1)
         if self._is_moving:
-            # Copies of the first sample are padding too, as they are for the band-pass.
-            changed = (raw - raw[:, :1]).abs().sum(0) != 0
-            last_copy = torch.where(changed, times - 1, self.lead_in).amin(0, keepdim=True)
-            return self._standardised(signal, (times >= restart.maximum(last_copy)).float())
-        if spec.scaling == "zscore":
-            return rescaled("zscore", torch.zeros(()), signal)
-        return signal
+            return self._standardised(signal, times - start)
+        signal = signal / self._spread
+        return rescaled("zscore", torch.zeros(()), signal) if spec.scaling == "zscore" else signal
 
-    def _standardised(self, signal: Tensor, begun: Tensor) -> Tensor:
-        """As ``MovingStandardiser``, which has mean 0 and variance 1 until the signal has begun."""
+    def _start(self, raw: Tensor, times: Tensor, restart: Tensor) -> Tensor:
+        """Where the stream began. Copies of the first sample are padding, as for the band-pass."""
+        changed = (raw - raw[:, :1]).abs().sum(0) != 0
+        last_copy = torch.where(changed, times - 1, self.lead_in).amin(0, keepdim=True)
+        return restart.maximum(last_copy)
+
+    def _standardised(self, signal: Tensor, ages: Tensor) -> Tensor:
+        """As ``MovingStandardiser``, from microvolts. ``ages`` count samples since the start."""
         span, decim = self._spec.preprocessing.span, self._spec.decim
-        signal = signal * begun
         centred = signal - self._average(signal, self.n_times)
-        variance = 1 + self._average(centred * centred - begun, span)[:, ::decim]
-        return centred[:, -span::decim] / variance.clamp(min=LEAST_DEVIATION**2).sqrt()
+        variance = self._average(centred * centred, span)[:, ::decim] / self._spread**2
+        # It started at one squared spread, which fades.
+        variance = variance + ((ages[-span::decim] + 1) * math.log1p(-self._weight)).exp()
+        deviation = variance.sqrt().clamp(min=LEAST_DEVIATION)
+        return centred[:, -span::decim] / (self._spread * deviation)
 
 
 def cut(data: NDArray[np.float32], starts: Iterable[int], n_times: int) -> NDArray[np.float32]:

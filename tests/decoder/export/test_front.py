@@ -70,9 +70,23 @@ def test_a_lead_in_gives_the_streams_window(
         np.testing.assert_allclose(from_raw(front, raw), window.data.ravel(), atol=5e-4)
 
 
+def test_moving_scaling_remembers_an_amplifiers_transient():
+    spec = spec_of("moving")
+    front = Front(spec)
+    data = np.float32(10 * np.random.default_rng(0).standard_normal((2, 32_000)))
+    data[:, 10:60] *= 1e5
+    cues = range(12_000, 31_900, 2000)
+    events = tuple(Event(cue, "a") for cue in cues)
+    windows = streamed(spec, Recording("noise", data, 128.0, spec.ch_names, events, True))
+    inputs = cut(data, np.add(cues, front.offset), front.n_times)
+    for window, raw in zip(windows, inputs, strict=True):
+        np.testing.assert_allclose(from_raw(front, raw), window.data.ravel(), atol=1e-3)
+
+
+@pytest.mark.parametrize("band", [(4, 40), (0, 40)])
 @pytest.mark.parametrize("scaling", ["fixed", "moving"])
-def test_copies_of_the_first_sample_pad_as_nan_does(scaling):
-    spec = spec_of(scaling)
+def test_copies_of_the_first_sample_pad_as_nan_does(scaling, band):
+    spec = spec_of(scaling, band=band)
     front = Front(spec)
     data = np.float32(30_000 + 10 * np.random.default_rng(0).standard_normal((2, 200)))
     recording = Recording("noise", data, 128.0, spec.ch_names, (Event(5, "a"),), True)
@@ -93,7 +107,7 @@ def test_a_missing_sample_spoils_a_window_but_not_a_lead_in(value):
 @pytest.mark.parametrize("band", [(4, 40), (0.1, 20), (0, 30)])
 def test_the_lead_in_is_as_long_as_the_filter_remembers(band):
     sections = spec_of(band=band, notch=50).preprocessing.sections()
-    memory = Recursive(sections).memory
+    memory = Recursive(sections, 1).memory
     sizes = abs(sosfilt(sections, unit_impulse(3 * memory)))
     assert sizes[memory:].sum() <= FORGOTTEN < sizes[int(0.7 * memory) :].sum()
 
