@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from neurojam.audit import evaluate
 from neurojam.cli.app import app
 from neurojam.core import Template
 from neurojam.core.confine import CONFIG, confine_ports
 from neurojam.core.live.address import free_port
-from neurojam.decoder import train
+from neurojam.decoder import Decoder, train
 from neurojam.jammer import craft
 from neurojam.streamer import read_recording
 
@@ -111,8 +112,10 @@ def test_spellers(run_page):
     assert float(re.search(r"^attacked .* ([\d.]+) \(\S+\) *$", printed[5], re.M)[1]) > 0.95
 
 
-def test_my_model(run_page):
-    variables, printed = run_page("my-model.md")
+def test_importing(run_page):
+    variables, printed = run_page("importing.md")
+    assert "0 of 30 decisions differ from its own on the Epochs" in printed[0]
+    assert "0 of 30 decisions differ from your predictions" in printed[5]
     raw = mne.io.read_raw("S042R14.edf", preload=True).pick(variables["raw"].ch_names).filter(8, 30)
     epochs = mne.Epochs(raw, event_id=["T1", "T2"], tmin=0.5, tmax=2.5, baseline=None)
     own = variables["pipeline"].score(
@@ -120,6 +123,13 @@ def test_my_model(run_page):
     )
     assert accuracy(printed[1]) == round(own, 2)
     assert "attacked" in printed[-1]
+
+
+def test_exporting(run_page):
+    variables, printed = run_page("exporting.md")
+    assert "S042R14.edf, ONNX Runtime gives the decoder's decision on 15 of 15" in printed[1]
+    trials = evaluate(Decoder.load("decoder.safetensors"), "S042R14.edf").trials
+    assert variables["decisions"] == [trial.clean for trial in trials]
 
 
 def test_my_amplifier(run_page):

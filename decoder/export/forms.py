@@ -72,8 +72,8 @@ def _plain(
 
 def _imported(classifier: External, spec: DecoderSpec) -> Form:
     """It gives the scores that probabilities are made from, where those are within reach."""
-    source = classifier._unsaturated
-    model, inputs = source.model, source._inputs(made_up_windows(spec)[:1])
+    source = classifier.unsaturated
+    model, inputs = source.model, source.inputs(made_up_windows(spec)[:1])
     traced: Any = copy.copy(source)  # the same steps before and after another model
     if isinstance(model, OnnxModel):
         traced.model = Guest(model, inputs)

@@ -8,7 +8,7 @@ import logging
 import math
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Self
@@ -25,6 +25,7 @@ from ...core.eeg.victim import Logits
 from ..classifier import Classifier, Stage, Stages, explained
 from ..spec import DecoderSpec
 from .description import Description
+from .inputs import InputSteps
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +49,15 @@ class ImportedModel(ABC):
     code: ClassVar[str | None] = None  # what its file holds that would be run, in words
     device = torch.device("cpu")
     _gives_logits = False
+    _known = np.empty(0)  # what an estimator calls its classes
+    _columns: Sequence[int] = ()  # the place among those of each of the description's
 
     @abstractmethod
     def __call__(self, inputs: Tensor) -> Tensor: ...
+
+    def own_classes(self) -> list[tuple[int, str]]:
+        """An estimator's column and its own label for each class. A network has no labels."""
+        return [(column, str(self._known[column])) for column in self._columns]
 
     @abstractmethod
     def parts(self) -> dict[str, bytes]:
@@ -114,38 +121,23 @@ class External(Classifier):
         self.model, self._description, self._spec, self.output = model, description, spec, output
         self.device = model.device
 
-        def column(values: object) -> Tensor:
-            return torch.tensor(values, dtype=torch.float32, device=self.device).reshape(-1, 1)
-
+        self.steps = InputSteps(description, self.device)
         scale = spec.spread_uv / parse_unit(description.unit or 1)
-        self._scale = column(1.0 if description.scaling == "moving" else scale)
-        self._mean, self._std = column(description.mean or 0.0), column(description.std or 1.0)
-        rate, start = spec.sfreq / spec.decim, description.window[0]
-        edges = [round((time - start) * rate) for time in description.baseline]
-        self._baseline = slice(edges[0], edges[1] + 1) if edges else None
+        self._scale = self.steps.column(1.0 if description.scaling == "moving" else scale)
 
-    def _inputs(self, windows: Tensor) -> Tensor:
-        described, signal = self._description, windows * self._scale
-        if described.reference:
-            signal = signal - signal.mean(1, keepdim=True)
-        if self._baseline:
-            signal = signal - signal[..., self._baseline].mean(2, keepdim=True)
-        if described.scaling == "zscore":
-            signal = signal - signal.mean(2, keepdim=True)
-            signal = signal * signal.square().mean(2, keepdim=True).clamp(min=1e-12).rsqrt()
-        signal = (signal - self._mean) / self._std
-        axes = list(described.axes)
-        if "features" in axes:
-            signal = signal.flatten(1)
-        elif axes.index("times") < axes.index("channels"):
-            signal = signal.transpose(1, 2)
-        for position, axis in enumerate(axes):
-            signal = signal.unsqueeze(position) if axis == "1" else signal
-        return signal.contiguous()
+    def signal(self, windows: Tensor) -> Tensor:
+        """Windows in spreads as MNE's epochs hold them, but in the description's unit."""
+        return self.steps.prepared(windows * self._scale)
+
+    def inputs(self, windows: Tensor) -> Tensor:
+        """Windows in spreads as the model takes them."""
+        return self.steps.shaped(self.signal(windows))
 
     def scores(self, windows: Tensor) -> Tensor:
         """The model's own output for windows in spreads, shape (B, n_classes) or (B, 1)."""
-        inputs = self._inputs(windows)
+        return self._scores_of(self.inputs(windows))
+
+    def _scores_of(self, inputs: Tensor) -> Tensor:
         way_out = "Check `channels`, `window`, `n_times` and `axes` in its description."
         with explained(f"The model fails on an input of shape {tuple(inputs.shape)}", way_out):
             scores = self.model(inputs)
@@ -180,6 +172,13 @@ class External(Classifier):
     def own_logits(self, windows: Tensor) -> Tensor:
         """The model's own output as logits (B, n_classes)."""
         return torch.cat([self._as_logits(self.scores(part)) for part in windows.split(_BATCH)])
+
+    @torch.no_grad()
+    def predict_signal(self, signal: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Logits (B, n_classes) of what ``signal`` gives, such as the user's own epochs."""
+        parts = torch.tensor(signal, device=self.device).split(_BATCH)
+        scores = torch.cat([self._scores_of(self.steps.shaped(part)) for part in parts])
+        return self._as_logits(scores).numpy(force=True)
 
     def predict(self, windows: NDArray[np.float32]) -> NDArray[np.float32]:
         with torch.no_grad():
@@ -217,11 +216,11 @@ class External(Classifier):
         return self._find_route(made_up_windows(self._spec).to(self.device), quickest=False)
 
     @cached_property
-    def _unsaturated(self) -> "External":
+    def unsaturated(self) -> "External":
         """The same with logits in place of probabilities, if they can be had and decide alike."""
         windows = made_up_windows(self._spec).to(self.device)
         with suppress(NoGradient), failing("its logits are out of reach"), torch.no_grad():
-            if model := self.model.unsaturated(self._inputs(windows)):
+            if model := self.model.unsaturated(self.inputs(windows)):
                 other = External(model, self._description, self._spec, "logits")
                 if decide_alike(other.own_logits(windows), self.own_logits(windows)):
                     return other
@@ -230,10 +229,10 @@ class External(Classifier):
     @torch.inference_mode(False)  # The answer must not depend on who asks first.
     def _find_route(self, windows: Tensor, *, quickest: bool) -> _Route:
         """The surest form of the model that passes the checks on ``windows``, or the quickest."""
-        source, probe = self._unsaturated, Probe(windows.clone())
+        source, probe = self.unsaturated, Probe(windows.clone())
         try:
             with failing("the model cannot be copied to torch"):
-                copies = source.model.copies(self._inputs(windows))
+                copies = source.model.copies(self.inputs(windows))
             if not copies:
                 exact = Stages(source.own_logits)
                 if probe.follow(exact)[1].any():
@@ -254,7 +253,7 @@ class External(Classifier):
 
     def _through(self, twin: Stages) -> Stages:
         def front(windows: Tensor) -> Tensor:
-            return twin.front(self._inputs(windows))
+            return twin.front(self.inputs(windows))
 
         def tail(fronts: Tensor) -> Tensor:
             return self._as_logits(self._by_class(twin.tail(fronts), len(fronts)))
