@@ -79,11 +79,16 @@ class Prover:
         spreads = torch.tensor(self._spec.spread_uv).double()
         return torch.stack([torch.ones_like(spreads), 1 / spreads])
 
-    def trials(self, recording: Recording, windows: Sequence[Window]) -> NDArray[np.float64]:
-        """The radii (2, n_trials) of the labelled ``windows`` that were cut from a recording."""
+    def trials(
+        self, recording: Recording, windows: Sequence[Window], recorded_at: float | None = None
+    ) -> NDArray[np.float64]:
+        """The radii (2, n_trials) of the labelled ``windows`` that were cut from a recording.
+
+        ``recorded_at`` is the rate that it had, if it has been brought to the decoder's already.
+        """
         if not windows:
             return np.zeros((2, 0))
-        trials, growth = self._trials(recording, windows)
+        trials, growth = self._trials(recording, windows, recorded_at or recording.sfreq)
         own = torch.tensor(self._decoder.decide(windows))
         if not ((self._form.logits(trials.windows).softmax(1) - own).abs() <= _AGREEMENT).all():
             raise NoProof("its answers are not those that its weights should give")
@@ -91,7 +96,11 @@ class Prover:
         return radii.numpy() / growth
 
     def characters(
-        self, recording: Recording, windows: Sequence[Window], repetitions: int | None = None
+        self,
+        recording: Recording,
+        windows: Sequence[Window],
+        recorded_at: float | None = None,
+        repetitions: int | None = None,
     ) -> NDArray[np.float64]:
         """For each of a speller's flashes, the radii (2, n_trials) of its character.
 
@@ -101,7 +110,7 @@ class Prover:
         assert speller and isinstance(form, LinearForm)
         if not windows:
             return radii
-        trials, growth = self._trials(recording, windows)
+        trials, growth = self._trials(recording, windows, recorded_at or recording.sfreq)
         flashes = [window.flash for window in windows if window.flash]
         stream = self._stream(recording)
         for whole in by_character(flashes):
@@ -132,8 +141,10 @@ class Prover:
         picked = recording.pick(self._spec.ch_names, needed_by="the decoder")
         return picked.resampled(self._spec.sfreq).blanked()
 
-    def _trials(self, recording: Recording, windows: Sequence[Window]) -> tuple[Trials, float]:
-        """And how much a signal that is added to the recording can grow when that is resampled."""
+    def _trials(
+        self, recording: Recording, windows: Sequence[Window], sfreq: float
+    ) -> tuple[Trials, float]:
+        """And how much a signal that is added at ``sfreq`` Hz can grow when it is resampled."""
         spec = self._spec
         inputs = torch.from_numpy(np.stack([window.data for window in windows])).double()
         labels = torch.tensor([spec.classes.index(str(window.label)) for window in windows])
@@ -141,8 +152,8 @@ class Prover:
             return Trials(inputs, labels, self._reach), 1.0
         sizes = abs(self._stream(recording).data)
         peak = float((sizes.max(1, where=np.isfinite(sizes), initial=0) / spec.spread_uv).max())
-        if same_rate(recording.sfreq, spec.sfreq):
+        if same_rate(sfreq, spec.sfreq):
             return Trials(inputs, labels, self._reach, peak), 1.0
         # Resampling rounds each sample, clean and perturbed, and its sums count as once more.
-        growth = largest_gain(rate_ratio(recording.sfreq, spec.sfreq))
+        growth = largest_gain(rate_ratio(sfreq, spec.sfreq))
         return Trials(inputs, labels, self._reach, peak, 3 * SINGLE), growth

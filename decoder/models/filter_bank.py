@@ -19,8 +19,8 @@ from .base import Mask, Training, class_weights, shuffled
 
 FLOOR = 1e-3  # squared spreads; added to a power before its logarithm
 
-_FILTERS, _BANDS = 16, 8
-_SECONDS = 0.25  # of a temporal filter
+_FILTERS, _BANDS = 16, 12
+_SECONDS = 0.5  # of a temporal filter
 _NEIGHBOURS = 4  # of a channel, in the filters that training starts from
 _MOST_WINDOWS = 200  # that those filters are chosen on
 _BATCH_SIZE = 32

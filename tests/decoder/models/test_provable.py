@@ -61,7 +61,7 @@ def test_a_characters_radius_is_exact(repetitions):
     spec, windows = decoder.spec, cut(decoder, unseen)
     flashes, target = [window.flash for window in windows], target_class(spec)
     characters = Characters.of(spec.speller, [flashes], spec.sfreq)
-    (radius,) = np.unique(Prover(decoder).characters(unseen, windows, repetitions)[1])
+    (radius,) = np.unique(Prover(decoder).characters(unseen, windows, repetitions=repetitions)[1])
     assert radius > 0
 
     response = band_pass(np.eye(unseen.n_times, dtype=np.float32), spec.preprocessing)
