@@ -53,8 +53,11 @@ def to_onnx(
             traced = torch.export.export(_Module(function), (noise,), strict=False)
             program = torch.onnx.export(traced, opset_version=OPSET, verbose=False, optimize=False)
             assert program is not None
-            # By default, work on large constants would be left to be done for every decision.
-            onnxscript.optimizer.optimize(program.model, num_iterations=1, input_size_limit=2**24)
+            # The whole optimiser would drop the small constant of log(x + 1e-8), as if it were 0.
+            onnxscript.optimizer.inline(program.model)
+            onnxscript.optimizer.fold_constants(
+                program.model, onnx_shape_inference=True, input_size_limit=2**24
+            )
             single = program.model_proto
     except (Unexportable, MemoryError):
         raise

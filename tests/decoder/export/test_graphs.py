@@ -93,7 +93,7 @@ def test_the_command_refuses_what_would_go_wrong(neurojam, toy_decoder, tmp_path
 
 
 class Counting(Network):
-    """It takes its batch size as a plain number, and limits its weights as it runs."""
+    """It counts its batch, limits its weights as it runs, and adds a tiny constant."""
 
     def __init__(self, n_chans, n_outputs, n_times):
         super().__init__(n_chans, n_outputs, n_times)
@@ -102,7 +102,8 @@ class Counting(Network):
     def forward(self, x):
         self.mix.weight.data = torch.renorm(self.mix.weight.data, 2, 0, 0.1)
         self.out.weight.data.clamp_(-0.2, 0.2)
-        return self.out(self.mix(x).square().view(len(x), 6, -1).mean(2).log())
+        power = (1e-3 * self.mix(x)).square().view(len(x), 6, -1).mean(2)
+        return self.out((power + 1e-9).log() + 18)
 
 
 def behind(transform, decoder, **changes):
