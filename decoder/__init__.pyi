@@ -1,3 +1,4 @@
+from .bounds.reach import NoProof as NoProof
 from .classifier import Classifier as Classifier
 from .decoder import Decoder as Decoder
 from .defences.adversary import Adversary as Adversary
@@ -8,7 +9,9 @@ from .defences.base import (
     InputDefence as InputDefence,
     PeerRegularisation as PeerRegularisation,
 )
+from .defences.certified import CertifiedTraining as CertifiedTraining
 from .defences.detector import Detector as Detector, DetectorScore as DetectorScore
+from .export import ExportedGraph as ExportedGraph, export_onnx as export_onnx
 from .external.description import Description as Description
 from .models import MODELS as MODELS
 from .models.base import Model as Model, Training as Training
@@ -16,6 +19,7 @@ from .models.network import Network as Network
 from .own_code import OwnCode as OwnCode
 from .paradigms import PARADIGMS as PARADIGMS, Paradigm as Paradigm, Schedule as Schedule
 from .pipeline.stream import Window as Window, Windower as Windower
+from .proving import Prover as Prover
 from .spec import (
     DecoderSpec as DecoderSpec,
     Preprocessing as Preprocessing,

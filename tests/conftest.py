@@ -25,6 +25,7 @@ SLOW_PLACES = (
     "audit/test_engine.py",
     "audit/test_given.py",
     "audit/test_hardened.py",
+    "audit/test_inclusion.py",
     "audit/test_report.py",
     "audit/test_results.py",
     "audit/test_same_measures.py",

@@ -62,7 +62,7 @@ def train(
     destination = claim(path, "decoder", overwrite, inputs=[*sources, *own_files])
     classes = None if events is None else parse_events(events)
     settings = options.parse_settings(typed_settings, xi=defence_xi, max_cost=max_cost)
-    hardening = _defence(defence, settings)
+    hardening = _defence(defence, settings, model)
     wanted = options.settings_of(ctx, TrainingOptions, events=classes, defence=hardening)
     recordings = options.read_recordings(sources)
     # What a user's model prints must stay out of the JSON.
@@ -74,11 +74,13 @@ def train(
     report(result, as_json, _trained(result), path)
 
 
-def _defence(name: str | None, settings: dict[str, object]) -> Defence | None:
+def _defence(name: str | None, settings: dict[str, object], model: str) -> Defence | None:
     """A setting that only another defence has leads to that one."""
     for key in settings:
         owners = [each for each, kind in DEFENCES.usable().items() if key in kind.model_fields]
         if name not in owners and (owners or not name):
+            if model in MODELS:
+                owners.sort(key=lambda each: not DEFENCES[each].suits(MODELS[model]))
             way_out = options.as_flag("defence", owners[0] if owners else None)
             raise InputError(f"{key} is a setting of a defence. Add {way_out}.")
     with spelled(lambda key, _: key):  # They have no flags of their own.

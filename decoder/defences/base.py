@@ -35,12 +35,14 @@ class Defence(Settings):
         title: For menus and tables.
         summary: One sentence, for the help and the report.
         needs_network: Whether the model must be a ``Network``.
+        is_for: The models that it ``suits``, in words, for the message that refuses another.
     """
 
     name: ClassVar[str]
     title: ClassVar[str]
     summary: ClassVar[str]
     needs_network: ClassVar[bool] = True
+    is_for: ClassVar[str] = "networks"
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -183,6 +185,10 @@ class PeerRegularisation(Defence):
 DEFENCES: Registry[type[Defence]] = Registry(
     "defence",
     f"{__name__}:Defence",
-    {"adversarial": f"{__name__}:AdversarialTraining", "peers": f"{__name__}:PeerRegularisation"},
+    {
+        "adversarial": f"{__name__}:AdversarialTraining",
+        "peers": f"{__name__}:PeerRegularisation",
+        "certified": f"{__package__}.certified:CertifiedTraining",
+    },
 )
 """Every defence by its name: ours, and those of installed packages. It loads no torch."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..classifier import Classifier, Stage
 from ..defences.inputs import Transformed
 from ..defences.peers import PeerClassifier
-from ..external import OnnxModel
+from ..external import OnnxModel, TorchModel
 from ..external.classifier import External, NoGradient, made_up_windows
 from ..models.cca import FilterBankCca
 from ..models.network import NetworkClassifier
@@ -75,6 +75,8 @@ def _imported(classifier: External, spec: DecoderSpec) -> Form:
     source = classifier.unsaturated
     model, inputs = source.model, source.inputs(made_up_windows(spec)[:1])
     traced: Any = copy.copy(source)  # the same steps before and after another model
+    if isinstance(model, TorchModel):
+        traced.model = model.in_single_precision()
     if isinstance(model, OnnxModel):
         traced.model = Guest(model, inputs)
         return Form(traced.own_logits, source.predict, traced.model.put_into)

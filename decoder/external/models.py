@@ -58,6 +58,12 @@ class TorchModel(ImportedModel):
         model = self._for_logits()
         return None if model(inputs) is None else model
 
+    def in_single_precision(self) -> Self:
+        """A copy that is not stored. ONNX Runtime has few layers in any other precision."""
+        model = copy.copy(self)
+        model._module, model._dtype = copy.deepcopy(self._module).float(), torch.float32
+        return model
+
     def parts(self) -> dict[str, bytes]:
         if not self._factory:
             raise InputError(
@@ -242,11 +248,11 @@ class SklearnModel(ImportedModel):
                 f"The {type(estimator).__name__} is not a fitted classifier. Give a pipeline "
                 "after its fit."
             )
-        self._estimator, self._known = estimator, np.asarray(estimator.classes_)
+        self.estimator, self._known = estimator, np.asarray(estimator.classes_)
         self._columns, self._pickled = _columns(self._known, description), pickled
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        values, estimator = inputs.numpy().astype(np.float64), self._estimator
+        values, estimator = inputs.numpy().astype(np.float64), self.estimator
         if self._gives_logits:
             scores = _estimator_logits(estimator, values)
         elif hasattr(estimator, "predict_proba"):
@@ -258,10 +264,10 @@ class SklearnModel(ImportedModel):
         return torch.from_numpy(np.asarray(scores, np.float32)[:, self._columns])
 
     def unsaturated(self, inputs: Tensor) -> ImportedModel | None:
-        return self._for_logits() if hasattr(self._estimator, "predict_proba") else None
+        return self._for_logits() if hasattr(self.estimator, "predict_proba") else None
 
     def copies(self, inputs: Tensor) -> list[Stages]:
-        steps = pipeline.classifier_steps(self._estimator)
+        steps = pipeline.classifier_steps(self.estimator)
         n_affine = len(list(takewhile(lambda step: step.affine, steps)))
         front, rest = pipeline.chain(steps[:n_affine]), pipeline.chain(steps[n_affine:])
 
@@ -276,7 +282,7 @@ class SklearnModel(ImportedModel):
 
         if not self._pickled:
             content = io.BytesIO()
-            joblib.dump(self._estimator, content)
+            joblib.dump(self.estimator, content)
             self._pickled = content.getvalue()
         return {"pickle": self._pickled}
 

@@ -80,7 +80,7 @@ class _Refitted(SklearnModel):
     def parts(self) -> dict[str, bytes]:
         if not self._stored:
             with explained(f"{self._code.title} cannot be pickled", "Change that step."):
-                self._stored = dict(self._code.holding(self._estimator).parts)
+                self._stored = dict(self._code.holding(self.estimator).parts)
         return self._stored
 
 

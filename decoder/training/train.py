@@ -127,7 +127,7 @@ def train(
     if defence:
         if not defence.suits(kind):
             raise InputError(
-                f"The {defence.name} defence is for networks. Change {option('model')}."
+                f"The {defence.name} defence is for {defence.is_for}. Change {option('model')}."
             )
         spec = spec.replace(defence=defence.name, defence_settings=defence.model_dump(mode="json"))
     if missing := unregistered(spec):

@@ -100,6 +100,7 @@ def test_the_command_takes_a_band_a_window_and_settings(neurojam, tmp_path):
         ("--paradigm p30", "Did you mean 'p300'"),
         ("--set xi=0.3", "Add --defence adversarial"),
         ("--defence peers --defence-xi 0.3", "Add --defence adversarial"),
+        ("--model bandpower --defence-xi 0.3", "Add --defence certified"),
         ("--defence adversarial --set xi=0.3 --defence-xi 0.3", "given twice"),
         ("--defence adversarial --set x=1", "Did you mean 'xi'"),
     ]:

@@ -87,7 +87,7 @@ def test_a_model_trains_loads_and_decides_the_same(trained, check_decoder, name)
 @pytest.mark.parametrize("name", DEFENCES)
 def test_a_defence_does_so_too_and_can_be_attacked(trained, check_decoder, data, name, model):
     if not DEFENCES[name].suits(MODELS[model]):
-        with pytest.raises(InputError, match="is for networks"):
+        with pytest.raises(InputError, match=f"is for {DEFENCES[name].is_for}"):
             trained(model=model, defence=name)
         return
     decoder = trained(model=model, defence=name, max_steps=3)

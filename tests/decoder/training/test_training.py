@@ -116,7 +116,7 @@ def test_patience_grows_with_the_data():
         ({"model": "eegnets"}, "Did you mean 'eegnet'"),
         ({"scaling": "z-score"}, "Did you mean 'zscore'"),
         ({"model": dict}, "The factory dict fails"),
-        ({"defence": 3}, "Give one of adversarial, peers, or a subclass of Defence"),
+        ({"defence": 3}, "Give one of adversarial, peers, certified, or a subclass of Defence"),
         ({"paradigm": "cvep"}, "Unknown paradigm"),
     ],
 )
