@@ -5,8 +5,10 @@ article, which few journals' is smaller than. Cells are wrapped, the type shrink
 what is still too wide or too long goes on in a further table.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from .blocks import Entry, Table
@@ -14,7 +16,8 @@ from .latex_text import escape, settable, width_of
 
 WIDTH, HEIGHT = 345.0, 550.0  # points
 _GAP = 3.0  # points on either side of a column
-_LONGEST_WORD = 80.0  # points; a longer one is cut
+_LONGEST_WORD = 70.0  # points; a longer one is cut
+_SHORT = 50.0  # points; a text this short, such as a figure with its unit, stays on one line
 _LEAST_WRAPPED = 60.0  # points that a column of words should get before the type shrinks
 _CAPTION_EM, _CAPTION_LINE = 10.0, 12.0  # points
 _STACK = r"\def\stack#1#2{\begin{tabular}[t]{@{}#1@{}}#2\end{tabular}}"
@@ -74,8 +77,8 @@ def _wrap(text: str, ems: float) -> list[str]:
 class _Column(NamedTuple):
     cells: Sequence[_Cell]  # the heading first
     align: str
-    least: float  # points; with less, a word is cut
-    enough: float  # with this, figures are on one line and words read well
+    least: float  # points; with less, a word is cut or a figure is wrapped
+    enough: float  # with this, words read well
     most: float  # with this, nothing is wrapped
 
 
@@ -83,8 +86,8 @@ def _columns(table: Table, size: Size) -> list[_Column]:
     columns = []
     for number, entries in enumerate(zip(table.header, *table.rows, strict=True)):
         cells = [_Cell.of(entry, size) for entry in entries]
-        least = max(cell.longest_word for cell in cells)
         body = max((cell.unwrapped for cell in cells[1:]), default=0.0)
+        least = max(min(body, _SHORT), *(cell.longest_word for cell in cells))
         enough = max(least, min(body, _LEAST_WRAPPED))
         most = max(cell.unwrapped for cell in cells)
         columns.append(_Column(cells, "l" if number < table.n_labels else "r", least, enough, most))
@@ -98,6 +101,8 @@ def _room(columns: Sequence[_Column]) -> float:
 def _widths(columns: Sequence[_Column]) -> list[float]:
     """Each column's least width, and a share of what is left by how much it lacks."""
     widths = [column.least for column in columns]
+    if sum(widths) > _room(columns):
+        return [each * _room(columns) / sum(widths) for each in widths]
     for goals in ([c.enough for c in columns], [c.most for c in columns]):
         spare, lacking = _room(columns) - sum(widths), sum(goals) - sum(widths)
         share = min(1.0, spare / lacking) if lacking > 0 else 0.0
@@ -105,16 +110,16 @@ def _widths(columns: Sequence[_Column]) -> list[float]:
     return widths
 
 
-def _side_by_side(columns: Sequence[_Column], n_labels: int) -> Iterator[list[_Column]]:
-    """Groups of columns that fit. Each starts with those that say what a row is about."""
-    labels, group = list(columns[:n_labels]), list(columns[:n_labels])
-    for column in columns[n_labels:]:
-        wider = [*group, column]
-        if len(group) > n_labels and sum(each.least for each in wider) > _room(wider):
-            yield group
-            wider = [*labels, column]
-        group = wider
-    yield group
+def _side_by_side(columns: Sequence[_Column], n_labels: int) -> list[list[_Column]]:
+    """The fewest even groups that fit. Each starts with the columns that name a row."""
+    labels, figures = columns[:n_labels], columns[n_labels:]
+    groups = [list(columns)]
+    for count in range(1, len(figures) + 1):
+        edges = (math.ceil(len(figures) * number / count) for number in range(count + 1))
+        groups = [[*labels, *figures[start:stop]] for start, stop in pairwise(edges)]
+        if all(sum(each.least for each in group) <= _room(group) for group in groups):
+            break
+    return groups
 
 
 def _rows(columns: Sequence[_Column], size: Size) -> Iterator[tuple[str, float]]:

@@ -60,6 +60,7 @@ class DefenceResult(Result):
     def _about(self) -> dict[str, Any]:
         return {
             "protocol": self.condition.protocol,
+            "mean_of": self.rows[0].mean_of,
             "twin": self.twin.decoder if self.twin else None,
             "timing": self.condition.config.timing,
             **self.condition.budget.keys,
@@ -125,7 +126,7 @@ def compare_defences(
             hardening=tuple(
                 ChosenBudget(subject=c.split.subject, fold=c.split.fold, seed=c.seed, **chosen)
                 for c in (cell.decoder_cell for cell in cells[key])
-                if (chosen := facts(c)["hardening"])
+                if (chosen := facts(c).get("hardening"))
             ),
             delay_ms=float(np.median([fold["delay_ms"] for fold in folds])),
             signs=_signs([fold["signs"] for fold in folds]),

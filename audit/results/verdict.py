@@ -48,7 +48,7 @@ def reach_verdict(
     outcome, state, reason = _outcome(study, findings, defences, checks, n_failures)
     if screenings and not n_failures and not any(each.included for each in screenings):
         outcome, state = "invalid", "Invalid: no subject meets the inclusion rule"
-        reason = "No decoder could be learned from anyone's screening trials, by the study's rule."
+        reason = "Nobody's screening trials are decoded well enough. Check the events and paradigm."
     found, meaning = _lead(findings)
     if outcome == "measured":
         headline, reason = found or "No attack was measured", f"{meaning} {reason}".strip()

@@ -64,7 +64,7 @@ def test_the_table_has_each_defence_beside_its_twin(results, tmp_path):
     (best,) = (each for each in hardened if each["best"])
     write_outputs(results, OutputFolder(tmp_path))
     assert f"{best['decoder']} did best" in (tmp_path / "report.html").read_text()
-    assert "gradient masking" in (tmp_path / "tables" / "defences-within-xi-1-5.tex").read_text()
+    assert "masking" in (tmp_path / "tables" / "defences-within-xi-1-5.tex").read_text()
 
 
 def test_the_best_keeps_most_accuracy_and_is_not_overpraised(results):

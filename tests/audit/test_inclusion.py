@@ -1,5 +1,7 @@
 """The inclusion rule, the means with and without those whom it excludes, and tests over them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,6 +9,8 @@ from scipy import stats
 from neurojam.audit import prepare, read_study
 from neurojam.audit.report.latex import to_latex
 from neurojam.audit.report.sections import comparisons, inclusion
+from neurojam.audit.results.breaking import BreakingPoint
+from neurojam.audit.results.comparisons import compare
 
 # The strength of the signal in each subject's two runs. The first run is the screening one.
 PEOPLE = {"a": (12, 12), "b": (12, 9), "c": (12, 7), "blank": (0, 0), "late": (0, 12)}
@@ -150,6 +154,29 @@ def test_each_test_follows_from_the_subjects_rows(results):
     assert "With 3 subjects, 2 paired tests of an attack against noise cannot" in (
         results.tests_summary
     )
+
+
+def test_breaking_points_are_compared_by_their_ratio(results):
+    first, second = (each.name for each in results.study.decoders)
+    # None never broke, up to 16. The second decoder has no point for `blank`.
+    found = {
+        first: {"a": 2, "b": None, "c": None, "blank": 1, "late": 1},
+        second: {"a": 1, "b": 2, "c": None, "late": 1},
+    }
+    points = [
+        BreakingPoint.model_construct(
+            protocol="run", decoder=decoder, subject=subject, max_uv=max_uv, largest_uv=16
+        )
+        for decoder, own in found.items()
+        for subject, max_uv in own.items()
+    ]
+    *_, test = compare("all", list(PEOPLE), results.baselines, results.rows, points)
+    assert (test.subjects, test.n_unbroken, test.n_tests) == (("a", "b", "c", "late"), 2, 3)
+    assert (test.ratio.value, test.first_mean) == pytest.approx((2, 2**2.25))  # of 2, 8, 1 and 1
+    assert (test.p_value, test.difference) == (0.5, None)
+    (table,) = comparisons(replace(results, comparisons=[test])).blocks
+    assert table.rows[0][1].note == "4 subjects, 2 not broken"
+    assert table.rows[0][4].text == "2.00\N{MULTIPLICATION SIGN}"
 
 
 def test_seeds_add_no_pairs_and_one_subject_has_no_test(run):

@@ -98,6 +98,15 @@ def given(study_file, run_here):
     return run_here(study_file(GIVEN + attacks))[0]
 
 
+def test_runs_are_left_out_and_characters_screened_beside_a_decoders_file(study_file, run_here):
+    text = GIVEN.replace("folds = 1", "protocol = 'run'\ninclusion = { first = 4 }")
+    results, _ = run_here(study_file(f"{text}attacks = {{ template = 'template.safetensors' }}"))
+    (screening,) = results.screenings
+    assert (screening.included, screening.n_trials) == (True, 4 * 18)
+    assert [row.speller.meant for row in results.means] == ["FACE=HEA"]
+    assert set(results.decided[results.rows[-1]].trials.fold) == {1, 2}
+
+
 def evaluation_of(folder, spell=None):
     root, decoder, template = folder
     return evaluate(decoder, sorted(root.glob("test?_raw.fif")), template, spell=spell)

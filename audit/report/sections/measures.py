@@ -162,7 +162,8 @@ def tables(results: Results) -> Section:
         name = f"results {protocol} {attack}"
         title = f"{attack}, {PROTOCOLS[protocol]}"
         caption = (
-            f"\u201c{attack}\u201d, with the values for clean and noisy trials in small print."
+            f"The measures under \u201c{attack}\u201d, with the 95% interval and the values for "
+            "clean and noisy trials in small print."
         )
         for mean_of in results.distinct_means:
             means = [row for row in rows if row.mean_of == mean_of]
@@ -206,7 +207,7 @@ def _table(results: Results, rows: Sequence[Row], name: str, caption: str, title
         lines.append([Entry(who.text, notes), what, budget, *figures, decibels(row)])
     if len(rows) > _MAX_ROWS:
         caption += f" The first {_MAX_ROWS} of {len(rows)} rows."
-    return Table(name, caption, header, lines, 2, title)
+    return Table(name, caption, header, lines, 3, title)
 
 
 def _beside_baselines(row: Row, measure: str) -> Entry:
@@ -216,7 +217,7 @@ def _beside_baselines(row: Row, measure: str) -> Entry:
         for state, measures in (("clean", row.clean), ("noise", row.noise))
         if measure in measures
     ]
-    return Entry(entry.text, "\n".join(filter(None, [entry.note, ", ".join(baselines)])))
+    return Entry(entry.text, "\n".join(filter(None, [entry.note, *baselines])))
 
 
 def confusion(results: Results) -> Section:

@@ -75,6 +75,7 @@ def decoders(results: Results) -> Section:
     caption = "Clean accuracy over all folds. p is from a permutation test of balanced accuracy."
     if results.study.paradigm.speller:
         caption = "Clean accuracy over all folds. p is from a binomial test of the characters."
+    caption += " 95% intervals are in small print."
     own = [each for each in results.baselines if each.subject]
     blocks = [_clean_table(results, "clean", caption, own)]
     if len(results.study.subjects) > 1:
