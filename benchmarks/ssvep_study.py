@@ -12,6 +12,7 @@ from . import Row
 from .tables import Table, write_table
 
 STUDY = Path(__file__).parents[1] / "examples" / "public" / "ssvep-cross.toml"
+STRICTER = 0.8  # The study's own rule excludes nobody. This one shows the two kinds of mean.
 KINDS = {"clean": "clean", "attacked": "under attack"}
 
 
@@ -20,7 +21,8 @@ def with_interval(estimate: Row) -> str:
 
 
 def whose(mean: Row) -> str:
-    return f"{mean['mean_of'].capitalize()} ({len(mean['subjects'])})"
+    count = len(mean["subjects"])
+    return f"All {count}" if mean["mean_of"] == "all" else f"{count}, screened at {STRICTER}"
 
 
 def subjects_table(results: Row) -> Table:
@@ -28,7 +30,6 @@ def subjects_table(results: Row) -> Table:
     table: Table = [
         ["Subject", *(each["subject"] for each in screenings)],
         ["Screening, CCA", *(f"{each['bca']:.2f}" for each in screenings)],
-        ["Included", *("yes" if each["included"] else "no" for each in screenings)],
     ]
     rows = [row for row in results["rows"] if row["subject"]]
     for decoder in dict.fromkeys(row["decoder"] for row in rows):
@@ -58,12 +59,11 @@ def tests_table(results: Row) -> Table:
     return table
 
 
-def write_tables(results: Row) -> None:
+if __name__ == "__main__":
+    study = read_study(STUDY)
+    rule = study.inclusion.replace(at_least=STRICTER)
+    found = run_study(study.model_copy(update={"inclusion": rule}), sys.argv[1]).to_json()
+    print(run_study(study, sys.argv[1]).verdict.inclusion)  # Its report is the one that stays.
     makers = {"subjects": subjects_table, "means": means_table, "tests": tests_table}
     for name, make in makers.items():
-        command = "python -m benchmarks.ssvep_study FOLDER"
-        write_table(f"studies-ssvep-{name}", command, make(results))
-
-
-if __name__ == "__main__":
-    write_tables(run_study(read_study(STUDY), sys.argv[1]).to_json())
+        write_table(f"studies-ssvep-{name}", "python -m benchmarks.ssvep_study FOLDER", make(found))

@@ -14,25 +14,32 @@ from typing import NamedTuple
 from .blocks import Entry, Table
 from .latex_text import escape, settable, width_of
 
-WIDTH, HEIGHT = 345.0, 550.0  # points
-_GAP = 3.0  # points on either side of a column
+WIDTH, HEIGHT = 345.0, 500.0  # points; a page has 50 more, for a caption in larger type
+_GAP, _USUAL_GAP = 3.0, 6.0  # points on either side of a column: the least, and LaTeX's own
 _LONGEST_WORD = 70.0  # points; a longer one is cut
 _SHORT = 50.0  # points; a text this short, such as a figure with its unit, stays on one line
 _LEAST_WRAPPED = 60.0  # points that a column of words should get before the type shrinks
 _CAPTION_EM, _CAPTION_LINE = 10.0, 12.0  # points
-_STACK = r"\def\stack#1#2{\begin{tabular}[t]{@{}#1@{}}#2\end{tabular}}"
 
 
 class Size(NamedTuple):
-    """A size of type in a 10-point article. Small type is wider than its points suggest."""
+    """A size of type, which does not follow the paper's own. All three are in points."""
 
-    command: str
-    em: float  # points, as is the next
+    points: int
     line: float
+    em: float  # Small type is wider than its points suggest.
+
+    @property
+    def command(self) -> str:
+        return rf"\fontsize{{{self.points}}}{{{self.line:g}}}\selectfont"
 
 
-_NOTE = Size(r"\scriptsize", 8.0, 8.0)
-_SIZES = (Size(r"\small", 9.25, 11.0), Size(r"\footnotesize", 8.5, 9.5), _NOTE)
+_NOTE = Size(7, 8.0, 8.0)
+_SIZES = (Size(9, 11.0, 9.25), Size(8, 9.5, 8.5), _NOTE)
+_MACROS = (
+    r"\def\stack#1#2{\begin{tabular}[t]{@{}#1@{}}#2\end{tabular}}",
+    rf"\def\note#1{{{{{_NOTE.command} #1}}}}",
+)
 
 
 @dataclass(frozen=True)
@@ -122,6 +129,15 @@ def _side_by_side(columns: Sequence[_Column], n_labels: int) -> list[list[_Colum
     return groups
 
 
+def _gap(columns: Sequence[_Column]) -> float:
+    """What the wrapped cells leave of the width goes between the columns."""
+    used = sum(
+        max(width_of(text) * size.em for cell in column.cells for text, size in cell.lines(width))
+        for column, width in zip(columns, _widths(columns), strict=True)
+    )
+    return min(_USUAL_GAP, math.floor(5 * (WIDTH - used) / max(len(columns) - 1, 1)) / 10)
+
+
 def _rows(columns: Sequence[_Column], size: Size) -> Iterator[tuple[str, float]]:
     """Each row's LaTeX and its height in points, from the heading on."""
     widths = _widths(columns)
@@ -130,8 +146,7 @@ def _rows(columns: Sequence[_Column], size: Size) -> Iterator[tuple[str, float]]
         parts = []
         for lines, column in zip(wrapped, columns, strict=True):
             texts = [
-                escape(text) if own == size else f"{{{own.command} {escape(text)}}}"
-                for text, own in lines
+                escape(text) if own == size else rf"\note{{{escape(text)}}}" for text, own in lines
             ]
             stacked = r"\\".join(texts)
             parts.append(rf"\stack{{{column.align}}}{{{stacked}}}" if len(texts) > 1 else stacked)
@@ -140,14 +155,14 @@ def _rows(columns: Sequence[_Column], size: Size) -> Iterator[tuple[str, float]]
 
 def _pages(rows: Sequence[tuple[str, float]], room: float) -> Iterator[list[str]]:
     """A little space parts the rows, if some have several lines."""
-    gap = 2.0 if any(r"\stack" in row for row, _ in rows) else 0.0
+    gap = 3.0 if any(r"\stack" in row for row, _ in rows) else 0.0
     page: list[str] = []
     used = 0.0
     for row, height in rows:
         if page and used + height + gap > room:
             yield page
             page, used = [], 0.0
-        page += [r"\addlinespace[2pt]", row] if page and gap else [row]
+        page += [r"\addlinespace[3pt]", row] if page and gap else [row]
         used += height + gap
     yield page
 
@@ -164,13 +179,14 @@ def to_latex(table: Table, label: str, caveat: str = "") -> str:
     title = rf"\caption{{{escape(caption)}}}\label{{{label}}}"
     for group in _side_by_side(columns, table.n_labels):
         (header, height), *rows = _rows(group, size)
+        gap = _gap(group)
         for page in _pages(rows, HEIGHT - height - (n_lines + 4) * _CAPTION_LINE):
             lines += [
                 r"\begin{table*}[tp]",
                 r"\centering",
                 title,
-                rf"\smallskip{size.command}\setlength{{\tabcolsep}}{{{_GAP:g}pt}}",
-                _STACK,
+                rf"\smallskip{size.command}\setlength{{\tabcolsep}}{{{gap:g}pt}}",
+                *_MACROS,
                 rf"\begin{{tabular}}{{@{{}}{''.join(column.align for column in group)}@{{}}}}",
                 *(r"\toprule", header, r"\midrule", *page, r"\bottomrule"),
                 r"\end{tabular}",

@@ -12,7 +12,7 @@ from ..blocks import DASH, Block, Entry, Line, Section, Table, p_value
 from ..figures import whose_trials
 
 _OPEN_ROWS = 16
-_FIGURES = ("Difference", "Effect size", "p, Holm")
+_FIGURES = ("Difference", "Effect size", "p")
 _HEADERS = {
     "noise": ("Decoder", "Attack", "Under attack", "Under noise", *_FIGURES),
     "decoders": ("Decoders", "Compared on", "First", "Second", *_FIGURES),
