@@ -2,9 +2,9 @@
 
 import onnx
 import onnx.inliner
-import onnx.version_converter
 import torch
 from onnx import TensorProto, helper
+from onnx.version_converter import convert_version
 from torch import Tensor
 
 from ..external import OnnxModel
@@ -41,11 +41,12 @@ class Guest:
 
     def put_into(self, host: onnx.ModelProto) -> onnx.ModelProto:
         guest = self._model
-        version = max(OPSET, _opset(guest))
+        own = [each.version for each in guest.opset_import if each.domain in ("", "ai.onnx")]
         try:
-            guest, host = (
-                onnx.version_converter.convert_version(m, version) for m in (guest, host)
-            )
+            if own and own[0] < OPSET:
+                guest = convert_version(guest, OPSET)
+            elif own:
+                host = convert_version(host, own[0])
         except RuntimeError as error:
             raise Unexportable(
                 f"its graph cannot be joined with ours ({first_line(error)})",
@@ -68,7 +69,3 @@ class Guest:
 
 def _type_of(value: onnx.ValueInfoProto) -> int:
     return value.type.tensor_type.elem_type
-
-
-def _opset(model: onnx.ModelProto) -> int:
-    return max((each.version for each in model.opset_import if not each.domain), default=0)
