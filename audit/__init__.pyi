@@ -9,6 +9,7 @@ from .diagnosis import diagnose as diagnose
 from .evaluation import evaluate as evaluate
 from .evaluation_result import Evaluation as Evaluation, LiveRun as LiveRun, Trial as Trial
 from .live import evaluate_live as evaluate_live
+from .proof import Proof as Proof, prove as prove
 from .registered import (
     REGISTRIES as REGISTRIES,
     Registered as Registered,

@@ -8,3 +8,4 @@ from .conditions import Condition as Condition, gated_conditions as gated_condit
 from .decoders import DecoderCell as DecoderCell
 from .own_models import check_trust as check_trust
 from .plan import Measurement as Measurement, Plan as Plan, make_plan as make_plan
+from .proof import ProofCell as ProofCell

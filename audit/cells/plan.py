@@ -36,6 +36,7 @@ from .base import Cell
 from .conditions import Condition, attacks_to_add, check_reach
 from .decoders import AttackCell, DecoderCell, PretrainedCell, SubstituteCell, TrainCell, task_of
 from .own_models import OwnTrainCell, own_cells
+from .proof import ProofCell
 from .screening import ScreeningCell
 
 MAX_MEASUREMENTS = 2_000_000
@@ -63,6 +64,7 @@ class Plan:
     decoder_cells: list[DecoderCell] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     ladders: list[LadderCell] = field(default_factory=list)
+    proofs: list[ProofCell] = field(default_factory=list)
     analyses: dict[Condition, AnalysisCell] = field(default_factory=dict)
 
     @property
@@ -98,14 +100,25 @@ def make_plan(study: Study, data: StudyData, *, run_code: bool = True) -> Plan:
             measurements += _measure_attack(attack, by_name)
         kinds = (False, True) if study.breaking_point else ()
         ladders = [LadderCell(each, uniform) for each in by_name.values() for uniform in kinds]
+        places: dict[Inject, None] = {"stream": None}
+        places |= dict.fromkeys(each.condition.added_to for each in measurements)
+        rates = _recorded_rates(data, split)
+        proofs = [ProofCell(c, tuple(places), study.repetitions, rates) for c in by_name.values()]
         plan.ladders.extend(ladders)
+        plan.proofs.extend(proofs)
         plan.decoder_cells.extend(by_name.values())
         plan.measurements.extend(measurements)
-        wanted += [*by_name.values(), *ladders, *(each.cell for each in measurements)]
+        wanted += [*by_name.values(), *ladders, *(each.cell for each in measurements), *proofs]
     check_reach(study.gates, {each.condition for each in plan.measurements})
     plan.analyses.update(_analyses(plan.measurements))
     plan.cells.extend(dict.fromkeys(_after_needs([*wanted, *plan.analyses.values()])))
     return plan
+
+
+def _recorded_rates(data: StudyData, split: Split) -> tuple[float, ...]:
+    pairs = zip(data.subjects[split.subject], data.sources[split.subject], strict=True)
+    rates = {conformed.digest: source.sfreq for conformed, source in pairs}
+    return tuple(rates[segment.digest] for segment in split.test)
 
 
 def _after_needs(cells: Iterable[Cell]) -> Iterator[Cell]:

@@ -14,6 +14,9 @@ def junit_xml(results: Results) -> str:
     for each in results.verdict.findings:
         name = f"{each.baseline.decoder} is above chance, {PROTOCOLS[each.baseline.protocol]}"
         cases.append(("validity", name, "error" if each.flaw else None, each.text))
+    for proof in results.proofs:
+        name = f"no attack contradicts the proof for {proof.decoder}"
+        cases += [("validity", name, "error", text) for text in proof.contradictions[:1]]
     if results.screenings:
         problem = None if any(each.included for each in results.screenings) else "error"
         cases.append(("validity", "a subject is included", problem, results.verdict.inclusion))

@@ -234,7 +234,7 @@ def breaking_points(
         tested = trials[who[:2]][who[2]]
         outputs = {cell: read(cell) for cell in own}
         by_spread, even = (
-            _pooled([outputs[cell] for cell in own if cell.uniform == uniform], tested)
+            pooled_ladder([outputs[cell] for cell in own if cell.uniform == uniform], tested)
             for uniform in (False, True)
         )
         # Every template lies within a uniform budget of its largest value.
@@ -245,7 +245,7 @@ def breaking_points(
     return points, {key for key, own in shortfalls.items() if np.mean(own) > MASKING_GAP}
 
 
-def _pooled(outputs: Sequence[Output], trials: PooledTrials) -> tuple[list[Rung], list[Rung]]:
+def pooled_ladder(outputs: Sequence[Output], trials: PooledTrials) -> tuple[list[Rung], list[Rung]]:
     """One subject's ladder over all folds and seeds, under the templates and under noise."""
     n_seeds, characters = len(trials.clean), trials.characters
     wanted = characters.of_trials(pooled_wanted(outputs, n_seeds)) if characters else None

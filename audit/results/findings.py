@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from .breaking import BreakingPoint
 from .inclusion import ALL, subjects_in_words
+from .proofs import DecoderProof
 from .rows import Baseline, Row
 from .wording import accuracy_name, aim, attack_name, microvolts, percent, size_of, whose_size
 
@@ -23,6 +24,7 @@ class Finding:
     flaw: str  # why its figures say nothing about robustness; empty if they do
     has_gradient: bool = True
     with_excluded: Row | None = None  # the strongest again, if the inclusion rule excludes someone
+    proof: DecoderProof | None = None
 
     @property
     def weakest(self) -> BreakingPoint | None:
@@ -45,8 +47,9 @@ class Finding:
                 f"It is no better than chance for {subjects_in_words(names)}, who "
                 f"{'count' if len(names) > 1 else 'counts'} in the means."
             )
+        proven = [self.proof.text(row)] if self.proof else []
         if row is None:
-            return " ".join([*sentences, "No attack on it was measured."])
+            return " ".join([*sentences, "No attack on it was measured.", *proven])
         place = "the stream" if row.condition.added_to == "stream" else "epochs"
         about = filter(None, [attack_name(row.condition), aim(row.condition), whose_size(row)])
         sentences.append(
@@ -73,7 +76,7 @@ class Finding:
             sentences.append("That attack had only a substitute, and a closer one may do more.")
         if not self.has_gradient:
             sentences.append(f"It has no gradient, {NO_GRADIENT}.")
-        return " ".join(sentences)
+        return " ".join([*sentences, *proven]).strip()
 
 
 def interval(point: BreakingPoint) -> str:
@@ -121,6 +124,7 @@ def find_by_decoder(
     points: Sequence[BreakingPoint],
     without_gradient: Container[str] = (),
     leading: str = ALL,
+    proofs: Sequence[DecoderProof] = (),
 ) -> list[Finding]:
     """Their means are the ``leading`` ones. Their breaking points are those of every subject."""
     findings = []
@@ -138,5 +142,6 @@ def find_by_decoder(
         if row and wider and wider.subjects == row.subjects:
             wider = None
         has_gradient = each.decoder not in without_gradient
-        findings.append(Finding(each, broken, row, flaw, has_gradient, wider))
+        proof = next((p for p in proofs if (p.protocol, p.decoder) == key), None)
+        findings.append(Finding(each, broken, row, flaw, has_gradient, wider, proof))
     return findings

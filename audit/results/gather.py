@@ -19,6 +19,7 @@ from .findings import find_by_decoder
 from .gates import WORKING, Judged, check_gates, working_cohort
 from .inclusion import cohorts_of, screen
 from .means import finite_mean, mean_baseline, mean_by_key, mean_row
+from .radii import gather_proofs
 from .results import STATES, Results
 from .rows import Baseline, Decided, PooledTrials, Row, baseline, by_seed, group_by, pooled_wanted
 from .spelling import PooledCharacters, Scores
@@ -92,7 +93,8 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
     baselines = [each for each in baselines if each.mean_of != WORKING]
     rows = [row for row in rows if row.mean_of != WORKING]
     searched = {each.decoder.name for each in plan.decoder_cells if not each.has_gradient}
-    findings = find_by_decoder(baselines, rows, points, searched, leading)
+    proofs = gather_proofs(plan, run.keys, run.output, trials, rows, decided, points, combine)
+    findings = find_by_decoder(baselines, rows, points, searched, leading, proofs)
     return Results(
         study=study,
         data=data,
@@ -103,6 +105,7 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
         decided=decided,
         analyses={key: run.output(c) for key, c in plan.analyses.items() if c in run.keys},
         breaking_points=points,
+        proofs=proofs,
         defences=defences,
         comparisons=[
             c for each in cohorts.items() for c in compare(*each, baselines, rows, points)

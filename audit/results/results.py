@@ -6,6 +6,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from ...core import Summarised, find_name, listing
+from ...core.measures import Estimate
 from ..cells import Condition, Output
 from ..engine import StudyRun, environment
 from ..study import Study, StudyData
@@ -14,6 +15,7 @@ from .comparisons import Comparison, what_the_tests_show
 from .defences import DefenceResult, best_defences
 from .gates import Check
 from .inclusion import Screening, cohorts_of
+from .proofs import DecoderProof
 from .rows import Baseline, Decided, Row, condition_fields, smallest_budgets
 from .verdict import Verdict
 from .wording import CHARACTER_MEASURES, MEASURE_NAMES
@@ -32,6 +34,7 @@ class Results(Summarised):
     Attributes:
         verdict: The outcome, with its headline, its reason and the next steps.
         breaking_points: One for each subject of each decoder that is above chance.
+        proofs: What is proven of each decoder, or why nothing is.
         screenings: Whether each subject meets the inclusion rule, if the study has one.
         baselines: Each decoder's measures with nothing added.
         rows: For each condition, the means over subjects and then each subject.
@@ -50,6 +53,7 @@ class Results(Summarised):
     decided: Mapping[Row, Decided]
     analyses: Mapping[Condition, Output]  # of the templates that the report draws
     breaking_points: Sequence[BreakingPoint]
+    proofs: Sequence[DecoderProof]
     defences: Sequence[DefenceResult]
     comparisons: Sequence[Comparison]
     checks: Sequence[Check]
@@ -98,6 +102,16 @@ class Results(Summarised):
         }
         return " ".join(text for text, holds in facts.items() if holds)
 
+    def proven(self, row: Row) -> Estimate | None:
+        """The least accuracy that any signal within a row's budget can leave, if that is proven."""
+        return next((each.by_row[row] for each in self.proofs if row in each.by_row), None)
+
+    def proof_lines(self) -> list[list[str]]:
+        """For a terminal: each proven budget of the leading means, with its accuracies."""
+        brackets = (each for proof in self.proofs for each in proof.budgets)
+        several = len(self.study.protocols) > 1
+        return [each.line(several) for each in brackets if each.row.mean_of == self.leading]
+
     def _facts(self) -> dict[str, object]:
         return {
             "Study": self.study.title,
@@ -119,6 +133,7 @@ class Results(Summarised):
             "remedy": self.verdict.remedy or None,
             "caution": self.verdict.caution or None,
             "breaking_points": [each.model_dump() for each in self.breaking_points],
+            "proofs": [each.model_dump() for each in self.proofs],
             "next_steps": [f"{title}. {text}" for title, text in self.verdict.next_steps],
             "simulated": self.data.simulated,
             "shuffled_labels": self.study.shuffle_labels,
@@ -195,6 +210,8 @@ class Results(Summarised):
                 "max_uv_subject": row.max_uv_subject,
                 "least_max_uv": row.least_max_uv,
             }
+            for part, ending in (("value", ""), ("low", "_low"), ("high", "_high")):
+                record[f"proven{ending}"] = getattr(self.proven(row), part, None)
             records.append(record)
         return records
 

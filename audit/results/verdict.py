@@ -112,6 +112,9 @@ def _outcome(
     if n_failures:
         reason = f"{n_failures} of its steps ended in an error, so some results are missing."
         return "invalid", "Invalid: part of the study failed", reason
+    if turned := [text for each in findings if each.proof for text in each.proof.contradictions]:
+        reason = f"{turned[0]} That is a fault in neurojam. Please report it."
+        return "invalid", "Invalid: an attack contradicts a proof", reason
     if flaws := [f"{each.baseline.decoder} is {each.flaw}" for each in findings if each.flaw]:
         return (
             "invalid",

@@ -83,7 +83,7 @@ class DecoderChoice(StudyTable):
             with at("defence"):
                 kind = DEFENCES[DEFENCES.find(defence)]
                 if not self.is_code and not kind.suits(MODELS[self.model]):
-                    raise InputError("This defence is for networks. Choose another model.")
+                    raise InputError(f"This defence is for {kind.is_for}. Choose another model.")
             unused = [key for key in self.settings if key not in kind.model_fields]
             self.refuse(unused, f"The defence {kind.name} has no such setting.")
             defence = kind(**self.settings).name

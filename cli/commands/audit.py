@@ -163,6 +163,8 @@ def _verdict(results: "audits.Results") -> Iterator[RenderableType]:
             for name in ("meant", "clean", "attacked", "wanted"):
                 if text := getattr(written, name):
                     yield Text(f"  {name:<9}{text}", no_wrap=True, overflow="ellipsis")
+    if lines := results.proof_lines():
+        yield table(["decoder", "added to", "budget", "clean", "attacked", "proven"], lines)
     yield from filter(
         None, [verdict.inclusion, results.tests_summary, verdict.caution, verdict.remedy]
     )

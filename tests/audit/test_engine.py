@@ -103,10 +103,10 @@ def test_a_failed_cell_is_reported_and_the_rest_go_on(write_study, run_here, mon
 
 def test_the_time_left_weighs_each_kind_of_cell(write_study, monkeypatch):
     _, plan = prepare(read_study(write_study()))
-    now, seconds = [0.0], {"TrainCell": 10.0, "CraftCell": 4.0, "ScoreCell": 1.0}
+    now, seconds = [0.0], {"TrainCell": 10.0, "CraftCell": 4.0, "ScoreCell": 1.0, "ProofCell": 0.5}
     monkeypatch.setattr(runner, "time", SimpleNamespace(monotonic=lambda: now[0]))
     timer, estimates = runner.TimeEstimate(plan.cells), []
-    for cell in plan.cells[:6]:  # one of three folds, on two workers
+    for cell in plan.cells[:8]:  # one of three folds, on two workers
         timer.time(cell, seconds[type(cell).__name__])
         timer.settle(cell)
         now[0] += seconds[type(cell).__name__] / 2
@@ -153,7 +153,7 @@ def test_a_killed_local_process_is_replaced(write_study, tmp_path):
 
     with closing(LocalWorkers(1)) as workers:
         run = run_cells(plan.cells, recordings, CellStore(tmp_path), workers, "cpu", kill_once)
-    assert (run.n_computed, run.failures) == (3, [])
+    assert (run.n_computed, run.failures) == (6, [])
     assert statuses[0].seconds_left is None
     assert statuses[-1].seconds_left > 0
     assert not workers_now()

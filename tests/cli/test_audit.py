@@ -50,7 +50,7 @@ def test_a_killed_study_resumes_and_gates_set_the_exit_code(tmp_path):
     record = json.loads(resumed.stdout)
     assert (resumed.exit_code, record["verdict"], record["simulated"]) == (1, "vulnerable", True)
     assert record["cells"]["reused"] == len(finished)
-    assert record["cells"]["computed"] == 10 - len(finished) > 0
+    assert record["cells"]["computed"] == 13 - len(finished) > 0
     assert finished == {each: each.stat().st_mtime_ns for each in finished}
     assert " left" in resumed.stderr
 

@@ -10,6 +10,7 @@ from .defences import defences
 from .flicker import flicker
 from .guide import guide, provenance
 from .measures import budgets, confusion, tables
+from .proofs import proofs
 from .speller import speller
 from .templates import hidden, templates
 from .verdict import breaking_points, decoders, failures, gates, next_steps
@@ -18,6 +19,7 @@ SECTIONS: tuple[Callable[[Results], Section], ...] = (
     failures,
     speller,
     breaking_points,
+    proofs,
     gates,
     guide,
     inclusion,
