@@ -19,6 +19,7 @@ _GAP, _USUAL_GAP = 3.0, 6.0  # points on either side of a column: the least, and
 _LONGEST_WORD = 70.0  # points; a longer one is cut
 _SHORT = 50.0  # points; a text this short, such as a figure with its unit, stays on one line
 _LEAST_WRAPPED = 60.0  # points that a column of words should get before the type shrinks
+_MOST_FLOATS = 10  # that wait for a page; LaTeX stops if there are too many
 _CAPTION_EM, _CAPTION_LINE = 10.0, 12.0  # points
 
 
@@ -177,6 +178,7 @@ def to_latex(table: Table, label: str, caveat: str = "") -> str:
     n_lines = len(_wrap(f"Table 99: {settable(caption)}", WIDTH / _CAPTION_EM))
     lines = [r"% Needs \usepackage{booktabs}."]
     title = rf"\caption{{{escape(caption)}}}\label{{{label}}}"
+    n_floats = 0
     for group in _side_by_side(columns, table.n_labels):
         (header, height), *rows = _rows(group, size)
         gap = _gap(group)
@@ -192,5 +194,8 @@ def to_latex(table: Table, label: str, caveat: str = "") -> str:
                 r"\end{tabular}",
                 r"\end{table*}",
             ]
+            n_floats += 1
+            if n_floats % _MOST_FLOATS == 0:
+                lines.append(r"\clearpage")
             title = rf"\caption{{Table~\ref{{{label}}}, continued. {escape(caveat)}}}"
     return "\n".join(lines) + "\n"
