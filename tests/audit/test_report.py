@@ -91,6 +91,10 @@ def test_every_figure_in_the_json_follows_from_the_trials(written):
         lows = [float(line["attacked_bca_low"]) for line in csv.DictReader(file)]
     assert lows == [row["attacked"]["bca"]["low"] for row in record["rows"]]
 
+    with (written / "comparisons.csv").open(newline="") as file:
+        p_values = [float(line["p_holm"]) for line in csv.DictReader(file)]
+    assert p_values == [each["p_holm"] for each in record["comparisons"]] != []
+
     pairs = {(r["crafted_on"], r["decoder"]) for r in record["rows"] if r["attack"] == "stream"}
     assert len(pairs) == 3 * 3
     assert {r["added_to"] for r in record["rows"] if r["attack"] == "epochs"} == {"epoch", "stream"}
