@@ -1,5 +1,6 @@
 """The studies of examples/liu2021, on small files that are laid out as their data sets are."""
 
+import json
 import re
 import runpy
 import sys
@@ -11,13 +12,13 @@ import pytest
 from scipy.io import savemat
 
 from neurojam.audit import read_study
-from neurojam.audit.study import load_data
-from neurojam.audit.study.places import datasets_to_download
+from neurojam.audit.study import datasets_to_download, load_data
 from neurojam.core import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Montage name:FutureWarning")  # MOABB's, from MNE
 
 EXAMPLES = Path(__file__).parents[2] / "examples/liu2021"
+FLASHES = {"stimuli": [[1, 3, 2, 6]], "target": [[3]]}  # of one of EPFL's runs
 
 
 @pytest.fixture(autouse=True)
@@ -53,9 +54,9 @@ def text(name):
 
 
 @pytest.mark.parametrize(("name", "n_subjects"), [("mi", 9), ("p300", 8)])
-def test_the_names_are_checked_with_no_download(name, n_subjects, downloads):
-    assert len(set(datasets_to_download(read_study(EXAMPLES / f"{name}.toml")))) == n_subjects
-    assert not downloads
+def test_the_names_are_checked_with_no_download(name, n_subjects, downloads, neurojam):
+    code, printed, _ = neurojam("audit", EXAMPLES / f"{name}.toml", "--check", "--json")
+    assert (code, len(set(json.loads(printed)["to_download"])), downloads) == (0, n_subjects, [])
 
 
 @pytest.mark.parametrize(
@@ -127,9 +128,6 @@ def test_p300_has_the_mastoid_reference_the_offset_and_256_samples(tmp_path):
     classes = ["nontarget", "target", "nontarget", "nontarget"]
     assert first.events == tuple(zip(102 + 128 * np.arange(4), classes, strict=True))  # from 0.4 s
     assert first.data.std() < 6  # The reference takes the tone away.
-
-
-FLASHES = {"stimuli": [[1, 3, 2, 6]], "target": [[3]]}
 
 
 def test_error_potentials_get_their_classes_from_the_table(tmp_path, monkeypatch):
