@@ -118,16 +118,16 @@ class External(Classifier):
     def __init__(
         self, model: ImportedModel, description: Description, spec: DecoderSpec, output: Output
     ) -> None:
-        self.model, self._description, self._spec, self.output = model, description, spec, output
+        self.model, self.description, self._spec, self.output = model, description, spec, output
         self.device = model.device
 
         self.steps = InputSteps(description, self.device)
         scale = spec.spread_uv / parse_unit(description.unit or 1)
-        self._scale = self.steps.column(1.0 if description.scaling == "moving" else scale)
+        self.scale = self.steps.column(1.0 if description.scaling == "moving" else scale)
 
     def signal(self, windows: Tensor) -> Tensor:
         """Windows in spreads as MNE's epochs hold them, but in the description's unit."""
-        return self.steps.prepared(windows * self._scale)
+        return self.steps.prepared(windows * self.scale)
 
     def inputs(self, windows: Tensor) -> Tensor:
         """Windows in spreads as the model takes them."""
@@ -221,7 +221,7 @@ class External(Classifier):
         windows = made_up_windows(self._spec).to(self.device)
         with suppress(NoGradient), failing("its logits are out of reach"), torch.no_grad():
             if model := self.model.unsaturated(self.inputs(windows)):
-                other = External(model, self._description, self._spec, "logits")
+                other = External(model, self.description, self._spec, "logits")
                 if decide_alike(other.own_logits(windows), self.own_logits(windows)):
                     return other
         return self
@@ -258,7 +258,7 @@ class External(Classifier):
         def tail(fronts: Tensor) -> Tensor:
             return self._as_logits(self._by_class(twin.tail(fronts), len(fronts)))
 
-        if self._description.scaling == "zscore":  # That is not affine, so nothing can be cached.
+        if self.description.scaling == "zscore":  # That is not affine, so nothing can be cached.
             return Stages(lambda windows: tail(front(windows)))
         return Stages(tail, front)
 

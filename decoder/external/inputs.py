@@ -44,17 +44,44 @@ class InputSteps:
 
     def prepared(self, signal: Tensor) -> Tensor:
         """The linear steps, from (B, n_inputs, len(cut)) to (B, n_channels, n_times)."""
+        return self.along_time(self.across_channels(signal))
+
+    def across_channels(self, signal: Tensor) -> Tensor:
+        """Those of them that mix the channels of (..., n_inputs, n), at each sample alike."""
         if self._mixing is not None:
             signal = self._mixing.to(signal.dtype) @ signal
         if self._description.reference:
-            signal = signal - signal.mean(1, keepdim=True)
+            signal = signal - signal.mean(-2, keepdim=True)
+        return signal
+
+    def along_time(self, signal: Tensor) -> Tensor:
+        """Those that work on each row of (..., len(cut)) alike."""
         if self._raw_baseline:
-            signal = signal[..., self._kept] - signal[..., self._raw_baseline].mean(2, keepdim=True)
+            level = signal[..., self._raw_baseline].mean(-1, keepdim=True)
+            signal = signal[..., self._kept] - level
         if self._resampling is not None:
             signal = signal @ self._resampling.to(signal.dtype)
         if self._baseline:
-            signal = signal - signal[..., self._baseline].mean(2, keepdim=True)
+            signal = signal - signal[..., self._baseline].mean(-1, keepdim=True)
         return signal
+
+    def rounding(self, scale: Tensor, n_times: int) -> Tensor:
+        """How far single precision can move a value of each channel (n_channels,), for proofs.
+
+        The window has ``n_times`` values of at most 1, times ``scale`` (n_inputs, 1).
+        The error is in the unit of a prepared signal, and includes that of ``shaped``.
+        """
+        size, count = scale.double(), 3  # that product, the mean and the deviation
+        if self._mixing is not None:
+            size, count = self._mixing.abs().double() @ size, count + len(size)
+        if self._description.reference:
+            size, count = size + size.mean(), count + len(size) + 1
+        if self._resampling is not None:
+            size, count = size * self._resampling.abs().sum(0).max(), count + len(self._resampling)
+            n_times = max(n_times, self._resampling.shape[1])
+        if baseline := self._raw_baseline or self._baseline:
+            size, count = 2 * size, count + len(range(n_times)[baseline]) + 1
+        return (size + self._mean.abs())[:, 0] * count / (2**24 - count)
 
     def shaped(self, signal: Tensor) -> Tensor:
         """A prepared signal in the size and with the axes that the model takes."""
