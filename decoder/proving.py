@@ -20,6 +20,8 @@ from .bounds.forms import Form, LinearForm, PowerForm, Trials
 from .bounds.radii import character_radii, trial_radii
 from .bounds.reach import SINGLE, NoProof, Reach
 from .decoder import Decoder
+from .external.classifier import External
+from .external.forms import form_of_pipeline
 from .models import bandpower, classical, filter_bank
 from .models.cca import FilterBankCca
 from .models.linear import Linear
@@ -43,6 +45,8 @@ def form_of(decoder: Decoder) -> Form:
             raise NoProof("covariances in a tangent space are neither linear nor band power")
         spatial, weight, bias = map(torch.tensor, (model.filters, model.weight, model.bias))
         return PowerForm(spatial, torch.ones_like(spatial[:, :1]), weight, bias, classical.FLOOR)
+    if type(model) is External:
+        return form_of_pipeline(model, spec)
     if type(model) is FilterBankCca:
         raise NoProof("canonical correlations are neither linear nor band power")
     if model.network is not None:
