@@ -31,6 +31,7 @@ Schema = dict[str, Any]  # a JSON Schema
 BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to"}
 MALFORMED = "The request is malformed."
 STUDY_TABLES = {
+    "Inclusion": "The table `inclusion`",
     "DecoderChoice": "A decoder",
     "AttackTable": "An attack",
     "Gate": "A gate",
