@@ -63,9 +63,12 @@ nav:
       - guide/spellers.md
       - guide/my-recording.md
       - guide/my-model.md
+      - guide/importing.md
       - guide/my-amplifier.md
       - guide/audits.md
+      - guide/publishing.md
       - guide/defences.md
+      - guide/exporting.md
       - guide/substitutes.md
       - guide/images.md
       - guide/python.md
@@ -78,6 +81,9 @@ nav:
       - results/spellers.md
       - results/studies.md
       - results/defences.md
+      - results/proofs.md
+      - results/importing.md
+      - results/exporting.md
       - results/substitutes.md
       - results/images.md
       - results/speed.md
@@ -90,6 +96,8 @@ nav:
       - Registries: reference/registries.md
       - reference/methods.md
       - reference/audits.md
+      - reference/statistics.md
+      - reference/proofs.md
       - reference/recordings.md
       - reference/imported-models.md
       - reference/outputs.md

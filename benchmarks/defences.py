@@ -18,7 +18,7 @@ import numpy as np
 
 from neurojam.audit import defences, evaluate
 from neurojam.core import Recording, Template
-from neurojam.decoder import Decoder, images
+from neurojam.decoder import AdversarialTraining, Decoder, images
 from neurojam.decoder.defences.detector import MEMORY_S, Detector, calibrate
 from neurojam.decoder.spec import Thresholds
 from neurojam.jammer import DeepFool, Goal, Renderer, TemplateOptions, Tlm, craft_many, jittered
@@ -60,7 +60,8 @@ class Subject:
     def decoder(self, folder: Path, seed: int, defence: str | None = None) -> Decoder:
         path = folder / f"{self.name}-{defence or 'eegnet'}-seed{seed}.safetensors"
         if not path.exists():
-            defences.train(self.seen, defence=defence, seed=seed, **self.training).save(path)
+            fixed = AdversarialTraining(xi=0.2) if defence == "adversarial" else defence
+            defences.train(self.seen, defence=fixed, seed=seed, **self.training).save(path)
         return Decoder.load(path)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from neurojam.audit import evaluate
 from neurojam.core import Recording, Template
-from neurojam.decoder import Decoder, train
+from neurojam.decoder import AdversarialTraining, Decoder, train
 from neurojam.jammer import craft
 from neurojam.streamer import read_recording
 
@@ -51,7 +51,8 @@ class Subject:
     def file(self, model: str, seed: int = 0, defence: str | None = None) -> Path:
         path = self.folder / f"{self.name}-{defence or model}-seed{seed}.safetensors"
         if not path.exists():
-            train(self.seen, model=model, defence=defence, seed=seed, **self.training).save(path)
+            fixed = defence and AdversarialTraining(xi=0.2)
+            train(self.seen, model=model, defence=fixed, seed=seed, **self.training).save(path)
         return path
 
     def template(self, decoder: Path, seed: int, **options: Any) -> Template:

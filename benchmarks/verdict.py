@@ -17,6 +17,7 @@ from pathlib import Path
 from statistics import median
 
 from neurojam.audit import defences, evaluate
+from neurojam.decoder import AdversarialTraining
 from neurojam.jammer import Goal, craft_many
 from neurojam.streamer import read_recording
 
@@ -30,7 +31,7 @@ DECODERS = {
     "EEGNet": {},
     "ShallowCNN": {"model": "shallow"},
     "Classical": {"model": "classical"},
-    "Hardened EEGNet": {"defence": "adversarial"},
+    "Hardened EEGNet": {"defence": AdversarialTraining(xi=0.2)},
 }
 ATTACKS = {"auto": "`auto`", "tlm": "TLM", "square wave": "Square wave", "noise": "Noise"}
 

@@ -112,6 +112,14 @@ def test_spellers(run_page):
     assert float(re.search(r"^attacked .* ([\d.]+) \(\S+\) *$", printed[5], re.M)[1]) > 0.95
 
 
+def test_my_model(run_page):
+    variables, printed = run_page("my-model.md")
+    assert printed[1].startswith("15 trials") and printed[3].startswith("15 trials")
+    assert variables["weights"]["spatial.weight"].shape == (16, 64, 1)
+    decided = variables["net"].eval()(variables["X"]).argmax(1)
+    assert (decided == variables["y"]).float().mean() > 0.8
+
+
 def test_importing(run_page):
     variables, printed = run_page("importing.md")
     assert "0 of 30 decisions differ from its own on the Epochs" in printed[0]
