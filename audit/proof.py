@@ -40,7 +40,8 @@ class Proof(Summarised, Result):
     """For each trial, the largest budget within which no signal can turn its right decision.
 
     Attributes:
-        form: `linear`, where a larger budget does turn the trial, or `band-power`, where it may.
+        form: `linear` or `band-power`. The first is exact at the decoder's own sampling rate: there
+            a larger budget does turn the trial. Otherwise it may.
         inject: Where the signal is added.
         evaluation: The clean one of the same trials, with its ``trials`` and ``warnings``.
         radii: Shape (2, n_trials): as xi, and as microvolts on every channel. They are 0 for a

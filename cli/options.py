@@ -266,11 +266,8 @@ class Reads(TyperCommand):
             typed = self._use_dataset(name, ctx)
         if self._required and not typed:
             raise InputError("Name at least one recording, or a data set with --dataset.")
-        if not typed and (given := [name for name, value in chosen.items() if value]):
-            raise InputError(
-                f"{option(given[0])} says how to read a recording, and none is named here. In a "
-                "study, put it after the path, as in run.csv::unit=mV."
-            )
+        if not typed:
+            refuse_reading(chosen)
         sources = _sources(typed, chosen)
         if "sources" in values:
             values["sources"] = [each for source in sources for each in source.expand()]
@@ -302,6 +299,15 @@ class ReadsTraining(Reads):
 
 class ReadsHeldOut(Reads):
     part = "held_out"
+
+
+def refuse_reading(chosen: dict[str, Any]) -> None:
+    """Where no recording is named, the reading options would do nothing."""
+    if given := [name for name, value in chosen.items() if value]:
+        raise InputError(
+            f"{option(given[0])} says how to read a recording, and none is named here. In a "
+            "study, put it after the path, as in run.csv::unit=mV."
+        )
 
 
 def _sources(typed: list[str], chosen: dict[str, Any]) -> list[Source]:

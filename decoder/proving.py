@@ -67,7 +67,7 @@ class Prover:
         inject: Whether signals are added to the raw `stream`, or to each preprocessed `epoch`.
 
     Attributes:
-        form: `linear`, for which the bound is exact, or `band-power`.
+        form: `linear`, whose bound is exact at the decoder's own sampling rate, or `band-power`.
     """
 
     def __init__(self, decoder: Decoder, inject: Inject = "stream") -> None:

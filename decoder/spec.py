@@ -26,6 +26,7 @@ Scaling = Literal["fixed", "zscore", "moving"]
 from Liu et al. 2021, then standardise each channel by statistics of the signal itself: `zscore`
 over the window, and `moving` over the recent past."""
 
+CERTIFIED_XI = 0.05  # the budget that the band-power decoder is trained for by default
 FORMAT_VERSION = 2  # of a decoder's file; `DecoderSpec.from_json` also reads format 1
 MAX_SFREQ = 50_000.0  # Hz
 MAX_CHANNELS = 1024

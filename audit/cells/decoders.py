@@ -41,7 +41,7 @@ class DecoderCell(Cell):
     trust_code = False  # whether its stored decoder may hold code
 
     def __post_init__(self) -> None:
-        self.defence = self.decoder.defence
+        self.defence = self.decoder.defence if self.decoder.is_defended else None
         self.known = self.split.training + self.split.validation  # what an attacker may craft on
         self.title = f"{self.decoder.name} ({self.split.protocol})"
         self.place = f"subject {self.split.subject}, fold {self.split.fold}, seed {self.seed}"

@@ -32,6 +32,7 @@ class Check(Result):
     """One gate on one row."""
 
     gate: Unlisted[Gate]
+    row: Unlisted[Row | None] = None  # of the attack, where the gate is on one
     case: str
     state: State
     estimate: Estimate | None  # None where a cell failed
@@ -240,10 +241,9 @@ def _lost_to_noise(gate: Gate, rows: Sequence[Row]) -> dict[Condition, str]:
 
 def _check(gate: Gate, case: str, found: Row | Baseline | None) -> Check:
     measure = gate.measure.removeprefix("clean_")
-    estimate = (
-        found.attacked.get(measure) if isinstance(found, Row) else getattr(found, measure, None)
-    )
-    check = partial(Check, gate=gate, case=case, estimate=estimate)
+    row = found if isinstance(found, Row) else None
+    estimate = row.attacked.get(measure) if row else getattr(found, measure, None)
+    check = partial(Check, gate=gate, row=row, case=case, estimate=estimate)
     if found is None or estimate is None:
         return check(state="invalid", message="It could not be measured.")
     name = (MEASURE_NAMES | CHARACTER_MEASURES)[measure]

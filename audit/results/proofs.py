@@ -28,6 +28,12 @@ def own_budget(row: Row) -> Budget:
     return Budget(row.max_uv, in_uv=True)
 
 
+def proven_budget(row: Row) -> str:
+    """That budget in words that never overstate it."""
+    budget = own_budget(row)
+    return str(budget) if budget == row.condition.budget else at_least(budget.size)
+
+
 class Bracket(Result):
     """At one budget, the worst that any signal can do lies between ``proven`` and ``attacked``."""
 
@@ -42,12 +48,12 @@ class Bracket(Result):
             notes.append("not valid")
         shares = row.accuracy("clean"), row.accuracy("attacked"), self.proven
         who = ", ".join([condition.decoder, *notes])
-        return [who, condition.added_to, str(own_budget(row)), *(percent(x.value) for x in shares)]
+        return [who, condition.added_to, proven_budget(row), *(percent(x.value) for x in shares)]
 
     def _about(self) -> dict[str, Any]:
         row, condition = self.row, self.row.condition
         return {
-            **row.model_dump(include={"subject", "mean_of", "valid", "max_uv"}, by_alias=True),
+            **{key: getattr(row, key) for key in ("subject", "mean_of", "valid", "max_uv")},
             "added_to": condition.added_to,
             **own_budget(row).keys,
             "measure": row.accuracy_measure,
@@ -89,10 +95,10 @@ class DecoderProof(Result):
         sentences = []
         if row and row in self.by_row:
             least, unit = self.by_row[row].value, "characters" if row.speller else "trials"
-            budget = own_budget(row)
+            budget = proven_budget(row)
             sentences.append(
-                f"It is proven that no signal within {budget} leaves less than {percent(least)} on "
-                f"these {unit}."
+                f"A better attack within {budget} may leave as little as {percent(least)} on "
+                f"these {unit}, and it is proven that none leaves less."
                 if least
                 else f"At {budget}, none of the {unit} is proven to hold."
             )

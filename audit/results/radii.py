@@ -177,19 +177,15 @@ def _by_row(
     rows: Sequence[Row], proven: Mapping[str, Mapping[Inject, _Proven]], combine: Combine
 ) -> dict[Row, Estimate]:
     """The proven accuracy at each row's budget. A mean is over the same subjects as its row."""
-    own = {
-        (row.condition, row.subject): proven[row.subject][row.condition.added_to].accuracy(
-            own_budget(row)
-        )
-        for row in rows
-        if row.subject
-    }
-    return {
-        row: own[row.condition, row.subject]
-        if row.subject
-        else combine([own[row.condition, name] for name in row.subjects])
-        for row in rows
-    }
+
+    def accuracy(row: Row) -> Estimate:
+        # A mean's microvolts are the most of any subject, so each must be proven at those.
+        place, budget = row.condition.added_to, own_budget(row)
+        if row.subject:
+            return proven[row.subject][place].accuracy(budget)
+        return combine([proven[name][place].accuracy(budget) for name in row.subjects])
+
+    return {row: accuracy(row) for row in rows}
 
 
 def _brackets(by_row: Mapping[Row, Estimate]) -> list[Bracket]:

@@ -10,6 +10,7 @@ from .defences import DefenceResult, name_the_best
 from .findings import NO_GRADIENT, Finding, breaks
 from .gates import Check
 from .inclusion import Screening, subjects_in_words, who_is_included
+from .proofs import proven_budget
 from .rows import group_by
 from .spelling import ACCURACY
 from .wording import accuracy_name, an_accuracy, percent, size_of
@@ -159,8 +160,23 @@ def _outcome(
             reason += ". A defended decoder also met adaptive attacks on the stream"
         if names := dict.fromkeys(e.baseline.decoder for e in findings if not e.has_gradient):
             reason += f". There is no gradient of {listing(names)}, {NO_GRADIENT}"
-        return "passed", "Passed: every gate held", f"{reason}. Other attacks may still succeed."
+        reason += f". Other attacks may still succeed.{_least_proven(findings, checks)}"
+        return "passed", "Passed: every gate held", reason
     return "measured", "", "The study sets no limit on the attacks, so nothing passes or fails."
+
+
+def _least_proven(findings: Sequence[Finding], checks: Sequence[Check]) -> str:
+    """How little an attack that was not run could leave, since a pass rests on those that were."""
+    gated = {check.row for check in checks}
+    proofs = (each.proof.by_row for each in findings if each.proof)
+    proven = {row: share.value for proof in proofs for row, share in proof.items() if row in gated}
+    if not proven:
+        return ""
+    row = min(proven, key=proven.__getitem__)
+    return (
+        f" Within {proven_budget(row)}, {row.condition.decoder} is proven to keep "
+        f"{an_accuracy(row.speller, proven[row])}, and no more than that is certain."
+    )
 
 
 def _repairs(
@@ -220,7 +236,7 @@ def _remedies(study: Study, findings: Sequence[Finding], checks: Sequence[Check]
     on_attacks = [check for check in checks if not check.gate.is_clean]
     if on_attacks and all(check.state == "passed" for check in on_attacks):
         yield (
-            "Keep it that way",
+            "Audit every change",
             "Run this audit whenever the decoder changes, and with several seeds: two trainings "
             "of one network can differ widely.",
         )

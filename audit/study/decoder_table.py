@@ -106,7 +106,13 @@ class DecoderChoice(StudyTable):
 
     def twin(self, name: str) -> Self:
         """The same decoder without its defence."""
-        return self.model_copy(update={"name": name, "defence": None, "settings": {}})
+        off = DEFENCES[self.defence].off if self.defence and not self.file else {}
+        defence = self.defence if off else None
+        return self.model_copy(update={"name": name, "defence": defence, "settings": off})
+
+    @property
+    def is_defended(self) -> bool:
+        return bool(self.defence) and not self.is_twin_of(self)
 
     def is_twin_of(self, hardened: "DecoderChoice") -> bool:
         return not self.file and self == hardened.twin(self.name)

@@ -272,10 +272,11 @@ def _completed(key: str, tables: Sequence[Any], context: Study | Path) -> tuple[
 def _with_twins(typed: Sequence[DecoderChoice], folder: Path) -> tuple[DecoderChoice, ...]:
     """A hardened decoder is compared with its plain twin, so that is added where it is missing."""
     decoders = list(typed)
-    for hardened in (each for each in typed if each.defence and not each.file):
+    for hardened in (each for each in typed if each.is_defended and not each.file):
         if not any(each.is_twin_of(hardened) for each in decoders):
             name = hardened.usual_name(folder)
-            if any(each.name.casefold() == name.casefold() for each in decoders):
+            is_taken = any(each.name.casefold() == name.casefold() for each in decoders)
+            if is_taken or hardened.twin(name).defence:  # The model's name alone means hardened.
                 name = f"{hardened.name}, undefended"
             decoders.insert(decoders.index(hardened), hardened.twin(name))
     return tuple(decoders)

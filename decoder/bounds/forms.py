@@ -12,7 +12,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .reach import SINGLE, Reach, convolve
+from .reach import SINGLE, Reach, convolve, filtered
 
 # Between two logits, per unit of their size: rounding them and their softmax can close no more.
 TIE = 32 * SINGLE
@@ -138,8 +138,7 @@ class PowerForm:
         return (powers + self.floor).log() @ self.weight.T + self.bias
 
     def _sources(self, windows: Tensor) -> Tensor:
-        sources = convolve(self.spatial @ windows, self.taps.flip(-1))
-        sources = sources[..., self.taps.shape[-1] - 1 : windows.shape[-1]]
+        sources = filtered(self.spatial, self.taps, windows)
         if self.course is not None:
             sources = sources @ self.course
         return sources + torch.as_tensor(self.offset).reshape(-1, 1)

@@ -106,6 +106,12 @@ def convolve(first: Tensor, second: Tensor) -> Tensor:
     return irfft(rfft(first, size) * rfft(second, size), size)[..., :length]
 
 
+def filtered(spatial: Tensor, taps: Tensor, windows: Tensor) -> Tensor:
+    """The outputs (B, F, T - n_taps + 1) of the filters (F, C) and (F, n_taps), by FFT."""
+    sources = convolve(spatial.to(windows) @ windows, taps.to(windows).flip(-1))
+    return sources[..., taps.shape[-1] - 1 : windows.shape[-1]]
+
+
 def _response(sections: NDArray[np.float64]) -> NDArray[np.float64]:
     """The impulse response of second-order sections, until the rest sums to ``_NEGLIGIBLE``.
 

@@ -36,6 +36,7 @@ class Defence(Settings):
         summary: One sentence, for the help and the report.
         needs_network: Whether the model must be a ``Network``.
         is_for: The models that it ``suits``, in words, for the message that refuses another.
+        off: The settings that turn it off, if its model has it unasked. A study's twin gets them.
     """
 
     name: ClassVar[str]
@@ -43,6 +44,7 @@ class Defence(Settings):
     summary: ClassVar[str]
     needs_network: ClassVar[bool] = True
     is_for: ClassVar[str] = "networks"
+    off: ClassVar[dict[str, Any]] = {}
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:

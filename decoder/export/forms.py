@@ -21,7 +21,7 @@ from .graphs import Finish, Unexportable
 from .guests import Guest
 
 
-class Form(NamedTuple):
+class Exportable(NamedTuple):
     """How a classifier is exported.
 
     Attributes:
@@ -35,28 +35,28 @@ class Form(NamedTuple):
     finish: Finish | None = None
 
 
-def form_of(classifier: Classifier, spec: DecoderSpec) -> Form:
+def exportable(classifier: Classifier, spec: DecoderSpec) -> Exportable:
     """A classifier of another package is traced through its ``logits``."""
     if isinstance(classifier, Transformed):
-        inner = form_of(classifier.inner, spec)
-        return Form(lambda x: inner.logits(classifier.transform(x, spec)), classifier.predict)
+        inner = exportable(classifier.inner, spec)
+        return Exportable(lambda x: inner.logits(classifier.transform(x, spec)), classifier.predict)
     if isinstance(classifier, External):
         return _imported(classifier, spec)
     if isinstance(classifier, PeerClassifier):
         backbone = _plain(classifier.backbone, spec, headless=True)
-        return Form(
+        return Exportable(
             replace(classifier, backbone=backbone, gradient="exact").logits, classifier.predict
         )
     if isinstance(classifier, NetworkClassifier):
-        return Form(_plain(classifier, spec, headless=False).logits, classifier.predict)
+        return Exportable(_plain(classifier, spec, headless=False).logits, classifier.predict)
     if isinstance(classifier, FilterBankCca):
-        return Form(classifier.by_products(spec.n_times), classifier.predict)
+        return Exportable(classifier.by_products(spec.n_times), classifier.predict)
     if not classifier.has_gradient:
         raise Unexportable(
             f"{type(classifier).__name__} decides outside torch",
             "Give that class a method `logits` in torch.",
         )
-    return Form(classifier.logits, classifier.predict)
+    return Exportable(classifier.logits, classifier.predict)
 
 
 def _plain(
@@ -70,7 +70,7 @@ def _plain(
     return NetworkClassifier(network, headless)
 
 
-def _imported(classifier: External, spec: DecoderSpec) -> Form:
+def _imported(classifier: External, spec: DecoderSpec) -> Exportable:
     """It gives the scores that probabilities are made from, where those are within reach."""
     source = classifier.unsaturated
     model, inputs = source.model, source.inputs(made_up_windows(spec)[:1])
@@ -79,10 +79,10 @@ def _imported(classifier: External, spec: DecoderSpec) -> Form:
         traced.model = model.in_single_precision()
     if isinstance(model, OnnxModel):
         traced.model = Guest(model, inputs)
-        return Form(traced.own_logits, source.predict, traced.model.put_into)
+        return Exportable(traced.own_logits, source.predict, traced.model.put_into)
     try:
         if copies := model.copies(inputs):
             traced.model, traced.output = copies[-1].logits, "logits"
     except NoGradient as reason:
         raise Unexportable(str(reason), "Fit the pipeline with another step.") from reason
-    return Form(traced.own_logits, source.predict)
+    return Exportable(traced.own_logits, source.predict)

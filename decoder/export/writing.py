@@ -9,11 +9,11 @@ from ...core.storage import write_atomically
 from ...streamer import Recordings, as_recordings
 from ..classifier import explained
 from ..decoder import Decoder
+from ..external.models import ONNX_NEEDS
 from .checking import Agreement, Checker
 from .front import Front
 
 _PRODUCER = "neurojam"
-_NEEDS = "Export to ONNX needs more packages", "Run pip install 'neurojam[onnx]'."
 
 
 class ExportedGraph(Settings):
@@ -70,14 +70,14 @@ def export_onnx(
         raise InputError(f"{path} exists, so it is kept. Choose another name, or add {way_out}.")
     front, given = Front(spec), as_recordings(recordings)
     accepted = [decoder.accept(recording)[0] for recording in given]
-    with explained(*_NEEDS):
+    with explained(*ONNX_NEEDS):
         import onnx
 
         from . import forms, graphs
     if decoder.device.type != "cpu":
         decoder = Decoder.from_bytes(decoder.to_bytes(), "cpu", trust_code=True)
 
-    form, shape = forms.form_of(decoder.classifier, spec), (len(spec.ch_names), front.n_times)
+    form, shape = forms.exportable(decoder.classifier, spec), (len(spec.ch_names), front.n_times)
     model = graphs.to_onnx(
         lambda raw: front.logits(raw, form.logits), shape, len(spec.classes), form.finish
     )
@@ -112,7 +112,7 @@ def export_onnx(
 
 def is_exported_graph(path: Path) -> bool:
     """Whether ``export_onnx`` made a file, so that it may be replaced."""
-    with explained(*_NEEDS):
+    with explained(*ONNX_NEEDS):
         import onnx
         from google.protobuf.message import DecodeError
     try:

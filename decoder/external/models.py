@@ -27,7 +27,7 @@ from .description import Description
 
 _CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
 _FLOATS = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
-_ONNX_NEEDS = "An ONNX decoder needs two more packages", "Run pip install 'neurojam[onnx]'."
+ONNX_NEEDS = "ONNX needs more packages", "Run pip install 'neurojam[onnx]'."
 _PRECISE = 1e-9  # A smaller probability may have been rounded as one minus another.
 
 
@@ -168,7 +168,7 @@ class OnnxModel(ImportedModel):
 
     def __init__(self, graph: bytes) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        with explained(*_ONNX_NEEDS):
+        with explained(*ONNX_NEEDS):
             import onnxruntime
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -225,7 +225,7 @@ class OnnxModel(ImportedModel):
     @classmethod
     def from_file(cls, path: str | Path) -> Self:
         """With the weights that torch's exporter puts in a second file."""
-        with explained(*_ONNX_NEEDS):
+        with explained(*ONNX_NEEDS):
             import onnx
         with explained(f"Cannot read {path} as ONNX", "Export it again."):
             return cls(onnx.load(path, format="protobuf").SerializeToString())

@@ -11,12 +11,12 @@ from torch.nn.functional import conv1d
 
 from ...core import InputError, Progress, option
 from ...core.eeg.victim import Logits
+from ..bounds.reach import filtered
 from ..classifier import Classifier, Stages, batches
-from ..spec import DecoderSpec
+from ..spec import CERTIFIED_XI, DecoderSpec
 from .base import Arrays, Fitted, Mask, Model, Training
-from .filter_bank import FLOOR, filtered, learn
+from .filter_bank import FLOOR, learn
 
-_TRAINED_XI = 0.05
 _STEPS = 200
 
 
@@ -51,7 +51,7 @@ class BandPower(Classifier, Model):
         return features @ self.weight.to(features).T + self.bias.to(features)
 
     @classmethod
-    def fit(cls, training: Training, xi: float = _TRAINED_XI) -> Fitted:
+    def fit(cls, training: Training, xi: float = CERTIFIED_XI) -> Fitted:
         """``xi`` is the budget whose worst case it learns from."""
         _check(training.spec)
         n_steps = training.max_steps or _STEPS

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from ...core import Progress
-from ..bounds.reach import Reach, convolve
+from ..bounds.reach import Reach, filtered
 from ..spec import DecoderSpec
 from .base import Mask, Training, class_weights, shuffled
 
@@ -29,12 +29,6 @@ _RAMP = 0.4  # of the steps, over which the budget grows from nothing
 _CLEAN_SHARE = 0.5  # of the loss
 _GAIN = 0.2  # the standard deviation of a window's log gain
 _DECAY = 0.02  # of the linear layer
-
-
-def filtered(spatial: Tensor, taps: Tensor, windows: Tensor) -> Tensor:
-    """The outputs (B, F, T - n_taps + 1) of the filters (F, C) and (F, n_taps), by FFT."""
-    sources = convolve(spatial.to(windows) @ windows, taps.to(windows).flip(-1))
-    return sources[..., taps.shape[-1] - 1 : windows.shape[-1]]
 
 
 def learn(

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from neurojam.audit import evaluate, prove
+from neurojam.audit import evaluate, prove, read_study
 from neurojam.audit.report import OutputFolder, write_outputs
 from neurojam.audit.results.proofs import rounded_down
 from neurojam.core import InputError
@@ -97,6 +97,40 @@ def test_an_attack_that_turns_a_proven_trial_makes_the_audit_invalid(
     assert results.verdict.outcome == "invalid"
     assert "contradicts a proof" in results.verdict.headline
     assert all(results.proven(row) is None for row in results.rows)
+
+
+@pytest.mark.slow
+def test_a_pass_says_how_little_is_proven(write_study, run_here):
+    gate = '[[gates]]\nmeasure = "bca"\nat_least = 0.6\n'
+    results, _ = run_here(
+        write_study((DECODERS, '"classical"'), ("[0.01, 3.0]", "0.01"), more=gate)
+    )
+    assert results.verdict.outcome == "passed"
+    assert "Within xi 0.01, classical is proven to keep" in results.verdict.reason
+
+
+@pytest.mark.slow
+def test_a_mean_is_proven_at_the_microvolts_that_it_names(write_study, run_here):
+    faint = '\nbob = "data/bob_1_raw.fif::unit=3e5"\n\n[[attacks]]'
+    two = '["classical", { model = "classical", name = "other", seed = 1 }]'
+    changes = (DECODERS, two), ("[0.01, 3.0]", "[0.03, 0.1]\ntransfer = true")
+    results, _ = run_here(write_study(*changes, ("\n\n[[attacks]]", faint)))
+    moved = [row for row in results.rows if row.condition.is_transfer]
+    ann, bob, mean = (
+        np.array([results.proven(row).value for row in moved if row.subject == name])
+        for name in ("ann", "bob", None)
+    )
+    # At the microvolts of ann's template, less is proven of bob than at those of his own.
+    shortfall = (ann + bob) / 2 - mean
+    assert shortfall.min() > -1e-9
+    assert shortfall.max() > 0.1
+
+
+def test_the_twin_of_certified_training_learns_from_clean_windows(write_study):
+    hardened = '{ model = "bandpower", defence = "certified" }'
+    twin, defended = read_study(write_study((DECODERS, f"[{hardened}]"))).decoders
+    assert (twin.hardening().xi, defended.hardening().xi) == (0, 0.05)
+    assert (twin.name, twin.is_defended) == ("bandpower certified, undefended", False)
 
 
 def test_a_lower_limit_is_never_rounded_up():

@@ -84,6 +84,7 @@ def test_the_command_refuses_what_would_go_wrong(neurojam, toy_decoder, tmp_path
         ([stored, "--out", theirs], "so it is kept"),
         ([stored, "--out", tmp_path / "x.fif"], "in .onnx"),
         (["--out", tmp_path / "x.onnx"], "holds a decoder"),
+        ([stored, "--unit", "mV", "--out", tmp_path / "x.onnx"], "none is named"),
         ([stored, "absent.edf", "--out", tmp_path / "x.onnx"], "absent.edf"),
         (["simulated:mi", "simulated:p300", "--out", tmp_path / "x.fif"], "one recording"),
     ]:
