@@ -252,9 +252,10 @@ def _breaking(
 
 
 def _microvolts(first: BreakingPoint, second: BreakingPoint) -> tuple[float, float]:
-    """One that never broke counts with the largest budget that either met, so two such tie."""
-    largest = max(first.largest_uv, second.largest_uv)
-    return first.max_uv or largest, second.max_uv or largest
+    """One that never broke counts with the largest budget that it met, or else as a tie."""
+    a, b = (each.max_uv or each.largest_uv for each in (first, second))
+    is_ordered = first.max_uv if a < b else second.max_uv  # The lesser one did break there.
+    return (a, b) if is_ordered else (min(a, b), min(a, b))
 
 
 def what_the_tests_show(comparisons: Sequence[Comparison]) -> str:

@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core.measures import chance_level, count_overlap, mean_over_subjects, mean_over_trials
+from ...core.measures import (
+    Estimate,
+    chance_level,
+    count_overlap,
+    mean_over_subjects,
+    mean_over_trials,
+)
 from ..cells import Cell, Condition, Measurement, Output, Plan
 from ..engine import StudyRun
 from ..study import PROTOCOLS, Study, StudyData, characters_of
@@ -42,8 +48,11 @@ def gather(study: Study, data: StudyData, plan: Plan, run: StudyRun) -> Results:
         # Decoders, templates and the scores under attack are the bulk of a study.
         return replace(output, arrays={k: v for k, v in output.arrays.items() if k in _KEPT})
 
+    def combine(parts: Sequence[Estimate]) -> Estimate:
+        over_subjects = study.interval_over(len(parts)) == "subjects"
+        return mean_over_subjects(parts) if over_subjects else mean_over_trials(parts)
+
     read_whole = lru_cache(_WHOLE_OUTPUTS)(run.output)
-    combine = mean_over_subjects if study.intervals == "subjects" else mean_over_trials
     trials = _pool_trials(study, data, plan, run, read)
     screenings = screen(study, plan, run)
     cohorts = cohorts_of(study, screenings)

@@ -165,7 +165,7 @@ class Results(Summarised):
             **self.summary(),
             "classes": self.study.classes,
             "frequencies": self.frequencies or None,
-            "intervals": self.study.intervals,
+            "intervals": self.study.interval_over(len(self.cohorts[self.leading])),
             "rows": [{"row": n, **row.model_dump()} for n, row in enumerate(self.rows, 1)],
             "smallest_budgets": [each.model_dump() for each in smallest],
             "notes": self.notes,

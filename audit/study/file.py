@@ -33,7 +33,6 @@ from .tables import (
 )
 
 MAX_BYTES = 2**20
-_MANY_SUBJECTS = 5  # with fewer, an interval over subjects spans nearly everything
 _EVERY_TARGET = [UNTARGETED, EACH]
 _MEASURED = {"speller", "cue_interval", "frequencies"}  # of a paradigm, by training
 
@@ -205,7 +204,6 @@ def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own
     """Check what the keys say of each other. ``own`` are the attributes that no key sets."""
     file = StudyFile.read(values)
     _check_task(file)
-    over = "subjects" if len(file.subjects) >= _MANY_SUBJECTS else "trials"
     if len(file.subjects) < 2 and ("cross" in file.protocols or file.intervals == "subjects"):
         key = "protocol" if "cross" in file.protocols else "intervals"
         raise LocatedError(key, "This needs at least two subjects. Add one under [subjects].")
@@ -223,7 +221,7 @@ def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own
 
     own |= {"path": path, "root": root, "decoders": decoders}
     own["sessions"] = _named_sessions(values)
-    own |= {"title": file.title or path.stem, "intervals": file.intervals or over}
+    own["title"] = file.title or path.stem
     study = Study.model_construct(**dict(file) | own)
     attacks = file.attacks
     if file.paradigm.timing == "chosen" and "attacks" not in file.model_fields_set:

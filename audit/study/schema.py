@@ -267,7 +267,7 @@ class StudyKeys(StudyTable):
     breaking_point: StrictBool = True
     """Whether to find each decoder's breaking point."""
     intervals: Annotated[str, one_of("unit", ("trials", "subjects"))] = ""
-    """What the interval of a mean is taken over. By default subjects, from five of them on."""
+    """What a mean's interval is taken over. By default subjects, for a mean of five or more."""
     adaptive: AdaptiveBudget = Field(default_factory=AdaptiveBudget)
     """How hard the adaptive attacks on a defended decoder try."""
     shuffle_labels: StrictBool = False
@@ -302,6 +302,10 @@ class Study(StudyKeys):
     sessions: dict[str, tuple[str, ...]]
     trust_code: bool
     is_typed: bool
+
+    def interval_over(self, n_subjects: int) -> str:
+        """For a mean of so many. Over fewer than five, an interval spans nearly everything."""
+        return self.intervals or ("subjects" if n_subjects >= 5 else "trials")
 
     @property
     def event_map(self) -> dict[str, str]:

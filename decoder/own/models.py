@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from ...core import InputError, listing, option
 from ..models import MODELS
@@ -12,7 +13,7 @@ from ..models.base import Model
 from ..models.network import sizes_of
 from ..own_code import OwnCode, title_of
 from ..spec import DecoderSpec
-from .networks import OwnNetwork, call, run
+from .networks import OwnNetwork, call, new_module, run
 from .pipelines import OwnPipeline
 
 log = logging.getLogger(__name__)
@@ -28,9 +29,13 @@ class OwnModel:
     Args:
         given: One of those, or the code that names it.
         trust_code: Whether code may be run.
+
+    Attributes:
+        notes: For the decoder's spec, once its ``kind`` is known.
     """
 
     def __init__(self, given: Any, trust_code: bool) -> None:
+        self.notes: list[str] = []
         self._code = OwnCode.read(given) if isinstance(given, str) else given
         if not isinstance(self._code, OwnCode):
             self._code, self._given, self.title = None, given, title_of(given)
@@ -54,6 +59,7 @@ class OwnModel:
             with torch.random.fork_rng([]):
                 made = call(made, sizes_of(spec))
         if isinstance(made, nn.Module):
+            self.notes = self._inherited(sizes_of(spec))
             return OwnNetwork.around(self._given, self.title, self._code or self._stored())
         if _is_estimator(made):
             return OwnPipeline.around(made, self.title, self._code)
@@ -61,6 +67,23 @@ class OwnModel:
             f"The factory {self.title} gives a {type(made).__name__}. It must return a torch "
             "module or a scikit-learn pipeline."
         )
+
+    def _inherited(self, sizes: dict[str, Any]) -> list[str]:
+        """Weights that outlive a fold, or come from before it, may know its held-out trials."""
+        with torch.random.fork_rng([]):
+            first, second = (new_module(self._given, sizes).parameters() for _ in range(2))
+        pairs = [(a, b) for a, b in zip(first, second, strict=False) if not is_lazy(a)]
+        if any(a is b and a.requires_grad for a, b in pairs):
+            raise InputError(
+                f"The factory {self.title} gives the same weights on each call, so every fold "
+                "would know the others' trials. It must make new layers each time."
+            )
+        if not any(a.ndim > 1 and a.unique().numel() > 2 and a.equal(b) for a, b in pairs):
+            return []
+        return [
+            f"Some weights of {self.title} are not drawn anew for each fold. If they were learned "
+            "from these recordings, every accuracy on those is too high."
+        ]
 
     def _stored(self) -> OwnCode | None:
         try:

@@ -35,8 +35,7 @@ class OwnNetwork(Network):
     def __init__(self, n_chans: int, n_outputs: int, n_times: int, sfreq: float) -> None:
         super().__init__(n_chans, n_outputs, n_times, sfreq)
         sizes = {"n_chans": n_chans, "n_outputs": n_outputs, "n_times": n_times, "sfreq": sfreq}
-        is_made = isinstance(self._factory, nn.Module)
-        self.inner = _untrained(self._factory) if is_made else call(type(self)._factory, sizes)
+        self.inner = new_module(type(self)._factory, sizes)
         for name, part in self._code.parts.items() if self._code else ():
             self.register_buffer(_CODE + name, torch.tensor(list(part), dtype=torch.uint8))
         windows = torch.randn(3, n_chans, n_times, generator=torch.Generator().manual_seed(0))
@@ -57,12 +56,12 @@ class OwnNetwork(Network):
             logits = self(windows)
             if logits.shape != (len(windows), self.n_outputs):
                 raise ValueError(f"its output for 3 windows is {tuple(output.shape)}")
-            fewer = self(windows[:2])
+            fewer = torch.cat([self(windows[:2]), self(windows[2:])])  # Live, each comes alone.
         if not any(each.requires_grad for each in self.parameters()):
             raise InputError(f"{self.title} has no weights to learn. Use `neurojam import`.")
         if not logits.isfinite().all():
             raise InputError(f"{self.title} gives values that are not finite. Check its code.")
-        if not torch.allclose(fewer, logits[:2], rtol=1e-3, atol=1e-4):
+        if not torch.allclose(fewer, logits, rtol=1e-3, atol=1e-4):
             raise InputError(
                 f"In eval mode, {self.title}'s answer depends on chance or on the rest of the "
                 "batch, so it would decide otherwise live. Check its dropout and its normalisation."
@@ -72,9 +71,12 @@ class OwnNetwork(Network):
         if self._is_squashed:  # Probabilities saturate, which stalls training and hides gradients.
             with Squashes() as squashes:
                 output = _first(self.inner(x))
-            logits: Any = squashes.before(output)
+            before = squashes.before(output)  # Some squash only in eval mode.
+            logits = output if before is None else before
         else:
             logits = _first(self.inner(x))
+        if logits.ndim == 1 and len(x) == 1:  # A bare squeeze takes a batch of one away.
+            logits = logits[None]
         return logits.flatten(2).mean(2) if logits.ndim > 2 else logits
 
     def module(self) -> nn.Module:
@@ -119,6 +121,11 @@ def call(factory: Callable[..., Any], sizes: dict[str, Any]) -> Any:
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         names = {*parameters, *sizes.keys() - {"sfreq"}} if takes_any else set(parameters)
         return factory(**{name: size for name, size in sizes.items() if name in names})
+
+
+def new_module(factory: Any, sizes: dict[str, Any]) -> nn.Module:
+    """What a fit starts from. ``factory`` may also be a module."""
+    return _untrained(factory) if isinstance(factory, nn.Module) else call(factory, sizes)
 
 
 def _first(output: Any) -> Any:

@@ -57,6 +57,8 @@ class OwnPipeline(Model):
                 unset = (k for k, v in settings if k.endswith("random_state") and v is None)
                 estimator.set_params(**dict.fromkeys(unset, spec.seed))
                 estimator.fit(epochs, trials.labels[mask])
+                if not hasattr(estimator, "classes_"):
+                    raise TypeError("its last step is no classifier")
             return _classifier(estimator, cls._code, spec)
 
         return training.cross_validate(fit)

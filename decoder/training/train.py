@@ -79,9 +79,9 @@ def train(
             default their names tell, as ``13Hz`` does. A class such as rest needs none.
         model: A name in ``MODELS``, or your own: a torch module, a class or a function that makes
             one from ``n_chans``, ``n_outputs`` and ``n_times``, or a scikit-learn pipeline. Text
-            may name it, as ``file.py:name``, ``package.module:name`` or a pickle's path. What it
-            has learned so far is not used. A subclass of ``Network`` or ``Model`` also works, but
-            its decoder can be saved only if it is registered.
+            may name it, as ``file.py:name``, ``package.module:name`` or a pickle's path. What a
+            module has learned so far is not used, unless it is frozen. A subclass of ``Network`` or
+            ``Model`` also works, but its decoder can be saved only if it is registered.
         scaling: `fixed` divides each channel by its spread in the training data. `zscore` then
             standardises each window, and `moving` the recent past.
         defence: A name in ``DEFENCES``, or a defence with its settings, such as
@@ -121,7 +121,8 @@ def train(
     )
     if isinstance(chosen, OwnModel):
         kind = chosen.kind(spec)
-        spec = spec.replace(model=kind.name, origin={"model": kind.title})
+        notes = [*spec.notes, *chosen.notes]
+        spec = spec.replace(model=kind.name, origin={"model": kind.title}, notes=notes)
     else:
         kind, spec = chosen, spec.replace(model=chosen.name)
     if defence:

@@ -1,6 +1,7 @@
 """The inclusion rule, the means with and without those whom it excludes, and tests over them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from neurojam.audit.report.latex import to_latex
 from neurojam.audit.report.sections import comparisons, inclusion
 from neurojam.audit.results.breaking import BreakingPoint
 from neurojam.audit.results.comparisons import compare
+from neurojam.core.measures import mean_over_subjects, mean_over_trials
 
 # The strength of the signal in each subject's two runs. The first run is the screening one.
 PEOPLE = {"a": (12, 12), "b": (12, 9), "c": (12, 7), "blank": (0, 0), "late": (0, 12)}
@@ -95,6 +97,24 @@ def test_means_are_given_with_and_without_the_excluded(results):
     assert results.verdict.outcome == "measured"
     assert "excludes subjects blank, late" in results.verdict.inclusion
     assert "Over all 5 subjects" in results.verdict.findings[0].text
+
+
+def test_an_interval_is_over_subjects_only_in_a_mean_of_five(results):
+    own = [each for each in results.rows if each.condition.decoder == "classical"]
+    for mean_of, combine in ("included", mean_over_trials), ("all", mean_over_subjects):
+        (mean,) = (each for each in own if each.mean_of == mean_of)
+        parts = [each.attacked["bca"] for each in own if each.subject in mean.subjects]
+        assert mean_over_trials(parts) != mean_over_subjects(parts)
+        assert mean.attacked["bca"] == combine(parts)
+
+
+def test_no_decoder_is_credited_with_a_budget_that_it_never_met(results):
+    first, second = (each.name for each in results.study.decoders)
+    point = partial(BreakingPoint.model_construct, protocol="run")
+    points = [point(decoder=first, subject=s, max_uv=None, largest_uv=20) for s in "ab"]
+    points += [point(decoder=second, subject=s, max_uv=50, largest_uv=200) for s in "ab"]
+    *_, test = compare("all", list(PEOPLE), results.baselines, results.rows, points)
+    assert (test.first_mean, test.second_mean) == pytest.approx((20, 20))
 
 
 def test_rows_baselines_and_tests_agree_on_validity(run):

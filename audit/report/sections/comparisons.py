@@ -80,11 +80,11 @@ def _method(tests: Sequence[Comparison]) -> str:
     ]
     if any(each.ratio for each in tests):
         sentences.append(
-            "Breaking points are geometric means, and are compared by their ratio, over the "
-            "subjects for whom both decoders are above chance."
+            "Breaking points are those of the budget xi, as geometric means. They are compared by "
+            "their ratio, over the subjects for whom both decoders are above chance."
         )
     if any(each.n_unbroken for each in tests):
-        sentences.append("A decoder that never broke counts with the largest budget tried.")
+        sentences.append("A decoder that never broke counts with the largest budget it met.")
     if all(len(each.subjects) < first.subjects_needed for each in tests):
         sentences.append(f"No test can be significant with under {first.subjects_needed} subjects.")
     return " ".join(sentences)

@@ -58,8 +58,11 @@ def guide(results: Results) -> Section:
             "the others."
         )
     interval = f"It covers other {units} of these subjects, and says nothing of other people."
-    if study.intervals == "subjects":
+    over = {study.interval_over(len(names)) for names in results.cohorts.values()}
+    if over == {"subjects"}:
         interval = "For a mean over subjects, it covers the differences between people."
+    elif "subjects" in over:
+        interval += " Only for the mean over all subjects does it cover the differences among them."
     kinds = (MODELS[each.model] for each in study.decoders if each.model and not each.is_code)
     models = dict.fromkeys(kind.summary.removesuffix(".") for kind in kinds)
     if own_code := [f"{each.name} ({each.model})" for each in study.decoders if each.is_code]:

@@ -208,14 +208,15 @@ def _check_all_found(tried: Tried, places: Places) -> None:
     taken = set(zip(places.recording[is_found], places.cue[is_found], strict=True))
     trials, is_inner = tried.trials, tried.is_inner
     inner = set(zip(trials.recording[is_inner], trials.cue[is_inner], strict=True))
-    # Beside a break, an epoch may be too unlike its trial to be known.
-    n_doubtful = sum(
-        (number, cue) not in taken and (number, cue) not in inner
+    # Beside a break, an epoch may be too unlike its trial to be sure of, but it is most like it.
+    cues = {
+        (number, cue)
         for number, each in enumerate(tried.recordings)
         for cue, label in each.relabelled(tried.spec.event_map).events
         if label in tried.spec.event_map
-    )
-    if (n_lost := int((~is_found).sum())) > n_doubtful:
+    }
+    likeliest = set(zip(places.recording[~is_found], places.cue[~is_found], strict=True))
+    if (n_lost := int((~is_found).sum())) > len(likeliest & cues - taken - inner):
         raise InputError(
             f"{n_lost} of the {len(is_found)} epochs are in none of the recordings, so an audit "
             "could take their data for a test. Give every recording that they were cut from."

@@ -216,6 +216,14 @@ def test_what_no_description_makes_is_refused_with_its_cause(runs, way, cause):
         from_sklearn(model, epochs, runs[0])
 
 
+def test_trials_in_bad_spans_do_not_stand_in_for_a_missing_recording(runs, model):
+    first, second = read(runs[0]), read(runs[1]).crop(tmax=4)
+    first.annotations.append(10, 8, "BAD_blink")
+    both = usual(mne.concatenate_raws([first.copy(), second]), decim=4)
+    with pytest.raises(InputError, match="are in none of the recordings"):
+        from_sklearn(model, both, first)
+
+
 def test_every_recording_of_the_epochs_is_needed(runs, epochs, model):
     both = usual(read(*runs[:2]), decim=4)
     for given_epochs, recordings, cause in [

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from copy import deepcopy
 from functools import partial
 
 import joblib
@@ -11,7 +12,7 @@ import torch
 from mne.decoding import CSP
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
@@ -164,6 +165,26 @@ def test_a_trained_module_is_neither_changed_nor_remembered(seen):
     assert decoder.network.module().dense.weight.abs().max() < 1
 
 
+def test_weights_that_no_fold_draws_anew_are_noted(seen):
+    trained, frozen = Power(4, 2, 256), Power(4, 2, 256)
+    frozen.dense.requires_grad_(False)
+    for model, is_noted in [(trained, False), (frozen, True), (lambda: deepcopy(trained), True)]:
+        warnings = train(seen, model=model, max_steps=1).spec.warnings()
+        assert any("not drawn anew" in each for each in warnings) == is_noted
+
+
+class Habitual(Power):
+    def forward(self, x):
+        logits = super().forward(x).squeeze()
+        return logits if self.training else logits.softmax(-1)
+
+
+def test_a_squeeze_and_a_softmax_in_eval_mode_change_nothing(seen):
+    plain, habitual = (train(seen, model=model, max_steps=5) for model in (Power, Habitual))
+    window = torch.randn(1, 4, 256)
+    torch.testing.assert_close(habitual.logits(window), plain.logits(window))
+
+
 def test_a_final_softmax_does_not_hide_the_gradient(seen):
     plain, squashed = (
         train(seen, model=partial(Power, last=last), max_steps=20) for last in (None, nn.Softmax(1))
@@ -212,6 +233,8 @@ class Diverging(Power):
         (Restless, "depends on chance"),
         (Diverging, "not a number"),
         (LogisticRegression(), "Vectorizer"),
+        (make_pipeline(CSP(2), Ridge()), "last step is no classifier"),
+        (partial(lambda net: net, Power(4, 2, 256)), "must make new layers"),
         ("mine.py", "file.py:name"),
         ("absent.py:Net", "Cannot read the model's code"),
         ("no_such_package:Net", "No module named 'no_such_package'"),
