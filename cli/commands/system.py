@@ -45,7 +45,8 @@ def list_all(
             about = each.error or each.summary
             out.print(f"  {each.name}: {each.title or 'BROKEN'} [{each.package}]  {about}")
             for name, schema in each.settings.items():
-                out.print(f"      {name}={schema.get('default')}  {schema.get('description', '')}")
+                default = "" if schema.get("default") is None else f"={schema['default']}"
+                out.print(f"      {name}{default}  {schema.get('description', '')}")
 
 
 def doctor(

@@ -16,7 +16,7 @@ def test_list_shows_every_kind(neurojam):
     found = json.loads(text)
     assert (code, list(found)) == (0, ["attacks", "models", "paradigms", "defences", "readers"])
     assert {each["package"] for entries in found.values() for each in entries} >= {"neurojam"}
-    assert found["defences"][0]["settings"]["xi"]["default"] == 0.2
+    assert found["defences"][0]["settings"]["max_cost"]["default"] == 0.05
     assert found["readers"][0]["suffixes"] == [".edf"]
 
 
@@ -25,7 +25,8 @@ def test_list_names_a_broken_plugin_beside_the_others(neurojam, monkeypatch):
     monkeypatch.setattr(DEFENCES, "_entries", {**DEFENCES._entries, "broken": broken})
     code, text, _ = neurojam("list", "Defences")
     assert code == 0
-    assert "xi=0.2  The budget that it prepares for." in text
+    assert "xi  The budget that it prepares for. By default it chooses one." in text
+    assert "max_cost=0.05  The clean accuracy" in text
     assert "broken: BROKEN [no_such_module]" in text and "cannot be loaded" in text
     assert "Attacks" not in text
 
