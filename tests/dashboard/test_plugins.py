@@ -13,7 +13,7 @@ flat = heavy:Flat
 blind = heavy:Blind
 broken = no_such_module:Attack
 [neurojam.models]
-linear = heavy:Linear
+dense = heavy:Dense
 [neurojam.paradigms]
 rhythm = heavy:RHYTHM
 [neurojam.defences]
@@ -45,7 +45,7 @@ class Blind(Flat):
     hook: Callable = abs  # It has no JSON Schema.
 
 
-class Linear(Network):
+class Dense(Network):
     def __init__(self, n_chans, n_outputs, n_times):
         super().__init__(n_chans, n_outputs, n_times)
         self.dense = torch.nn.Linear(n_chans * n_times, n_outputs)
@@ -99,7 +99,7 @@ tasks = BackgroundTasks(home, craft_on=["toy_raw.fif"], harden="clip")
 app = create_app(monitor, Control(monitor, print), LiveUpdates(monitor), tasks)
 with closing(tasks), TestClient(app, base_url="http://127.0.0.1:8000") as client:
     titles = [each[-1]["title"] for each in client.get("/api/registry").json().values()]
-    assert titles == ["An offset", "Linear", "A rhythm", "Clipping", "Noise"], titles
+    assert titles == ["An offset", "Dense", "A rhythm", "Clipping", "Noise"], titles
     assert "broken" not in client.get("/api/attacks").text
     assert "cannot be loaded" in client.get("/api/registry/attacks").json()[-2]["error"]
     assert "cannot be described" in client.get("/api/registry/attacks").json()[-3]["error"]
@@ -109,9 +109,9 @@ with closing(tasks), TestClient(app, base_url="http://127.0.0.1:8000") as client
     assert (refused.status_code, refused.json()["detail"][:14]) == (422, '"level" cannot')
     assert result("/api/templates/craft", method="flat", settings={"level": 0.5})["template"]
 
-    chosen = {"model": "linear", "paradigm": "rhythm", "defence": "clip", "settings": {"at": 2}}
+    chosen = {"model": "dense", "paradigm": "rhythm", "defence": "clip", "settings": {"at": 2}}
     name = result("/api/decoders/train", **chosen, max_steps=2)["decoder"]
-    assert client.get("/api/decoders").json()[1]["id"] == name == "linear-rhythm-clip"
+    assert client.get("/api/decoders").json()[1]["id"] == name == "dense-rhythm-clip"
     assert client.post("/api/recordings", files={"file": ("a.NOISE", b"x")}).status_code == 201
 assert not {"torch", "heavy"} & set(sys.modules)
 """

@@ -24,7 +24,7 @@ from waiting import until
 ROOT = Path(__file__).parents[2]
 NAMES = {
     "attacks": "square",
-    "models": "bandpower",
+    "models": "logpower",
     "paradigms": "workload",
     "defences": "squeezing",
     "readers": "amp",
@@ -35,7 +35,7 @@ paradigm = "workload"
 events = ["a", "b"]
 folds = 3
 breaking_point = false
-decoders = [{ model = "bandpower", defence = "squeezing", step = 0.25, max_steps = 40 }]
+decoders = [{ model = "logpower", defence = "squeezing", step = 0.25, max_steps = 40 }]
 subjects = { ann = ["first.amp", "second.amp"] }
 attacks = [{ method = "square", hertz = [12, 50], targets = "a", xi = 1 }]
 adaptive = { restarts = 0, rounds = 1, steps = 10 }
@@ -133,7 +133,7 @@ def test_the_commands(folder, command):
     }
     assert added == NAMES
     assert run("inspect first.amp")["events"] == {"a": 12, "b": 12}
-    parts = "--paradigm workload --model bandpower --defence squeezing --set step=0.25"
+    parts = "--paradigm workload --model logpower --defence squeezing --set step=0.25"
     run(f"train first.amp {parts} --max-steps 40 --out decoder")
     run("craft decoder first.amp --method square --set hertz=12 --target a --xi 0.7 --out template")
     found = run("evaluate decoder second.amp --template template")
@@ -191,7 +191,7 @@ def test_http(bench, folder):
         return ended["result"]
 
     assert {kind: each[-1]["name"] for kind, each in get(bench, "registry").items()} == NAMES
-    parts = {"model": "bandpower", "paradigm": "workload", "defence": "squeezing"}
+    parts = {"model": "logpower", "paradigm": "workload", "defence": "squeezing"}
     assert result("decoders/train", **parts, settings={"step": 1}, max_steps=40)["above_chance"]
     attack = {"method": "square", "settings": {"hertz": 12}, "target": "a", "xi": 1}
     assert result("templates/craft", **attack)["crafting_rate"] >= 0.9
@@ -214,14 +214,14 @@ def page(bench, chromium):
 
 def test_the_page(page, bench, folder):
     page.click("#train-open")
-    page.select_option("#train-model", label="Band power")
+    page.select_option("#train-model", label="Log power")
     page.select_option("#train-paradigm", label="Mental workload")
     page.select_option("#train-defence", label="Feature squeezing")
     page.click("#train summary")
     page.fill("#train-settings [name=step]", "0.25")
     page.click("#train-start")
     page.click("#train-use")
-    expect(page.locator("#model")).to_contain_text(re.compile("Band power.*Mental workload"))
+    expect(page.locator("#model")).to_contain_text(re.compile("Log power.*Mental workload"))
 
     page.click("#library-open")
     expect(page.locator("#recording-file")).to_have_attribute("accept", re.compile(r"\.amp$"))
@@ -243,6 +243,6 @@ def test_the_page(page, bench, folder):
 
     until(lambda: get(bench, "stats")["trials"] >= 8)
     stats = get(bench, "stats")
-    assert stats["decoder"].startswith("bandpower-workload-squeezing")
+    assert stats["decoder"].startswith("logpower-workload-squeezing")
     assert stats["attacked"]["fooling_rate"] > 0
     assert stats["attacked"]["target_rate"] > 0.8

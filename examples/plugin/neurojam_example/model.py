@@ -5,10 +5,10 @@ from torch import nn
 from neurojam.decoder import Network
 
 
-class BandPower(Network):
-    name = "bandpower"
-    title = "Band power"
-    summary = "Band power weighs the log power of a few learned filters."
+class LogPower(Network):
+    name = "logpower"
+    title = "Log power"
+    summary = "This network weighs the log power of a few learned filters."
 
     def __init__(self, n_chans, n_outputs, n_times, sfreq):
         super().__init__(n_chans, n_outputs, n_times, sfreq)
