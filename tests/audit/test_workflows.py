@@ -38,7 +38,8 @@ def test_a_twin_is_split_as_its_plain_decoder_is(toy_recording):
     split = 3 * seen.n_times // 4
     assert spans(twin.decoder) == spans(plain) == [(0, split), (split, seen.stop)]
     found = json.loads(twin.model_dump_json())
-    assert (found["model"], found["defence_settings"]["xi"]) == ("shallow", 0.3)
+    assert found["model"] == "shallow"
+    assert found["defence_settings"] == {"xi": 0.3, "max_cost": 0.05}
     assert twin.decoder.spec.seed == 3
     assert spans(audit.train_and_validate(seen, options).decoder) == [(0, seen.stop)]
 

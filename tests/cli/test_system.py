@@ -16,7 +16,8 @@ def test_list_shows_every_kind(neurojam):
     found = json.loads(text)
     assert (code, list(found)) == (0, ["attacks", "models", "paradigms", "defences", "readers"])
     assert {each["package"] for entries in found.values() for each in entries} >= {"neurojam"}
-    assert found["defences"][0]["settings"]["max_cost"]["default"] == 0.05
+    defaults = {key: each["default"] for key, each in found["defences"][0]["settings"].items()}
+    assert defaults == {"xi": None, "max_cost": 0.05}
     assert found["readers"][0]["suffixes"] == [".edf"]
 
 

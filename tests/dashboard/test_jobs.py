@@ -277,7 +277,8 @@ def test_all_that_is_registered_is_listed(client):
     assert {kind: [each["name"] for each in found] for kind, found in listed.items()} == {
         f"{each.kind}s": list(each) for each in (ATTACKS, MODELS, PARADIGMS, DEFENCES, READERS)
     }
-    assert listed["defences"][0]["settings"]["max_cost"]["default"] == 0.05
+    defaults = {key: each["default"] for key, each in listed["defences"][0]["settings"].items()}
+    assert defaults == {"xi": None, "max_cost": 0.05}
     uploads = [suffix for reader in listed["readers"] for suffix in reader["uploads"]]
     assert ",".join(uploads) == ".edf,.bdf,.gdf,.fif,.xdf,.csv,.tsv,.txt"
     assert client.get("/api/registry/models").json() == listed["models"]
