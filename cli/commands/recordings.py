@@ -129,9 +129,9 @@ def _export_decoder(
     from ...decoder import Decoder
     from ...decoder.export import export_onnx, is_exported_graph
 
-    # The reading options came with the first argument, and are meant for the recordings.
     if not typed:
         options.refuse_reading(dict(source.options))
+    # The reading options came with the first argument, and are meant for the recordings.
     sources = [Source.parse(each).with_defaults(source.options) for each in typed]
     inputs = [source, *sources]
     destination = claim(path, "graph", overwrite, inputs=inputs, is_ours=is_exported_graph)

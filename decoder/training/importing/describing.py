@@ -208,7 +208,6 @@ def _check_all_found(tried: Tried, places: Places) -> None:
     taken = set(zip(places.recording[is_found], places.cue[is_found], strict=True))
     trials, is_inner = tried.trials, tried.is_inner
     inner = set(zip(trials.recording[is_inner], trials.cue[is_inner], strict=True))
-    # Beside a break, an epoch may be too unlike its trial to be sure of, but it is most like it.
     cues = {
         (number, cue)
         for number, each in enumerate(tried.recordings)
@@ -216,7 +215,9 @@ def _check_all_found(tried: Tried, places: Places) -> None:
         if label in tried.spec.event_map
     }
     likeliest = set(zip(places.recording[~is_found], places.cue[~is_found], strict=True))
-    if (n_lost := int((~is_found).sum())) > len(likeliest & cues - taken - inner):
+    # Beside a break, an epoch may be too unlike its trial to be sure of, but it is most like it.
+    excused = likeliest & (cues - taken - inner)
+    if (n_lost := int((~is_found).sum())) > len(excused):
         raise InputError(
             f"{n_lost} of the {len(is_found)} epochs are in none of the recordings, so an audit "
             "could take their data for a test. Give every recording that they were cut from."
