@@ -1,7 +1,7 @@
 """Our networks as substitutes for a victim: trained on whatever batch comes, with no dropout."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 import torch
 from scipy.fft import next_fast_len
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.fft import irfft, rfft
 from torch.nn import functional as F
 
+from ..core.adam import Adam
 from ..core.images import Shape
 from ..jammer.substitute import Substitute
 from .images import networks as image_networks
@@ -60,10 +61,12 @@ class EEGNetSubstitute(EegSubstitute):
             readout = network.dense.weight.zero_().view(network.n_outputs, 16, -1)
             readout[torch.arange(16) % network.n_outputs, torch.arange(16)] = 5 / readout.shape[2]
 
-    def groups(self, rate: float) -> list[dict[str, Any]]:
+    def optimiser(self, rate: float) -> Adam:
         weights = dict(self.network.named_parameters())
         slow = [weights.pop(f"{name}.weight") for name in ("depthwise", "pointwise", "dense")]
-        return [{"params": list(weights.values()), "lr": rate}, {"params": slow, "lr": rate / 10}]
+        optimiser = Adam(weights.values(), rate)
+        optimiser.add(slow, 0.1)
+        return optimiser
 
     def calibrate(self, inputs: Tensor) -> None:
         """The statistics are fixed."""

@@ -21,7 +21,8 @@ for module, distributions in packages_distributions().items():
     if not present & set(map(canonical, distributions)):
         sys.modules.setdefault(module, None)
 assert sys.modules["fastapi"] is sys.modules["sklearn"] is sys.modules["mne"] is None
-
+"""
+TRAIN_AND_CRAFT = """
 import numpy as np
 from neurojam.core import Event, Recording
 from neurojam.decoder import Decoder, train
@@ -42,12 +43,22 @@ def python(*arguments):
 
 
 def test_training_and_crafting_need_neither_mne_nor_the_services():
-    python("-c", BARE_MACHINE)
+    python("-c", BARE_MACHINE + TRAIN_AND_CRAFT)
+
+
+def imported_by(*arguments):
+    log = python("-X", "importtime", *arguments).stderr
+    return {line.split("|")[-1].strip() for line in log.splitlines()}
+
+
+def test_training_and_crafting_import_neither_torchs_compiler_nor_sympy():
+    imported = imported_by("-c", TRAIN_AND_CRAFT)
+    assert "torch" in imported
+    assert not imported & {"torch._dynamo", "sympy"}
 
 
 @pytest.mark.parametrize("command", ["--help", "inspect simulated:mi"])
 def test_light_commands_do_not_import_torch(command):
-    log = python("-X", "importtime", "-m", "neurojam.cli", *command.split()).stderr
-    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
+    imported = imported_by("-m", "neurojam.cli", *command.split())
     assert "typer" in imported
     assert "torch" not in imported

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ...core import Progress
+from ...core.adam import Adam
 from ...core.eeg.victim import Examples
 from ...jammer import TrainingAttack
 from ..classifier import Classifier, Stages, before_scaling
@@ -120,7 +121,7 @@ class Hardening:
         network, batches, recent, attacked = self.network, self._batches, self._recent, xi > 0
         self._adversary.xi = xi
         note = f"training under attack at xi {xi:g}" if attacked else "training"
-        optimiser = torch.optim.Adam(network.parameters(), fused=True)
+        optimiser = Adam(network.parameters())
         for step in range(steps):
             batch = batches.draw()
             if step % _REFRESH == 0:
@@ -134,7 +135,7 @@ class Hardening:
             trainer = network.bind(network.prepare(recent[-1]))
             logits = trainer(torch.arange(len(batch), device=self._device))
             penalty = density_penalty(network, network.n_chans, attacked=attacked)
-            optimiser.param_groups[0]["lr"] = _RATES[attacked] * min(1, 2 - 2 * step / steps)
+            optimiser.lr = _RATES[attacked] * min(1, 2 - 2 * step / steps)
             optimiser.zero_grad()
             (cross_entropy(logits, labels, self._weights) + penalty).backward()
             optimiser.step()

@@ -78,7 +78,7 @@ class Transformed(Classifier):
         added = _PROBE_XI * noise.sign()
         clean = self._with_own_gradient(x.requires_grad_())
         change = self.transform(x.detach() + added, self.spec) - clean.detach()
-        (slope,) = torch.autograd.grad(clean, x, change)
+        (slope,) = torch.autograd.grad((clean * change.detach()).sum(), x)
         return bool(0.5 < (slope * added).sum() / change.square().sum() < 2)
 
 

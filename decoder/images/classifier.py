@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ...core import InputError, Progress, find_name, silent
+from ...core.adam import Adam
 from ...core.device import choose_device, gpu_memory
 from ...core.images import ImageData, ImageSet, ImageSpec, Pixels, read_image_spec
 from ...core.images.pictures import fit_picture
@@ -141,13 +142,13 @@ def fit(network: nn.Module, images: ImageSet, epochs: int, flip: bool, progress:
     pixels, labels = torch.from_numpy(images.images), torch.from_numpy(images.labels)
     size = TRAINING_GRAPH if isinstance(network, PeerNet) else BATCH_SIZE
     n_batches = max(len(images) // size, 1)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = Adam(network.parameters(), weight_decay=WEIGHT_DECAY)
     n_steps = epochs * n_batches
     network.train()
     for epoch in range(epochs):
         for index, batch in enumerate(torch.randperm(len(images)).tensor_split(n_batches)):
             done = (epoch * n_batches + index + 0.5) / n_steps
-            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(done / 0.2, (1 - done) / 0.8)
+            optimiser.lr = LEARNING_RATE * min(done / 0.2, (1 - done) / 0.8)
             logits = network(as_floats(augment(pixels[batch], flip), device))
             loss = cross_entropy(logits, labels[batch].to(device))
             optimiser.zero_grad()

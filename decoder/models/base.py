@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ...core import InputError, Progress, Recording, in_parts
+from ...core.adam import Adam
 from ...core.measures import balanced_accuracy, chance_p_value
 from ...core.progress import part
 from ..classifier import Classifier
@@ -55,8 +56,7 @@ class Fit:
         self._trainer = self.network.bind(self.prepared)
         self._index = torch.from_numpy(self.index).to(self.labels.device)
         self._weights = class_weights(self.labels[self._index], self.network.n_outputs)
-        parameters = self.learned.parameters()
-        self._optimiser = torch.optim.Adam(parameters, self.schedule.learning_rate, fused=True)
+        self._optimiser = Adam(self.learned.parameters(), self.schedule.learning_rate)
         self._batches = shuffled(self._index, self.schedule.batch_size, self.rng)
 
     @property

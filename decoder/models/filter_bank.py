@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from ...core import Progress
+from ...core.adam import Adam
 from ..bounds.reach import Reach, filtered
 from ..spec import DecoderSpec
 from .base import Mask, Training, class_weights, shuffled
@@ -43,15 +44,15 @@ def learn(
     filters = [each.requires_grad_() for each in _first_filters(spec, windows[some], labels[some])]
     weight = torch.zeros(n_classes, _FILTERS, requires_grad=True)
     bias = torch.zeros(n_classes, requires_grad=True)
-    optimiser = torch.optim.Adam([{"params": filters}, {"params": [weight, bias]}], fused=True)
+    optimiser = Adam(filters)
+    optimiser.add([weight, bias], _RATES[1] / _RATES[0])
     order = shuffled(index, _BATCH_SIZE, np.random.default_rng(spec.seed))
     centre = torch.zeros(_FILTERS)  # of the log powers; the linear layer sees them without it
     for step in range(n_steps):
         done, batch = step / n_steps, next(order)
         if step % 20 == 0:
             progress(done, "fitting")
-        for group, rate in zip(optimiser.param_groups, _RATES, strict=True):
-            group["lr"] = rate * (1 + math.cos(math.pi * done)) / 2
+        optimiser.lr = _RATES[0] * (1 + math.cos(math.pi * done)) / 2
         (spatial, taps), truth = map(normalize, filters), labels[batch]
         sources = _varied(filtered(spatial, taps, windows[batch]), truth, spec.paradigm.blend)
         n_times = sources.shape[-1]

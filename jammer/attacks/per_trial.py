@@ -124,13 +124,15 @@ def carlini_wagner(
     """
     import torch
 
+    from ...core.adam import Adam
+
     start = torch.atanh((2 * inputs - 1) * (1 - 1e-6))
     best, nearest = inputs.clone(), inputs.new_full((len(inputs),), torch.inf)
     weight = torch.full_like(nearest, 1e-3)  # the `c` from which the search starts
     low, high = torch.zeros_like(nearest), nearest.clone()
     for _ in range(n_searches):
         free = start.clone().requires_grad_()
-        optimiser = torch.optim.Adam([free], learning_rate)
+        optimiser = Adam([free], learning_rate)
         worked = torch.zeros_like(labels, dtype=torch.bool)
         for _ in range(n_steps):
             attacked = (free.tanh() + 1) / 2
@@ -139,7 +141,8 @@ def carlini_wagner(
             other = logits.scatter(1, labels[:, None], -torch.inf).amax(1)
             lead = other - own if targeted else own - other
             distance = (attacked - inputs).square().flatten(1).sum(1)
-            (free.grad,) = torch.autograd.grad((distance + weight * lead.relu()).sum(), free)
+            optimiser.zero_grad()
+            (distance + weight * lead.relu()).sum().backward(inputs=[free])
             optimiser.step()
 
             better = (lead < 0) & (distance < nearest)

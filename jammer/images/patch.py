@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from ...core import InputError, Progress, silent
+from ...core.adam import Adam
 from ...core.device import gpu_memory
 from ...core.images import ImageSpec, ImageVictim, Pixels, find_class
 from ...core.images.patch import Patch
@@ -170,7 +171,7 @@ class PatchTrainer:
             (self._reference + reach).clamp(max=1),
         )
         self._colours = self._reference.clone().requires_grad_()
-        self._optimiser = torch.optim.Adam([self._colours], fused=True)
+        self._optimiser = Adam([self._colours])
         self._rate = settings.learning_rate * min(1, 2 * reach)
 
     def _views(self, victim: ImageVictim) -> Tensor:
@@ -202,9 +203,10 @@ class PatchTrainer:
         if settings.weight:
             squares = (self._colours - self._reference).square().mean(0) * self._mask[0]
             loss = loss + settings.weight * squares.sum() / self._mask.sum()
-        (self._colours.grad,) = torch.autograd.grad(loss, self._colours)
+        self._optimiser.zero_grad()
+        loss.backward(inputs=[self._colours])
         fall = (1 + math.cos(math.pi * number / settings.steps)) / 2
-        self._optimiser.param_groups[0]["lr"] = self._rate * fall
+        self._optimiser.lr = self._rate * fall
         self._optimiser.step()
         with torch.no_grad():
             self._colours.clamp_(*self._bounds)

@@ -14,7 +14,7 @@ from torch import Tensor
 from ...core import InputError, Progress
 from ...core.device import gpu_memory
 from ...core.storage import pack, read_file, unpack, write_atomically
-from .methods import METHODS, Learner, Substitute, weights_of
+from .methods import METHODS, Learner, Substitute
 from .oracle import Oracle
 
 _SAVE_EVERY_S = 15.0
@@ -98,8 +98,8 @@ def save_state(path: Path, learner: Learner, spent: int, found: Mapping[int, Che
     for number, module in enumerate(learner.modules):
         groups[f"module{number}"] = module.state_dict()
     for number, optimiser in enumerate(learner.optimisers):
-        for index, moments in optimiser.state_dict()["state"].items():
-            groups[f"optimiser{number}.{index}"] = moments
+        for index, moments in enumerate(optimiser.moments):
+            groups[f"optimiser{number}.{index}"] = moments._asdict()
     tensors = {
         f"{group}/{name}": value.numpy(force=True)
         for group, values in groups.items()
@@ -133,14 +133,7 @@ def load_state(
     for number, module in enumerate(learner.modules):
         module.load_state_dict(groups[f"module{number}"])
     for number, optimiser in enumerate(learner.optimisers):
-        moments = {
-            # The fused step needs each moment laid out in memory as its weight is.
-            index: {
-                name: torch.empty_like(weight).copy_(value) if value.ndim else value
-                for name, value in groups[group].items()
-            }
-            for index, weight in enumerate(weights_of(optimiser))
-            if (group := f"optimiser{number}.{index}") in groups
-        }
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        for index in range(len(optimiser.weights)):
+            if stored := groups.get(f"optimiser{number}.{index}"):
+                optimiser.restore(index, stored)
     return spent, {count: Checkpoint(groups[f"found{count}"], passed[count]) for count in passed}

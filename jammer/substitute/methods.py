@@ -5,7 +5,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, l1_loss, mse_loss
 
+from ...core.adam import Adam
 from ..attacks.problem import Model
 from .spaces import QuerySpace
 
@@ -34,9 +34,9 @@ class Substitute(ABC):
 
     network: nn.Module
 
-    def groups(self, rate: float) -> list[dict[str, Any]]:
-        """The weights as an optimiser's groups, each with its share of this learning rate."""
-        return [{"params": list(self.network.parameters()), "lr": rate}]
+    def optimiser(self, rate: float) -> Adam:
+        """An optimiser of the weights, each with its share of this learning rate."""
+        return Adam(self.network.parameters(), rate)
 
     @abstractmethod
     def logits(self, inputs: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ class Learner(ABC):
     """Works in rounds: it proposes queries, then learns from the answers."""
 
     modules: list[nn.Module]  # with the optimisers, all that a resumed run needs
-    optimisers: list[torch.optim.Optimizer]
+    optimisers: list[Adam]
 
     def __init__(self, substitute: Substitute, space: QuerySpace, labels_only: bool) -> None:
         self.substitute, self.space, self.labels_only = substitute, space, labels_only
@@ -87,14 +87,10 @@ class Learner(ABC):
         return order[:n_inputs].to(self.device)
 
 
-def weights_of(optimiser: torch.optim.Optimizer) -> list[Tensor]:
-    return [weight for group in optimiser.param_groups for weight in group["params"]]
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+def descend(optimiser: Adam, loss: Tensor) -> None:
     """One step. No gradient is worked out for weights that the optimiser does not hold."""
     optimiser.zero_grad()
-    loss.backward(inputs=[weight for weight in weights_of(optimiser) if weight.requires_grad])
+    loss.backward(inputs=[weight for weight in optimiser.weights if weight.requires_grad])
     optimiser.step()
 
 
@@ -121,8 +117,7 @@ class Dast(Learner):
         self._generator.register_buffer("alpha", self._alpha)
         self.modules = [substitute.network, self._generator]
         self.optimisers = [
-            torch.optim.Adam(module.parameters(), _DAST_LEARNING_RATE, (0.5, 0.999), fused=True)
-            for module in self.modules
+            Adam(module.parameters(), _DAST_LEARNING_RATE, (0.5, 0.999)) for module in self.modules
         ]
         self._intended = self._generated = torch.empty(0)
 
@@ -177,12 +172,11 @@ class ExperienceReplay(Learner):
         super().__init__(substitute, space, labels_only)
         self._average = copy.deepcopy(substitute)
         self.modules = [substitute.network, self._average.network]
-        self.optimisers = [torch.optim.Adam(substitute.groups(space.learning_rate), fused=True)]
+        self.optimisers = [substitute.optimiser(space.learning_rate)]
         self._generator = space.generator(published=False).to(self.device) if generate else None
         if self._generator:
             self.modules.append(self._generator)
-            weights = self._generator.parameters()
-            self.optimisers.append(torch.optim.Adam(weights, space.generator_rate, fused=True))
+            self.optimisers.append(Adam(self._generator.parameters(), space.generator_rate))
 
     def round_size(self, spent: int) -> int:
         return min(max(round(_GROWTH * spent), _MIN_ROUND), _MAX_ROUND)
@@ -218,7 +212,7 @@ class ExperienceReplay(Learner):
             loss = l1_loss(logits - logits.mean(1, keepdim=True), targets)
         optimiser = self.optimisers[0]
         descend(optimiser, loss)
-        n_steps = float(next(iter(optimiser.state.values()))["step"])
+        n_steps = float(torch.stack([each.step for each in optimiser.moments]).max())
         pairs = zip(*(module.parameters() for module in self.modules[:2]), strict=True)
         for latest, mean in pairs:
             mean.data.lerp_(latest.data, 1 / (1 + _AVERAGED * n_steps))
