@@ -9,11 +9,10 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from . import ONLY_MODELS, SUITES, Row, Skip
+from . import ONE_THREAD, ONLY_MODELS, SUITES, Row, Skip
 from .tables import Table, write_table
 
 RESULTS = Path(__file__).with_name("results.json")
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 UNRIVALLED = ("live_delay", "live_load", "scaling")  # Their ratios are against a limit.
 
 
