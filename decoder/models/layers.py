@@ -23,6 +23,12 @@ def convolve(matrices: Tensor, x: Tensor, padding: int = 0, *, by_row: bool = Fa
     return _Convolve.apply(matrices, x, padding, by_row)
 
 
+def elu_slope(x: Tensor) -> Tensor:
+    """The derivative exp(min(x, 0)) of the ELU, which itself is max(x, 0) + slope - 1."""
+    # exp2 is several times quicker than expm1. The floor keeps denormal numbers out.
+    return x.clamp(-30, 0).mul_(math.log2(math.e)).exp2_()
+
+
 def elu_pool(x: Tensor, axis: int) -> Tensor:
     """The mean of ELU(x) over an axis. Overwrites x."""
     return _EluPool.apply(x, axis)
@@ -86,12 +92,9 @@ class _Convolve(Function):
 
 
 class _EluPool(Function):
-    """ELU(x) = max(x, 0) + slope - 1, where slope = exp(min(x, 0)) is also its derivative."""
-
     @staticmethod
     def forward(ctx: Any, x: Tensor, axis: int) -> Tensor:
-        # exp2 is several times quicker than expm1. The floor keeps denormal numbers out.
-        slope = x.clamp(-30, 0).mul_(math.log2(math.e)).exp2_()
+        slope = elu_slope(x)
         ctx.save_for_backward(slope)
         ctx.axis = axis
         return x.detach().relu_().add_(slope).sum(axis).mul_(1 / x.shape[axis]).sub_(1)
@@ -100,26 +103,6 @@ class _EluPool(Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         (slope,) = ctx.saved_tensors
         return slope * (grad.contiguous() / slope.shape[ctx.axis]).unsqueeze(ctx.axis), None
-
-
-class MaxPool(Function):
-    """The larger of each pair of steps: (maps, steps, B) to (maps, steps // 2, B)."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        ctx.steps = x.shape[1]
-        first, second = x[:, : ctx.steps - 1 : 2], x[:, 1::2]
-        if ctx.needs_input_grad[0]:
-            ctx.save_for_backward((first - second).ge_(0))
-        return torch.maximum(first, second)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (first_won,) = ctx.saved_tensors
-        out = grad.new_zeros(len(grad), ctx.steps, grad.shape[2])
-        first = torch.mul(grad, first_won, out=out[:, : ctx.steps - 1 : 2])
-        torch.sub(grad, first, out=out[:, 1::2])
-        return out
 
 
 class Sums(Function):

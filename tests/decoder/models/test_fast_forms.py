@@ -60,10 +60,14 @@ def exact(network):
     return copy.deepcopy(network).double()
 
 
-def draw_masks_as_the_trainer_does(dropout, device):
+def draw_masks_as_the_trainer_does(network, device):
+    dropout = network.dropout
+
     def forward(x):
         if isinstance(dropout, nn.Dropout2d):
             kept = torch.rand(*x.shape[:2], 1, 1, device=device) >= dropout.p
+        elif type(network) is DeepCNN:
+            kept = dropout_mask(x[:, :, 0].mT.shape, dropout.p, device).mT > 0
         else:
             batch, maps, _, steps = x.shape
             kept = dropout_mask((maps, steps, batch), dropout.p, device).permute(2, 0, 1) > 0
@@ -123,7 +127,7 @@ def check_training_step(network, windows, device="cpu"):
     index = torch.randint(len(windows), (len(windows) - 1,))
     weights = torch.randn(len(index), network.n_outputs)
     textbook = exact(network).train()
-    draw_masks_as_the_trainer_does(textbook.dropout, device)
+    draw_masks_as_the_trainer_does(textbook, device)
     torch.manual_seed(0)
     expected = textbook(windows[index].double())
     (expected * weights).sum().backward()
