@@ -71,7 +71,7 @@ def inspect_recording(recording: Recording) -> Inspection:
         warnings.append(str(error))
     if flat := [name for name, std in zip(recording.ch_names, std_uv, strict=True) if not std]:
         warnings.append(f"Flat channels: {listing(flat)}.")
-    if n_unusable := int(np.isnan(recording.blanked().data).any(axis=0).sum()):
+    if n_unusable := int(recording.unusable().sum()):
         warnings.append(
             f"{n_unusable} sample(s) are missing, marked as bad or at a break. No decision is "
             "taken on a window that touches one."

@@ -94,7 +94,7 @@ def pack(
 ) -> bytes:
     """A file's bytes. Equal contents give equal bytes, so their hash can name the object."""
     header = json.dumps({"kind": kind, "version": version, **metadata}, allow_nan=False)
-    contiguous = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
+    contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     return safetensors.numpy.save(contiguous, {"neurojam": header})
 
 

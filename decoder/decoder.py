@@ -25,8 +25,9 @@ from .models.classical import surrogates
 from .own.models import OWN
 from .own.networks import OwnNetwork
 from .pipeline.flashes import check_flashes
-from .pipeline.stream import Window, band_pass
-from .pipeline.trials import check_signal, conform, cut_trials
+from .pipeline.signals import BandPassed, check_signal, conform
+from .pipeline.stream import Window
+from .pipeline.trials import cut_trials
 from .spec import FORMAT_VERSION, DecoderSpec
 
 USERS = IMPORTED | OWN  # the kinds of model that no package registers
@@ -102,8 +103,11 @@ class Decoder(Summarised):
         views = self.defence.adaptive_views(self.classifier, seed) if self.defence else {}
         return {name: Decoder(self.spec, view, self.defence) for name, view in views.items()}
 
-    def accept(self, recording: Recording) -> tuple[Recording, NDArray[np.float32]]:
-        """The recording in this decoder's channels and rate, and its band-passed signal."""
+    def accept(self, recording: Recording) -> tuple[Recording, BandPassed]:
+        """The recording at this decoder's rate, and its channels band-passed, if it is fit for it.
+
+        The recording may hold further channels, and bad spans.
+        """
         spec = self.spec
         top = spec.preprocessing.band[1]
         if recording.sfreq < 2 * top < spec.sfreq:
@@ -114,7 +118,7 @@ class Decoder(Summarised):
         if spec.speller:
             check_flashes(spec.speller, recording)
         recording = conform(recording, spec.ch_names, spec.sfreq)
-        filtered = band_pass(recording.data, spec.preprocessing)
+        filtered = BandPassed.of(recording, spec.ch_names, spec.preprocessing)
         check_signal(spec, filtered, recording.name)
         return recording, filtered
 

@@ -121,6 +121,11 @@ class CueLocked(Placement):
             self.template.pattern.shape[1] + len(self.spec.impulse_response) - 1 - self.spec.offset
         )
 
+    @cached_property
+    def _timed(self) -> list[Recording]:
+        """The recordings' events at the decoder's rate, for which one channel is enough."""
+        return [each.resampled(self.spec.sfreq, each.ch_names[:1]) for each in self.recordings]
+
     def _cues_of(self, recording: Recording) -> list[int]:
         labels = self.template.cue_labels
         return [at for at, label in recording.relabelled(labels).events if label in labels]
@@ -129,9 +134,7 @@ class CueLocked(Placement):
     def _nearby(self) -> tuple[list[np.ndarray], list[slice]]:
         """For each trial, the onsets on its canvas, and which of all recordings' cues those are."""
         canvas = self.template.pattern.shape[1] + len(self._filter)
-        cues = [
-            np.array(self._cues_of(each.resampled(self.spec.sfreq))) for each in self.recordings
-        ]
+        cues = [np.array(self._cues_of(each)) for each in self._timed]
         firsts = np.cumsum([0, *map(len, cues)])
         onsets, rows = [], []
         for recording, cue in zip(self.examples.recording, self.examples.cue, strict=True):
@@ -184,10 +187,9 @@ class ChosenCues(CueLocked):
     @cached_property
     def _lit(self) -> np.ndarray:
         """Which keys each cue of all recordings lights, shape (n_cues, n_keys)."""
-        seen = [each.resampled(self.spec.sfreq) for each in self.recordings]
         if speller := self.template.speller:
-            return speller.mask(flash for each in seen for flash in speller.flashes(each))
-        n_cues = sum(len(self._cues_of(each)) for each in seen)
+            return speller.mask(flash for each in self._timed for flash in speller.flashes(each))
+        n_cues = sum(len(self._cues_of(each)) for each in self._timed)
         return np.eye(6, dtype=bool)[np.random.default_rng(0).integers(6, size=n_cues)]
 
     @property

@@ -5,7 +5,7 @@ from ...core.eeg.recording import check_distinct
 from ...decoder import Decoder, Detector, DetectorScore, Thresholds
 from ...jammer import carried_over, check_cues
 from ...streamer import Recordings, as_recordings
-from ..evaluation import chunks_under
+from ..evaluation import as_stream, chunks_under
 
 
 class DetectorRun(Result):
@@ -83,8 +83,7 @@ def watch(
 
 
 def _watch(decoder: Decoder, original: Recording, template: Template | None) -> DetectorRun:
-    decoder.accept(original)
-    recording = original.resampled(decoder.spec.sfreq)
+    recording = as_stream(decoder, original, [template])
     check_cues(template, recording)
     chunks = chunks_under(recording, template)
     detector = Detector(decoder.spec, recording.ch_names, recording.sfreq, source=recording.name)

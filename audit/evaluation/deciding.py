@@ -13,7 +13,7 @@ from ...core.eeg.spelling import Keys
 from ...core.measures import Trial
 from ...jammer import carried_over, check_cues
 from ..spelling import wanted_keys
-from .streams import energies, trial_windows
+from .streams import as_stream, energies, trial_windows
 
 if TYPE_CHECKING:
     from ...decoder import Decoder
@@ -53,8 +53,8 @@ def _decide(
     from ...decoder.pipeline import is_artefact, no_trials, whole_trials
 
     spec, template = decoder.spec, conditions.get("attacked")
-    accepted, _ = decoder.accept(original)
-    recording = original.resampled(spec.sfreq)
+    recording = as_stream(decoder, original, conditions.values())
+    rows = recording.rows(spec.ch_names)
     for each in conditions.values():
         check_cues(each, recording)
     batch_scores: dict[str, list[NDArray[np.float32]]] = {state: [] for state in conditions}
@@ -69,7 +69,8 @@ def _decide(
         for window in windows["clean"]:
             events.append(Event(window.cue or 0, str(window.label)))
             flashes += [window.flash] if window.flash else []
-            raw = accepted.data[:, window.start - accepted.start : window.stop - accepted.start]
+            span = slice(window.start - recording.start, window.stop - recording.start)
+            raw = recording.data[rows, span]
             n_artefacts += int(is_artefact(window.signal) or goes_flat(raw).any())
         if template:
             energy += energies(decoder, windows["clean"], windows["attacked"])

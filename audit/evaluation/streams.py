@@ -1,7 +1,7 @@
 """A recording as a decoder's trials, with a template added as the live stages would add it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 
 
 _CHUNK = 4096  # samples; any size gives the same decisions
+
+
+def as_stream(
+    decoder: "Decoder", recording: Recording, templates: Iterable[Template | None]
+) -> Recording:
+    """The recording at the decoder's rate, if it accepts it, with the templates' channels too."""
+    spec = decoder.spec
+    if all(set(each.ch_names) <= set(spec.ch_names) for each in templates if each):
+        return decoder.accept(recording)[0]
+    decoder.accept(recording)
+    return recording.resampled(spec.sfreq)
 
 
 def chunks_under(recording: Recording, template: Template | None) -> Iterator[Chunk]:

@@ -264,7 +264,7 @@ def _whole_trials(
     recording: Recording, cues: Iterable[Event], cuts: Sequence[Preprocessing]
 ) -> list[Event]:
     """The cues whose windows lie in the recording, and touch no missing sample or bad span."""
-    missing = np.cumsum(np.insert(~np.isfinite(recording.blanked().data).all(axis=0), 0, False))
+    missing = np.cumsum(np.insert(recording.unusable(), 0, False))
 
     def is_whole(cue: Event, cut: Preprocessing) -> bool:
         start = cue.sample - recording.start + cut.offset

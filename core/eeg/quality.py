@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, option
+from .blocks import ALL, Rows
 
 # Scalp EEG has 2 to 50 uV in this band. A wrong unit is off by 1000 times or more.
 _BAND = (4.0, 40.0)  # Hz
@@ -17,10 +18,13 @@ def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def typical_uv(data: NDArray[np.float32], sfreq: float) -> float | None:
+def typical_uv(
+    data: NDArray[np.float32], sfreq: float, rows: Rows = ALL, bad: NDArray[np.bool_] | None = None
+) -> float | None:
     """The median root mean square from 4 to 40 Hz, over channels and some seconds of ``data``.
 
     Offsets, drift, mains hum, transients and flat segments play no part. None if nothing is left.
+    Only ``rows`` count, and no second that touches the mask ``bad``, shape (n_times,).
     """
     length = min(round(sfreq), data.shape[1])
     frequencies = np.fft.rfftfreq(max(length, 1), 1 / sfreq)
@@ -28,7 +32,9 @@ def typical_uv(data: NDArray[np.float32], sfreq: float) -> float | None:
     if length < 8 or not in_band.any():
         return None
     starts = np.linspace(0, data.shape[1] - length, _N_BLOCKS).astype(int)
-    blocks = np.concatenate([data[:, start : start + length] for start in starts], dtype=float)
+    seconds = [slice(start, start + length) for start in starts]
+    seconds = [each for each in seconds if bad is None or not bad[each].any()]
+    blocks = np.array([data[rows, each] for each in seconds], float).reshape(-1, length)
     blocks = blocks[np.isfinite(blocks).all(axis=1)]
     blocks = blocks[np.ptp(blocks, axis=1) > 0]
     if not len(blocks):
@@ -39,9 +45,16 @@ def typical_uv(data: NDArray[np.float32], sfreq: float) -> float | None:
     return float(np.sqrt(np.median(power)))
 
 
-def check_amplitude(data: NDArray[np.float32], sfreq: float, source: str) -> None:
-    """Refuse microvolts, shape (n_channels, n_times), of a size that EEG never has."""
-    size = typical_uv(data, sfreq)
+def check_amplitude(
+    data: NDArray[np.float32],
+    sfreq: float,
+    source: str,
+    *,
+    rows: Rows = ALL,
+    bad: NDArray[np.bool_] | None = None,
+) -> None:
+    """Refuse microvolts, shape (n_channels, n_times), whose ``typical_uv`` EEG never has."""
+    size = typical_uv(data, sfreq, rows, bad)
     if size is not None and not _PLAUSIBLE_UV[0] <= size <= _PLAUSIBLE_UV[1]:
         raise InputError(
             f"The signal in {source} is about {size:.2g} uV, which cannot be EEG (2 to 50 uV). "

@@ -18,6 +18,7 @@ from pydantic import ConfigDict
 from ..errors import InputError, listing
 from ..reprs import Summarised
 from ..storage import pack, unpack
+from .blocks import ALL, Rows, channel_groups, time_blocks
 from .fingerprint import MARK, channel_keys, find_marks, match_marks, thin
 from .names import match_channels, match_label, same_rate
 from .provenance import Identity, Provenance, Span, decode, encode, from_stored
@@ -139,7 +140,9 @@ class Recording(Summarised):
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the samples, rate, channels and events. The name plays no part."""
-        digest = hashlib.sha256(np.ascontiguousarray(self.data).data)
+        digest = hashlib.sha256()
+        for channel in self.data:
+            digest.update(np.ascontiguousarray(channel).data)
         events = [(int(sample), str(label)) for sample, label in self.events]
         digest.update(repr((float(self.sfreq), self.ch_names, events, int(self.start))).encode())
         digest.update(np.array(self.bad_spans, np.int64).tobytes())
@@ -288,32 +291,57 @@ class Recording(Summarised):
             ),
         )
 
+    def marked_bad(self) -> NDArray[np.bool_]:
+        """Which samples lie in a bad span, shape (n_times,)."""
+        bad = np.zeros(self.n_times, bool)
+        for first, last in self.bad_spans:
+            bad[first - self.start : last - self.start] = True
+        return bad
+
+    def unusable(self, rows: Rows = ALL) -> NDArray[np.bool_]:
+        """Which samples lie in a bad span or are missing on any channel, shape (n_times,).
+
+        Args:
+            rows: The only rows of ``data`` that count.
+        """
+        unusable = self.marked_bad()
+        for block in time_blocks(*self.data.shape):
+            unusable[block] |= ~np.isfinite(self.data[:, block])[rows].all(axis=0)
+        return unusable
+
     def blanked(self) -> "Recording":
         """With the bad spans as missing samples."""
         if not self.bad_spans:
             return self
-        data = self.data.copy()
-        for first, last in self.bad_spans:
-            data[:, first - self.start : last - self.start] = np.nan
-        return replace(self.identified(), data=data, bad_spans=())
+        return replace(self.identified(), data=_blanked(self.data, self.marked_bad()), bad_spans=())
 
-    def resampled(self, sfreq: float) -> "Recording":
+    def resampled(self, sfreq: float, ch_names: Sequence[str] | None = None) -> "Recording":
         """At another rate. Each event moves to the nearest new sample, and bad spans become NaN.
 
         Args:
             sfreq: The new rate in Hz.
+            ch_names: The only channels to keep, as for ``pick``.
         """
+        ch_names = self.ch_names if ch_names is None else tuple(ch_names)
         if same_rate(sfreq, self.sfreq):
-            return self
-        ratio = rate_ratio(self.sfreq, sfreq)
-        data = resample(self.blanked().data, ratio)
+            return self.pick(ch_names)
+        ratio, rows, bad = rate_ratio(self.sfreq, sfreq), self.rows(ch_names), self.marked_bad()
+        data = np.empty((len(rows), math.ceil(self.n_times * ratio)), np.float32)
+        for group in channel_groups(len(rows), self.n_times):
+            data[group] = resample(_blanked(self.data[rows[group]], bad), ratio)
         start = round(self.start * ratio)
         events = tuple(
             Event(start + min(round((sample - self.start) * ratio), data.shape[1] - 1), label)
             for sample, label in self.events
         )
         return replace(
-            self.identified(), data=data, sfreq=sfreq, events=events, start=start, bad_spans=()
+            self.identified(),
+            data=data,
+            sfreq=sfreq,
+            ch_names=ch_names,
+            events=events,
+            start=start,
+            bad_spans=(),
         )
 
     def relabelled(self, labels: Iterable[str]) -> "Recording":
@@ -333,19 +361,38 @@ class Recording(Summarised):
         """
         if tuple(ch_names) == self.ch_names:
             return self
-        rows = match_channels(ch_names, self.ch_names, needed_by=needed_by, source=self.name)
-        return replace(self.identified(), data=self.data[rows], ch_names=tuple(ch_names))
+        data = self.data[self.rows(ch_names, needed_by=needed_by)]
+        return replace(self.identified(), data=data, ch_names=tuple(ch_names))
+
+    def rows(
+        self, ch_names: Sequence[str], *, needed_by: str = "the selection"
+    ) -> NDArray[np.intp]:
+        """The rows of ``data`` that ``pick`` would copy.
+
+        Args:
+            ch_names: As for ``pick``.
+            needed_by: Who wants them, for the message if one is missing.
+        """
+        if tuple(ch_names) == self.ch_names:
+            return np.arange(len(ch_names))
+        return match_channels(ch_names, self.ch_names, needed_by=needed_by, source=self.name)
 
     def chunks(self, n_times: int, *, segment: int = 0) -> Iterator[Chunk]:
         """Every sample and event once, in chunks of at most ``n_times``. Bad spans are NaN."""
-        whole = self.blanked().data
+        bad = self.marked_bad()
         samples = [event.sample for event in self.events]
         first = 0
         for offset in range(0, self.n_times, n_times):
-            data, start = whole[:, offset : offset + n_times], self.start + offset
+            block = slice(offset, offset + n_times)
+            data, start = _blanked(self.data[:, block], bad[block]), self.start + offset
             last = bisect_left(samples, start + data.shape[1], first)
             yield Chunk(data, start, self.events[first:last], segment)
             first = last
+
+
+def _blanked(data: NDArray[np.float32], bad: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """With NaN at the samples that are ``bad``. It is copied only if there is one."""
+    return np.where(bad, np.float32(np.nan), data) if bad.any() else data
 
 
 def _stem(name: str) -> str:

@@ -15,7 +15,7 @@ from ...core.eeg.victim import Examples
 from ...jammer import TrainingAttack
 from ..classifier import Stages, explained
 from ..paradigms import Paradigm, as_paradigm
-from ..pipeline.trials import robust_spread
+from ..pipeline.signals import robust_spread
 from ..spec import DecoderSpec, Preprocessing
 
 _SPARSITY = (0.03, 0.06)  # the penalty's weight, without and with the attack

@@ -69,7 +69,7 @@ def export_onnx(
         way_out = option("overwrite", True)
         raise InputError(f"{path} exists, so it is kept. Choose another name, or add {way_out}.")
     front, given = Front(spec), as_recordings(recordings)
-    accepted = [decoder.accept(recording)[0] for recording in given]
+    accepted = [decoder.accept(each)[0].pick(spec.ch_names).blanked() for each in given]
     with explained(*ONNX_NEEDS):
         import onnx
 

@@ -101,7 +101,7 @@ class Training:
     Attributes:
         spec: The decoder that is being made.
         trials: The windows and labels of all recordings, those for validation included.
-        recordings: Those recordings, in the decoder's channels and rate.
+        recordings: Those recordings, at the decoder's rate. They may hold further channels.
         splits: For each fold, masks (n_trials,) of the trials to fit and of those to hold out.
         final: The mask of the trials that the finished classifier learns from. It is all of them
             under cross-validation, and else the fitted ones of the only split.

@@ -15,6 +15,7 @@ from scipy.signal import lfilter, sosfilt
 from torch import Tensor
 
 from ...core import Chunk, Event, Flash
+from ...core.eeg.blocks import time_blocks
 from ...core.eeg.names import match_label
 from ...core.eeg.quality import runs
 from ...core.eeg.recording import SeamDetector
@@ -48,6 +49,12 @@ class _Filter(ABC):
             self.restart()
         return result
 
+    def in_place(self, data: NDArray[np.float32]) -> NDArray[np.float32]:
+        """As ``push``, for a signal of any length, which the result replaces."""
+        for block in time_blocks(*data.shape):
+            data[:, block] = self.push(data[:, block])
+        return data
+
 
 class BandPass(_Filter):
     """The causal filter, over one stream in microvolts."""
@@ -77,11 +84,7 @@ class BandPass(_Filter):
 
 def band_pass(data: NDArray[np.float32], preprocessing: Preprocessing) -> NDArray[np.float32]:
     """A whole recording through a fresh filter, shape (n_channels, n_times), microvolts."""
-    stage, block = BandPass(preprocessing), 2**14
-    filtered = np.empty(data.shape, np.float32)
-    for start in range(0, data.shape[1], block):
-        filtered[:, start : start + block] = stage.push(data[:, start : start + block])
-    return filtered
+    return BandPass(preprocessing).in_place(data.astype(np.float32))
 
 
 class MovingStandardiser(_Filter):

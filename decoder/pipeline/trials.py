@@ -1,21 +1,24 @@
 """Labelled windows from whole recordings, for training and crafting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ...core import Event, InputError, Recording, listing, option
-from ...core.eeg.quality import check_amplitude
+from ...core import Event, InputError, Recording, listing
+from ...core.eeg.blocks import channel_groups, time_blocks
 from ...core.eeg.victim import Examples, Logits
 from ..spec import DecoderSpec
+from .signals import Filtered
 from .stream import CueReader, MovingStandardiser, deviation, zscore
 
 ARTEFACT_SPREADS = 10.0  # a window whose root mean square exceeds this is not EEG
 _ENOUGH_WINDOWS = 2400  # with many trials, fewer windows are cut from each
-_MAD_TO_STD = 1.4826
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +66,13 @@ class TrialSet:
         return before == np.searchsorted(held, place + self.reach, side="left")
 
 
-def conform(recording: Recording, ch_names: Sequence[str], sfreq: float) -> Recording:
-    """The recording in a decoder's channels and rate, with bad spans as NaN, if it can be EEG."""
-    recording = recording.pick(ch_names, needed_by="the decoder").blanked()
-    finite = np.isfinite(recording.data)
-    if not finite.all():
-        counts = finite.sum(axis=1)
-        if (broken := 2 * counts < counts.max()).any():
-            raise InputError(
-                f"In {recording.name}, most samples of {listing(np.array(ch_names)[broken])} are "
-                f"missing (NaN). Repair them, or train without them ({option('channels')})."
-            )
-        if finite.all(axis=0).sum() < recording.sfreq / 4:
-            raise InputError(f"All of {recording.name} is missing (NaN) or marked as bad.")
-    check_amplitude(recording.data, recording.sfreq, recording.name)
-    return recording.resampled(sfreq)
+class _Place(NamedTuple):
+    """Where a trial's windows lie."""
+
+    recording: int
+    cue: int
+    label: int
+    starts: NDArray[np.intp]  # columns of the recording, the decisive window's first
 
 
 def whole_trials(spec: DecoderSpec, recording: Recording) -> list[Event]:
@@ -88,35 +83,6 @@ def whole_trials(spec: DecoderSpec, recording: Recording) -> list[Event]:
         for sample, label, _ in CueReader(spec, recording.start).push(recording.events)
         if label is not None and recording.start <= sample + spec.offset <= last
     ]
-
-
-def robust_spread(signals: Sequence[NDArray[np.float32]], decim: int = 1) -> NDArray[np.float32]:
-    """Each channel's standard deviation, from the median size of band-passed ``signals``.
-
-    A transient that would multiply the plain standard deviation leaves this one alone.
-    """
-    medians = []
-    for row in range(len(signals[0])):
-        sizes = np.abs(np.concatenate([data[row, ::decim] for data in signals]))
-        medians.append(np.median(sizes[~np.isnan(sizes)]))
-    return np.float32(_MAD_TO_STD) * np.array(medians, np.float32)
-
-
-def check_signal(spec: DecoderSpec, filtered: NDArray[np.float32], source: str) -> None:
-    """Refuse a signal so unlike the training data in size that decisions would mean nothing."""
-    ratio = robust_spread([filtered], 8 * spec.decim) / spec.spread_uv
-    if (typical := float(np.median(ratio))) < 1e-4:
-        raise InputError(f"Most of {source} is flat. Mark that as bad, or use another recording.")
-    if not 0.02 < typical < 50:
-        raise InputError(
-            f"The signal in {source} is {typical:.2g} times the size of the decoder's training "
-            f"data. Check that the file states its unit, or give it with {option('unit')}."
-        )
-    if (flat := ratio < 1e-3).any():
-        raise InputError(
-            f"In {source}, {listing(np.array(spec.ch_names)[flat])} is flat, and the decoder "
-            "relies on it. Interpolate it, or train a decoder without it."
-        )
 
 
 def is_artefact(windows: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -144,46 +110,88 @@ def _window_offsets(spec: DecoderSpec, n_trials: int) -> NDArray[np.intp]:
     return spec.offset + np.concatenate([[0], others]).astype(np.intp)
 
 
+def _fill(
+    windows: NDArray[np.float32],
+    spec: DecoderSpec,
+    filtered: Sequence[Filtered],
+    places: Sequence[_Place],
+    *,
+    moving: bool = False,
+) -> None:
+    """Put the windows of these trials, in spreads or standardised, at the start of ``windows``."""
+    first = 0
+    for index, trials in groupby(places, lambda place: place.recording):
+        starts = np.concatenate([trial.starts for trial in trials])
+        for group in channel_groups(*filtered[index].shape):
+            data = filtered[index][group] / spec.spread_uv[group, None]
+            if moving:
+                MovingStandardiser(len(data), spec.decim).in_place(data)
+            every = sliding_window_view(data, spec.preprocessing.span, axis=1)[..., :: spec.decim]
+            for row, channel in enumerate(every, group.start):
+                windows[first : first + len(starts), row] = channel[starts]
+        first += len(starts)
+
+
+def _standardise(
+    windows: NDArray[np.float32],
+    spec: DecoderSpec,
+    filtered: Sequence[Filtered],
+    places: Sequence[_Place],
+) -> NDArray[np.float32]:
+    """Scale the ``windows`` of these trials in place, and give their new unit in spreads."""
+    batches = [windows[each] for each in time_blocks(windows[0].size, len(windows))]
+    sizes = np.concatenate([deviation(batch) for batch in batches])
+    if spec.scaling == "moving":
+        _fill(windows, spec, filtered, places, moving=True)
+    else:
+        for batch in batches:
+            batch[:] = zscore(batch)
+    return sizes / np.concatenate([deviation(batch) for batch in batches])
+
+
+def _places(
+    spec: DecoderSpec,
+    recordings: Sequence[Recording],
+    filtered: Sequence[Filtered],
+    cues: Sequence[Sequence[Event]],
+    offsets: NDArray[np.intp],
+) -> Iterator[_Place]:
+    """The trials whose decisive window holds no missing sample."""
+    span = spec.preprocessing.span
+    for index, recording in enumerate(recordings):
+        gaps = np.flatnonzero(np.isnan(filtered[index][:1][0]))
+        for cue, name in cues[index]:
+            starts = cue - recording.start + offsets
+            starts = starts[(starts >= 0) & (starts + span <= recording.n_times)]
+            whole = np.searchsorted(gaps, starts) == np.searchsorted(gaps, starts + span)
+            if whole[0]:
+                yield _Place(index, cue, spec.classes.index(name), starts[whole])
+
+
 def cut_trials(
-    spec: DecoderSpec, recordings: Sequence[Recording], filtered: Sequence[NDArray[np.float32]]
+    spec: DecoderSpec, recordings: Sequence[Recording], filtered: Sequence[Filtered]
 ) -> TrialSet:
     """Cut every whole trial from the ``filtered`` recordings, leaving out artefacts."""
-    span, spread = spec.preprocessing.span, spec.spread_uv[:, None]
-    found = []
-    for index, recording in enumerate(recordings):
-        if not (cues := whole_trials(spec, recording)):
+    span, cues = spec.preprocessing.span, []
+    for recording in recordings:
+        cues.append(whole_trials(spec, recording))
+        if not cues[-1]:
             raise no_trials(spec, recording)
-        found += [(index, cue, spec.classes.index(name)) for cue, name in cues]
+    n_found = sum(map(len, cues))
+    offsets = _window_offsets(spec, n_found)
+    places = list(_places(spec, recordings, filtered, cues, offsets))
 
-    offsets = _window_offsets(spec, len(found))
-    windows = np.empty((len(found) * len(offsets), len(spec.ch_names), spec.n_times), np.float32)
-    unit = None if spec.scaling == "fixed" else np.empty((*windows.shape[:2], 1), np.float32)
-    moving = []
-    for data in filtered if spec.scaling == "moving" else ():
-        moving.append(MovingStandardiser(len(data), spec.decim).push(data / spread))
-    kept, sizes, n_windows = [], [], 0
-    for index, cue, label in found:
-        data, starts = filtered[index], cue - recordings[index].start + offsets
-        starts = starts[(starts >= 0) & (starts + span <= data.shape[1])]
-        whole = [not np.isnan(data[0, start : start + span]).any() for start in starts]
-        if not whole[0]:
-            continue
-        starts = starts[whole]
-        cut = windows[n_windows : n_windows + len(starts)]
-        for window, start in zip(cut, starts, strict=True):
-            np.divide(data[:, start : start + span : spec.decim], spread, window)
-        if is_artefact(cut).any():
-            continue
-        if unit is not None:
-            size = deviation(cut)
-            if moving:
-                cut[:] = [moving[index][:, start : start + span : spec.decim] for start in starts]
-            else:
-                cut[:] = zscore(cut)
-            unit[n_windows : n_windows + len(cut)] = size / deviation(cut)
-        kept.append((index, cue, label))
-        sizes.append(len(cut))
-        n_windows += len(cut)
+    n_windows = sum(len(place.starts) for place in places)
+    windows = np.empty((n_windows, len(spec.ch_names), spec.n_times), np.float32)
+    _fill(windows, spec, filtered, places)
+    kept, first, n_windows = [], 0, 0
+    for place in places:
+        cut = windows[first : first + len(place.starts)]
+        if not is_artefact(cut).any():
+            windows[n_windows : n_windows + len(cut)] = cut
+            kept.append(place)
+            n_windows += len(cut)
+        first += len(cut)
     if not kept:
         names = listing(recording.name for recording in recordings)
         raise InputError(
@@ -192,15 +200,18 @@ def cut_trials(
             "cue, touches missing samples, a bad span or an epoch's end. Clean it first."
         )
 
-    of_recording, of_cue, labels = np.array(kept, np.intp).T
+    windows = windows[:n_windows]
+    unit = None if spec.scaling == "fixed" else _standardise(windows, spec, filtered, kept)
+    of_recording, of_cue, labels = np.array([place[:3] for place in kept], np.intp).T
+    sizes = [len(place.starts) for place in kept]
     return TrialSet(
-        windows=windows[:n_windows],
-        unit=None if unit is None else unit[:n_windows],
+        windows=windows,
+        unit=unit,
         trial=np.repeat(np.arange(len(kept)), sizes),
         decisive=np.cumsum([0, *sizes[:-1]]),
         labels=labels,
         recording=of_recording,
         cue=of_cue,
         reach=int(np.ptp(offsets)) + span,
-        n_artefacts=len(found) - len(kept),
+        n_artefacts=n_found - len(kept),
     )

@@ -19,7 +19,8 @@ from ..models.base import Mask, Model, Training
 from ..own.models import OwnModel
 from ..own_code import OwnCode
 from ..paradigms import Paradigm
-from ..pipeline.trials import TrialSet, conform
+from ..pipeline.signals import conform
+from ..pipeline.trials import TrialSet
 from ..spec import DecoderSpec, Scaling
 from .flickers import Frequencies
 from .preparing import prepare
@@ -133,7 +134,6 @@ def train(
     final = trials.recording < len(fitted)
     splits = [(final, ~final)] if held_out else folds(trials)
     _check_classes(spec, trials, splits)
-    conformed = [conform(each, spec.ch_names, spec.sfreq) for each in everything]
     spec = spec.replace(thresholds=calibrate(spec, conformed))
 
     training = Training(spec, trials, conformed, splits, final, max_steps, where, progress)

@@ -13,8 +13,9 @@ from ...external import ImportedModel
 from ...external.classifier import External
 from ...external.description import Description
 from ...paradigms import Paradigm
+from ...pipeline.signals import conform, robust_spread
 from ...pipeline.stream import band_pass
-from ...pipeline.trials import conform, cut_trials, robust_spread
+from ...pipeline.trials import cut_trials
 from ...spec import DecoderSpec
 from ..flickers import with_frequencies
 from ..task import changed_paradigm, choose_task
@@ -35,7 +36,8 @@ class Tried:
     ) -> None:
         self.description = description
         preprocessing, names = description.preprocessing(), description.ch_names
-        self.recordings = [conform(each, names, description.sfreq) for each in recordings]
+        conformed = (conform(each, names, description.sfreq) for each in recordings)
+        self.recordings = [each.pick(names).blanked() for each in conformed]
         filtered = [band_pass(each.data, preprocessing) for each in self.recordings]
         paradigm, event_map = _task(description, self.recordings)
         self.spec = DecoderSpec(

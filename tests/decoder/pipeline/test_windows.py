@@ -8,8 +8,9 @@ from scipy import signal
 
 from neurojam.core import InputError
 from neurojam.decoder import PARADIGMS, DecoderSpec, Preprocessing, Windower
+from neurojam.decoder.pipeline.signals import robust_spread
 from neurojam.decoder.pipeline.stream import band_pass
-from neurojam.decoder.pipeline.trials import cut_trials, robust_spread
+from neurojam.decoder.pipeline.trials import cut_trials
 
 PLAIN_CUES = [name for name in PARADIGMS if not PARADIGMS[name].speller]
 
