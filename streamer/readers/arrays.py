@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import MAGIC_PREFIX
 
 from ...core import Event, InputError, find_name, listing, option
 from ...core.eeg.names import microvolts
-from .base import ReadOptions, Signal, check_spacing, join_epochs
+from .base import ReadOptions, Signal, Unread, check_spacing, join_epochs
 from .clock import choose_rate, guess_clock
 from .columns import as_labels, fill_names, guess_note, marker_events, role_by_name, role_by_values
 
@@ -97,16 +98,30 @@ def read_matlab(path: Path, options: ReadOptions) -> Signal:
 def read_numpy(path: Path, options: ReadOptions) -> Signal:
     try:
         with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
+            is_array = file.read(len(MAGIC_PREFIX)) == MAGIC_PREFIX
+            file.seek(0)
+            loaded = np.load(path, "r") if is_array else np.load(file, allow_pickle=False)
             content = {"data": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except ValueError as error:
-        if "pickle" not in str(error):
+        if "pickle" not in str(error) and "Python objects" not in str(error):
             raise
         raise InputError(
             f"{path} holds Python objects, which could run code, or is no NumPy file. Save plain "
             "arrays of numbers and text."
         ) from error
-    return _from_file(content, path, options, base=0)
+    signal = _from_file(content, path, options, base=0)
+    if not is_array or np.squeeze(loaded).ndim != 2:
+        return signal
+
+    def read(group: slice, block: slice) -> np.ndarray:
+        # What was read through a map counts as our memory until that map is closed.
+        return _time_last(np.squeeze(np.load(path, "r")))[group, block].copy()
+
+    return replace(signal, data=Unread.in_blocks(signal.data.shape, read))
+
+
+def _time_last(eeg: np.ndarray) -> np.ndarray:
+    return eeg.swapaxes(-2, -1) if eeg.shape[-2] > eeg.shape[-1] else eeg
 
 
 def _from_file(content: dict[str, Any], path: Path, options: ReadOptions, base: int) -> Signal:
@@ -126,9 +141,7 @@ def _from_file(content: dict[str, Any], path: Path, options: ReadOptions, base: 
         raise InputError(
             f"Any of {listing(large)} in {path} may be the EEG. Name it with {option('stream')}."
         )
-    eeg = arrays.pop(large[0])
-    if eeg.shape[-2] > eeg.shape[-1]:
-        eeg = eeg.swapaxes(-2, -1)
+    eeg = _time_last(arrays.pop(large[0]))
     variables = _Variables(path, arrays, large[0].rpartition(".")[0] + ".", base)
     return _signal(eeg, variables, options)
 
@@ -137,7 +150,7 @@ def _flatten(value: Any, name: str, depth: int) -> Iterator[tuple[str, np.ndarra
     if isinstance(value, list) and any(isinstance(v, dict) or np.size(v) > 1 for v in value):
         value = dict(enumerate(value, 1))
     if not isinstance(value, dict):
-        yield name, np.squeeze(np.array(value))
+        yield name, np.squeeze(np.asarray(value))
     elif depth < _MAX_DEPTH:
         for key, inner in value.items():
             yield from _flatten(inner, f"{name}.{key}".lstrip("."), depth + 1)
@@ -166,7 +179,7 @@ def _signal(eeg: np.ndarray, variables: _Variables, options: ReadOptions) -> Sig
     is_eeg = [role == "eeg" for role in roles]
     signal = Signal(eeg, names, sfreq, unit, notes=notes, is_eeg=is_eeg, named=named)
     if eeg.ndim == 3:
-        return _from_epochs(signal, variables, options)
+        return _from_epochs(eeg, signal, variables, options)
     markers = [
         (names[row], as_labels(eeg[row]))
         for row, role in enumerate(roles)
@@ -221,16 +234,18 @@ def _events_at(
     return [Event(int(sample), label) for sample, label in pairs if label]
 
 
-def _from_epochs(signal: Signal, variables: _Variables, options: ReadOptions) -> Signal:
-    n_epochs = len(signal.data)
+def _from_epochs(
+    epochs: np.ndarray, signal: Signal, variables: _Variables, options: ReadOptions
+) -> Signal:
+    n_epochs = len(epochs)
     found = variables.chosen(options) or list(variables.find(_LABELS, "biufUS", n_epochs))
     tmin = next(variables.find(("tmin",), "iuf", 1), None)
     if not found or found[0].size != n_epochs or tmin is None or not abs(tmin) <= 60:
         raise InputError(
-            f"{variables.source} holds {n_epochs} epochs, by its shape {signal.data.shape}. "
+            f"{variables.source} holds {n_epochs} epochs, by its shape {epochs.shape}. "
             "Beside them give `labels` (in a file, `y`), one for each, and `tmin`, the seconds "
             "from the cue to their first sample."
         )
     first = round(float(tmin) * signal.sfreq)
-    data, events = join_epochs(signal.data, as_labels(found[0]).tolist(), first)
+    data, events = join_epochs(epochs, as_labels(found[0]).tolist(), first)
     return replace(signal, data=data, events=events)

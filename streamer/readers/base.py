@@ -1,8 +1,9 @@
 """What a reader is given and what it hands on, and the steps that several formats share."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ContextDecorator
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from ...core import Event, InputError, Settings, listing, option
+from ...core.eeg.blocks import ALL, block_length, slices
 from ...core.eeg.names import BREAKS, match_channels, parse_unit, plain_label
 from ...core.eeg.provenance import Span
 from .clock import Timestamps
@@ -17,6 +19,8 @@ from .clock import Timestamps
 # The events by which an exported file says what it is, in every format.
 PERTURBED = "neurojam: perturbed"
 SIMULATED = "neurojam: simulated"
+
+_BLOCKS_A_PART = 4  # Each call to a library costs time of its own.
 
 
 def _split(names: Any) -> list[str]:
@@ -64,6 +68,29 @@ class ReadOptions(Settings):
 
 
 @dataclass(frozen=True, eq=False)
+class Unread:
+    """Samples (n_channels, n_times) that are read part by part, so that only one copy is held.
+
+    Attributes:
+        shape: That of the whole.
+        read: Gives the samples in a slice of rows and a slice of times.
+        parts: Such pairs of slices, which cover the whole.
+    """
+
+    shape: tuple[int, int]
+    read: Callable[[slice, slice], NDArray[np.number]]
+    parts: Sequence[tuple[slice, slice]]
+
+    @classmethod
+    def in_blocks(
+        cls, shape: tuple[int, int], read: Callable[[slice, slice], NDArray[np.number]]
+    ) -> Self:
+        """With parts that each hold all rows."""
+        blocks = slices(shape[1], _BLOCKS_A_PART * block_length(shape[0]))
+        return cls(shape, read, [(ALL, block) for block in blocks])
+
+
+@dataclass(frozen=True, eq=False)
 class Signal:
     """What a ``Reader`` finds in a file. The user's options are applied to it afterwards.
 
@@ -88,7 +115,7 @@ class Signal:
         perturbed: Whether the file says that a template has been added.
     """
 
-    data: NDArray[np.number]
+    data: NDArray[np.number] | Unread
     ch_names: Sequence[str]
     sfreq: float
     unit: str | float | Sequence[str | float] = "uV"
@@ -102,6 +129,13 @@ class Signal:
     named: bool = False
     simulated: bool = False
     perturbed: bool = False
+
+
+def read_within(signal: Signal, context: ContextDecorator) -> Signal:
+    """With what is still to be read, read in a context."""
+    if not isinstance(signal.data, Unread):
+        return signal
+    return replace(signal, data=replace(signal.data, read=context(signal.data.read)))
 
 
 def no_samples(path: object) -> InputError:

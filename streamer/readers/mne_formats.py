@@ -1,5 +1,6 @@
 """Reading through MNE: its objects, and its formats with the checks and units that it lacks."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,17 +15,20 @@ from mne.io import BaseRaw
 from numpy.typing import NDArray
 
 from ...core import Event, InputError, find_name, listing, option
+from ...core.eeg.blocks import ALL, GROUP_VALUES, channel_groups, slices
 from ...core.eeg.names import TRIGGER, microvolts, named_like_eeg
 from ...core.eeg.tags import read_tags
 from .base import (
     ReadOptions,
     Signal,
+    Unread,
     bad_channel_notes,
     choose_channels,
     cut_off,
     join_epochs,
     marked_spans,
     no_samples,
+    read_within,
 )
 
 # Neuromag's sum of its single trigger lines, which would each repeat its events.
@@ -33,6 +37,7 @@ _SUM_CHANNELS = ("STI101", "STI 014")
 _FIF_DAMAGE = ("Invalid tag with only", "FIF tag directory missing", "FIF raw buffer could not")
 _EPOCH_FILES = ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz")
 _LONGEST_PAUSE_S = 30.0
+_N_PACKED_PARTS = 8  # few, as each read unpacks the file from its start
 _BRAINVISION_WIDTHS = {"short": 2, "int": 4, "single": 4}
 # The units of EDF that MNE converts, and the stored numbers in one of its volts.
 _CONVERTED = {b"uV": 1e6, b"\xb5V": 1e6, b"\x83\xcaV": 1e6, b"mV": 1e3}
@@ -59,8 +64,10 @@ def from_mne(
     info = given.info
     rows = list(rows) or eeg_rows(info, options, source)
     names = [info.ch_names[row] for row in rows]
+    # Reading epochs drops the rejected ones and their events.
+    samples = given.get_data(rows) if isinstance(given, mne.BaseEpochs) else _unread(given, rows)
     signal = Signal(
-        data=given.get_data(rows),  # This drops rejected epochs and their events.
+        data=samples,
         ch_names=names,
         sfreq=info["sfreq"],
         unit="V",
@@ -68,8 +75,8 @@ def from_mne(
         is_eeg=[True] * len(rows),
         stored=[stored[name] for name in names] if stored else 1.0,
     )
-    if isinstance(given, mne.BaseEpochs):
-        if not len(signal.data):
+    if not isinstance(samples, Unread):
+        if not len(samples):
             raise InputError(f"{source} holds no epochs: all were dropped.")
         classes = {code: str(name) for name, code in given.event_id.items()}
         labels = [classes[code] for code in given.events[:, 2]]
@@ -79,7 +86,7 @@ def from_mne(
             # A speller's pauses part its characters. MNE's events stay at the rate of the Raw.
             cues = np.rint(cues * signal.sfreq / given._raw_sfreq).astype(int)
             longest_pause = round(_LONGEST_PAUSE_S * signal.sfreq)
-        data, events = join_epochs(signal.data, labels, first, cues.tolist(), longest_pause)
+        data, events = join_epochs(samples, labels, first, cues.tolist(), longest_pause)
         return replace(signal, data=data, events=events)
 
     marks = given.annotations
@@ -95,6 +102,33 @@ def from_mne(
         events=[*annotated, *_not_annotated(triggers, [] if options.markers else annotated)],
         bad_spans=marked_spans(spans),
         started=info["meas_date"] and info["meas_date"].timestamp() + given.first_time,
+    )
+
+
+def _unread(raw: BaseRaw, rows: list[int]) -> Unread:
+    """These rows in volts, which MNE gives as float64."""
+
+    def read(group: slice, block: slice) -> NDArray[np.float64]:
+        return raw.get_data(rows[group], block.start or 0, block.stop, verbose="warning")
+
+    n_rows, n_times = shape = len(rows), int(raw.n_times)
+    if not raw.preload and _has_slower(raw, rows):
+        return Unread(shape, read, [(group, ALL) for group in channel_groups(*shape)])
+    if not raw.preload and str(raw.filenames[0]).lower().endswith(".gz"):
+        length = max(GROUP_VALUES // n_rows, math.ceil(n_times / _N_PACKED_PARTS))
+        return Unread(shape, read, [(ALL, block) for block in slices(n_times, length)])
+    return Unread.in_blocks(shape, read)
+
+
+def _has_slower(raw: BaseRaw, rows: list[int]) -> bool:
+    """Whether MNE upsamples one of these rows of an EDF, BDF or GDF file.
+
+    It does so to each read by itself, which would leave an artefact at the edge of every block.
+    """
+    return any(
+        (extras["n_samps"][extras["sel"][picks[rows]]] != extras["max_samp"]).any()
+        for extras, picks in zip(raw._raw_extras, raw._read_picks, strict=True)
+        if "max_samp" in extras
     )
 
 
@@ -189,7 +223,7 @@ def _open(path: Path, **settings: Any) -> BaseRaw:
 def read_any(path: Path, options: ReadOptions) -> Signal:
     read = mne.read_epochs if path.name.lower().endswith(_EPOCH_FILES) else _open
     with _watched(path):
-        return from_mne(read(path), options, path)
+        return read_within(from_mne(read(path), options, path), _watched(path))
 
 
 def read_eeglab(path: Path, options: ReadOptions) -> Signal:

@@ -22,7 +22,16 @@ from ...core.eeg.recording import unpack_recording
 from ...core.storage import stored_kind
 from ..simulation.protocols import simulate_source
 from .arrays import ARRAY, from_array
-from .base import PERTURBED, SIMULATED, ReadOptions, Signal, name_channels, no_samples
+from .base import (
+    PERTURBED,
+    SIMULATED,
+    ReadOptions,
+    Signal,
+    Unread,
+    name_channels,
+    no_samples,
+    read_within,
+)
 from .columns import as_labels, marker_events
 from .registry import MNE, READERS, find_reader
 from .sources import Source, sidecar, with_channel_table
@@ -181,7 +190,7 @@ def _read_source(source: Source) -> Recording:
     name, options = found[0].path, found[0].options
     path = Path(name)
     with _explained(path):
-        signal = _completed(_read_file(path, options), options, name)
+        signal = read_within(_completed(_read_file(path, options), options, name), _explained(path))
         if not options.channels:
             signal = with_channel_table(signal, path)
 
@@ -273,7 +282,7 @@ def _completed(signal: Any, options: ReadOptions, name: str) -> Signal:
         signal = replace(signal, bad_spans=spans, notes=[*signal.notes, *clock.notes(sfreq)])
     if len(signal.is_eeg):
         return signal
-    rows = dict(zip(signal.ch_names, signal.data, strict=True))
+    rows = dict(zip(signal.ch_names, np.asarray(signal.data), strict=True))
     markers = [find_name("channel", each, rows) for each in options.markers]
     markers = markers or list(filter(TRIGGER.fullmatch, rows))
     events = marker_events([(each, as_labels(rows[each])) for each in markers])
@@ -318,16 +327,33 @@ def _channels(
     chosen = name_channels(signal.ch_names, signal.is_eeg, options, name)
     units = np.multiply(signal.stored, options.unit) if options.unit else np.array(signal.unit)
     scales = np.broadcast_to([parse_unit(unit) for unit in units.flat], len(signal.ch_names))
-    data = np.empty((len(chosen), signal.data.shape[1]), np.float32)
-    for channel, row in zip(data, chosen, strict=True):
-        np.multiply(signal.data[row], scales[row], out=channel, casting="same_kind")
-    data[np.isinf(data)] = np.nan
+    data = _microvolts(signal.data, list(chosen), scales)
 
     names = np.array(list(chosen.values()), object)
-    empty = np.isnan(data).all(axis=1)
+    empty = np.array([np.isnan(channel[0]) and np.isnan(channel).all() for channel in data])
     if empty.all():
         raise InputError(f"{name} holds no numbers in {listing(names)}. Choose another file.")
     if not empty.any():
         return data, tuple(names), []
+    kept = np.flatnonzero(~empty)
+    for place, row in enumerate(kept):
+        data[place] = data[row]
     note = f"Set aside, as they hold no numbers: {listing(names[empty])}."
-    return data[~empty], tuple(names[~empty]), [note]
+    return data[: len(kept)], tuple(names[kept]), [note]
+
+
+def _microvolts(samples: np.ndarray | Unread, rows: list[int], scales: np.ndarray) -> np.ndarray:
+    """These rows as float32, each times its scale, with NaN for what is infinite."""
+    if not isinstance(samples, Unread):
+        array = samples
+        samples = Unread.in_blocks(array.shape, lambda group, block: array[group, block])
+    data = np.empty((len(rows), samples.shape[1]), np.float32)
+    places = {row: place for place, row in enumerate(rows)}
+    for group, block in samples.parts:
+        numbers = range(samples.shape[0])[group]
+        for row, values in zip(numbers, samples.read(group, block), strict=True):
+            if row in places:
+                np.multiply(values, scales[row], out=data[places[row], block], casting="same_kind")
+    for channel in data:
+        channel[np.isinf(channel)] = np.nan
+    return data

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ....core import InputError, find_name, listing, option
 from ....core.eeg.names import canonical, microvolts, seconds
-from ..base import ReadOptions, Signal, choose_channels, cut_off
+from ..base import ReadOptions, Signal, Unread, choose_channels, cut_off
 from ..clock import Timestamps, choose_rate, guess_clock, read_clock
 from ..columns import Role, fill_names, guess_note, marker_events, role_by_name, role_by_values
 from .table import TextTable
@@ -49,7 +49,7 @@ def read_text(path: Path, options: ReadOptions) -> Signal:
         notes.append(guess_note(roles))
     names = fill_names(names, roles, "column")
     columns = choose_channels(names, [role == "eeg" for role in roles], options, path)
-    data = np.stack([table.signal(column) for column in columns])
+    data = [table.signal(column) for column in columns]
     markers = [column for column, role in enumerate(roles) if role == "marker"]
     if options.markers:
         markers = [names.index(find_name("column", name, names)) for name in options.markers]
@@ -77,12 +77,18 @@ def read_text(path: Path, options: ReadOptions) -> Signal:
     if _OPENBCI_INDEX in names:
         if n_lost := _lost_packets(table.numbers(names.index(_OPENBCI_INDEX))):
             notes.append(f"The sample index shows at least {n_lost} lost sample(s).")
-        if not data[:, 0].any():  # The GUI starts with a row of zeros, which rings in a filter.
+        # The GUI starts with a row of zeros, which rings in a filter.
+        if not any(channel[0] for channel in data):
             bad_spans.append((0, 1))
     in_title = _UNIT.search(table.title)
     default = (in_title and microvolts(in_title[1])) or 1.0
+    kept = np.flatnonzero(is_sample)
+
+    def read(group: slice, block: slice) -> NDArray[np.float64]:
+        return np.array([channel[kept[block]] for channel in data[group]])
+
     return Signal(
-        data=data if is_sample.all() else data[:, is_sample],
+        data=Unread.in_blocks((len(data), len(kept)), read),
         ch_names=[names[column] for column in columns],
         sfreq=choose_rate(options.sfreq, stated, clock, path, usual),
         unit=[microvolts(table.units[column]) or default for column in columns],
@@ -95,13 +101,16 @@ def read_text(path: Path, options: ReadOptions) -> Signal:
     )
 
 
-def _sample_rows(data: NDArray[np.float64], event_rows: Sequence[int]) -> NDArray[np.bool_]:
+def _sample_rows(
+    data: Sequence[NDArray[np.float64]], event_rows: Sequence[int]
+) -> NDArray[np.bool_]:
     """Some programs give an event a row of its own. Beside a missing sample it is one too."""
-    rows = np.array(event_rows, np.intp)
-    beside = np.add.outer([-1, 1], rows).clip(0, data.shape[1] - 1)
-    in_gap = (np.isnan(data[:, beside]).all(axis=0) & ~np.isin(beside, rows)).any(axis=0)
-    is_sample = np.ones(data.shape[1], bool)
-    is_sample[rows] = np.isfinite(data[:, rows]).any(axis=0) | in_gap
+    rows, n_rows = np.array(event_rows, np.intp), len(data[0])
+    beside = np.add.outer([-1, 1], rows).clip(0, n_rows - 1)
+    is_missing = np.all([np.isnan(channel[beside]) for channel in data], axis=0)
+    in_gap = (is_missing & ~np.isin(beside, rows)).any(axis=0)
+    is_sample = np.ones(n_rows, bool)
+    is_sample[rows] = np.any([np.isfinite(channel[rows]) for channel in data], axis=0) | in_gap
     return is_sample
 
 
