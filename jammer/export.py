@@ -10,6 +10,7 @@ from typing import Any, overload
 import numpy as np
 
 from ..core import InputError, Recording, Template, option
+from ..core.eeg.blocks import block_length
 from ..core.eeg.quality import check_amplitude
 from ..core.sheets import csv_lines
 from ..core.storage import write_atomically
@@ -42,12 +43,16 @@ def add_template(recording: Recordings, template: Template) -> Recording | list[
 
 def _added(recording: Recording, template: Template) -> Recording:
     check_cues(template, recording)
+    given = recording.data
     if template.inject == "stream":
         recording = recording.resampled(template.sfreq)
     renderer = Renderer(template, recording.ch_names, recording.sfreq, source=recording.name)
     check_amplitude(recording.data, recording.sfreq, recording.name)
-    chunks = replace(recording, bad_spans=()).chunks(2**14)
-    data = np.hstack([renderer.push(chunk).data for chunk in chunks])
+    # What resampling has made is ours to overwrite.
+    data = np.empty(given.shape, np.float32) if recording.data is given else recording.data
+    for chunk in replace(recording, bad_spans=()).chunks(block_length(len(data))):
+        block = slice(chunk.start - recording.start, chunk.stop - recording.start)
+        data[:, block] = renderer.push(chunk).data
     least = float(template.budget_uv.min())
     return replace(recording, data=data, perturbed=True, min_budget_uv=least)
 

@@ -9,13 +9,12 @@ import mne
 import numpy as np
 
 from ..core import InputError, Recording, listing, option
-from ..core.eeg.quality import runs
-from .readers.base import PERTURBED, SIMULATED
+from ..core.eeg.blocks import ALL
 from .readers.reading import Recordings, as_recordings
+from .writers import EDF_LARGEST, MAKER, Volts, write_brainvision, write_edf, write_fif
 
 _PARTS = {".fif": (".fif",), ".vhdr": (".vhdr", ".vmrk", ".eeg"), ".edf": (".edf",)}
-_EDF_STEPS = 2**16 - 2
-_MAKER = "neurojam-export"  # in the header of each format
+_WRITERS = {".fif": write_fif, ".vhdr": write_brainvision, ".edf": write_edf}
 _FIF_SPLIT_BYTES = 1.9e9  # MNE goes on in NAME-1.fif, NAME-2.fif and so on, near 2 GB
 
 
@@ -35,25 +34,9 @@ def to_raw(recording: Recordings) -> "mne.io.BaseRaw":
     Args:
         recording: One ``Recording``, path, ``mne.io.Raw`` or ``mne.Epochs``.
     """
-    recording = _only(recording)
-    start, sfreq = recording.start, recording.sfreq
-    missing = np.isnan(recording.data)
-    kinds = {PERTURBED: recording.perturbed, SIMULATED: recording.simulated}
-    marks = [mark for mark, applies in kinds.items() if applies]
-    spans = [(0, 0, mark) for mark in marks]
-    spans += [(sample - start, 0, label) for sample, label in recording.events]
-    spans += [(first - start, last - first, "BAD_span") for first, last in recording.bad_spans]
-    spans += [(first, last - first, "BAD_missing") for first, last in runs(missing.max(axis=0))]
-    volts = recording.data * np.float64(1e-6)
-    if missing.any():  # EDF has no NaN.
-        volts = np.where(missing, np.nanmedian(volts, axis=1, keepdims=True), volts)
-
-    info = mne.create_info(list(recording.ch_names), sfreq, "eeg")
-    info["description"] = "; ".join(marks) or None
-    raw = mne.io.RawArray(volts, info, verbose="error")
-    onsets, lengths = (np.array([span[i] for span in spans]) / sfreq for i in (0, 1))
-    labels = [label for _, _, label in spans]
-    return raw.set_annotations(mne.Annotations(onsets, lengths, labels), verbose="error")
+    volts = Volts(_only(recording))
+    raw = mne.io.RawArray(volts.read(ALL, ALL), volts.info(), verbose="error")
+    return volts.annotated(raw)
 
 
 def rounding_uv(recording: Recording, path: str | Path) -> float:
@@ -66,7 +49,7 @@ def rounding_uv(recording: Recording, path: str | Path) -> float:
     if Path(path).suffix.lower() != ".edf":
         return 0.0
     ranges = np.nanmax(recording.data, axis=1) - np.nanmin(recording.data, axis=1)
-    return float(ranges.max()) / _EDF_STEPS / 2
+    return float(ranges.max()) / (2 * EDF_LARGEST) / 2
 
 
 def companion_files(path: Path) -> list[Path]:
@@ -89,7 +72,7 @@ def is_exported_recording(path: Path) -> bool:
     """
     try:
         with path.open("rb") as file:
-            return _MAKER.encode() in file.read(2**20)
+            return MAKER.encode() in file.read(2**20)
     except OSError:
         return False
 
@@ -123,11 +106,10 @@ def write_recording(
             f"EDF would round samples by up to {rounding:.2g} uV, too much for a template of "
             f"{recording.min_budget_uv:.2g} uV. Export it as .fif or .vhdr."
         )
-    raw = to_raw(recording)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-            _write(raw, Path(folder) / path.name)
+            _WRITERS[path.suffix](Volts(recording), Path(folder) / path.name)
             places = {each: path.parent / each.name for each in sorted(Path(folder).iterdir())}
             for place in places.values():
                 if place not in parts and place.exists():  # A long FIF takes further names.
@@ -137,21 +119,3 @@ def write_recording(
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
     except (ValueError, RuntimeError) as error:
         raise InputError(f"Cannot write {path}: {error} Export it as .fif instead.") from error
-
-
-def _write(raw: "mne.io.BaseRaw", path: Path) -> None:
-    if path.suffix == ".fif":
-        raw.info["description"] = "; ".join(filter(None, [raw.info["description"], _MAKER]))
-        raw.save(path, fmt="double", verbose="error")
-    elif path.suffix == ".edf":
-        raw.info["device_info"] = {"type": _MAKER}
-        raw.export(path, physical_range="channelwise", verbose="error")
-    else:
-        quarter = 0.25 / raw.info["sfreq"]  # MNE rounds these times down to a sample.
-        raw.annotations.onset += quarter
-        raw.annotations.duration += quarter
-        # A bare comma would end the label, and what follows it would pass for the event's time.
-        raw.annotations.rename({text: text.replace(",", r"\1") for text in raw.annotations.count()})
-        raw.export(path, verbose="error")
-        with path.open("a") as header:
-            header.write(f"; {_MAKER}\n")

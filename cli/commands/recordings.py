@@ -106,6 +106,7 @@ def export(
         written = jammer.add_template(found, template) if template else found
         if written.sfreq != found.sfreq:
             warn(f"{found.name} was resampled to the template's {written.sfreq:g} Hz.")
+        del found  # Writing EDF needs its room.
         with destination.replacing():
             files = streamer.write_recording(written, path, overwrite=True)
         rounding = streamer.rounding_uv(written, path)
