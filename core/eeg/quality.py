@@ -31,18 +31,18 @@ def typical_uv(
     in_band = (frequencies >= _BAND[0]) & (frequencies <= _BAND[1])
     if length < 8 or not in_band.any():
         return None
-    starts = np.linspace(0, data.shape[1] - length, _N_BLOCKS).astype(int)
-    seconds = [slice(start, start + length) for start in starts]
-    seconds = [each for each in seconds if bad is None or not bad[each].any()]
-    blocks = np.array([data[rows, each] for each in seconds], float).reshape(-1, length)
-    blocks = blocks[np.isfinite(blocks).all(axis=1)]
-    blocks = blocks[np.ptp(blocks, axis=1) > 0]
-    if not len(blocks):
+    taper, powers = np.hanning(length), []
+    for start in np.linspace(0, data.shape[1] - length, _N_BLOCKS).astype(int):
+        if bad is not None and bad[start : start + length].any():
+            continue
+        block = data[rows, start : start + length].astype(float)
+        block = block[np.isfinite(block).all(axis=1)]
+        block = block[np.ptp(block, axis=1) > 0]
+        spectra = np.fft.rfft((block - block.mean(axis=1, keepdims=True)) * taper)[:, in_band]
+        powers += np.square(np.abs(spectra)).sum(axis=1).tolist()
+    if not powers:
         return None
-    taper = np.hanning(length)
-    spectra = np.fft.rfft((blocks - blocks.mean(axis=1, keepdims=True)) * taper)[:, in_band]
-    power = 2 * np.square(np.abs(spectra)).sum(axis=1) / (length * np.square(taper).sum())
-    return float(np.sqrt(np.median(power)))
+    return float(np.sqrt(2 * np.median(powers) / (length * np.square(taper).sum())))
 
 
 def check_amplitude(
