@@ -6,10 +6,13 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+import psutil
 
 from . import ONE_THREAD, Skip
 
@@ -73,3 +76,27 @@ def neurojam(*arguments: object, released: bool = False, codes: Sequence[int] = 
 def _children_seconds() -> float:
     times = os.times()
     return times.children_user + times.children_system
+
+
+@contextmanager
+def running(*arguments: object, until: str, released: bool = False) -> Iterator[psutil.Process]:
+    """A ``neurojam`` command that goes on, from the moment that it prints ``until``."""
+    command = python_command("-m", "neurojam.cli", *arguments)
+    variables = environment(released=released) | {"PYTHONUNBUFFERED": "1"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=variables, text=True, **pipes) as process:
+        try:
+            printed = ""
+            while until not in printed:
+                if not (line := process.stdout.readline()):
+                    raise RuntimeError(f"{command} ended early:\n{printed[-3000:]}")
+                printed += line
+            yield psutil.Process(process.pid)
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def tree_seconds(root: psutil.Process) -> float:
+    """The CPU time so far of a process and of all that it has started, ended or not."""
+    return sum(sum(each.cpu_times()[:4]) for each in (root, *root.children(recursive=True)))
