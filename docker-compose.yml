@@ -113,7 +113,8 @@ services:
       context: .
       args:
         TORCH_INDEX: https://pypi.org/simple
-    command: decode --device=cuda
+    # A card or a driver that fails the check is named in the log, and the CPU decodes.
+    command: decode --device=auto
     deploy:
       resources:
         reservations:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core import InputError, listing, option
+from ..core.device import device_name
 from .cells import Plan, check_trust, make_plan
 from .engine import CellStore, DaskWorkers, LocalWorkers, RunStatus, run_cells
 from .report import OutputFolder, write_outputs
@@ -113,11 +114,11 @@ def run_study(
     Returns:
         The verdict, the breaking points and every figure of the report.
     """
-    folder = OutputFolder(out)
+    folder, device = OutputFolder(out), device_name(device)
     data, plan = prepare(study)
     recordings = {each.digest: each for own in data.subjects.values() for each in own}
     if scheduler is None:
-        from ..core.device import choose_device
+        from ..decoder import choose_device
 
         # Locally `auto` is known here, and so shares its cells with the device that it stands for.
         device = str(choose_device(device))

@@ -22,6 +22,7 @@ import numpy as np
 import pylsl
 
 from ..core import Chunk, InputError, confine
+from ..core.device import device_name
 from ..core.live import lsl
 from ..core.live.address import DEFAULT_BROKER, BenchAddress, free_port, listens
 from ..core.live.frames import Layout
@@ -42,14 +43,15 @@ def _versions() -> Finding:
 def _device(name: str) -> Finding:
     import torch
 
-    from ..core.device import choose_device
+    from ..decoder import choose_device, why_not_the_gpu
 
     device = choose_device(name)
-    torch.ones(2, 2, device=device).matmul(torch.ones(2, 2, device=device)).cpu()
-    what = (
-        torch.cuda.get_device_name(device) if device.type == "cuda" else f"{os.cpu_count()} cores"
-    )
-    return "ok", f"{device} ({what})"
+    if device.type == "cuda":
+        return "ok", f"{device} ({torch.cuda.get_device_name(device)}) agrees with the CPU."
+    found = f"{device} ({os.cpu_count()} cores)"
+    if device_name(name) == "auto" and (reason := why_not_the_gpu()):
+        return "warning", f"{found}, since the GPU is not usable: {reason}."
+    return "ok", found
 
 
 def _lsl(bench: BenchAddress) -> Finding:

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neurojam.core.device import choose_device
-from neurojam.decoder import MODELS, Network
+from neurojam.decoder import MODELS, Network, choose_device
 
 from . import ONLY_MODELS
 

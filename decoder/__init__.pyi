@@ -11,6 +11,7 @@ from .defences.base import (
 )
 from .defences.certified import CertifiedTraining as CertifiedTraining
 from .defences.detector import Detector as Detector, DetectorScore as DetectorScore
+from .device import choose_device as choose_device, why_not_the_gpu as why_not_the_gpu
 from .export import ExportedGraph as ExportedGraph, export_onnx as export_onnx
 from .external.description import Description as Description
 from .models import MODELS as MODELS

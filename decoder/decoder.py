@@ -13,11 +13,12 @@ from scipy.special import softmax
 from torch import Tensor
 
 from ..core import Inject, InputError, Recording, Summarised, listing, option
-from ..core.device import choose_device, gpu_memory
+from ..core.device import gpu_memory
 from ..core.eeg.victim import Examples, Logits
 from ..core.storage import pack, read_file, unpack, write_atomically
 from .classifier import Classifier, before_scaling, explained
 from .defences.base import DEFENCES, Defence
+from .device import choose_device
 from .external import IMPORTED, ImportedModel
 from .models import MODELS
 from .models.base import Model

@@ -6,9 +6,9 @@ import torch
 
 from neurojam.audit import evaluate
 from neurojam.core import InputError
-from neurojam.core.device import choose_device, gpu_memory
+from neurojam.core.device import gpu_memory
 from neurojam.core.live.frames import Layout, trigger_table
-from neurojam.decoder import Decoder, Network, train
+from neurojam.decoder import Decoder, Network, choose_device, train
 from neurojam.decoder.classifier import Fronts
 from neurojam.decoder.models.fast import Folded
 from neurojam.decoder.service.decisions import Pair, PairedDecoder

@@ -12,11 +12,18 @@ from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
 from ...core import InputError, Progress, find_name, silent
-from ...core.device import choose_device
 from ...core.eeg.provenance import Provenance
 from ...core.images import ImageSpec, Pixels, read_image_spec
 from ...core.storage import file_hash
-from ...decoder import MODELS, Decoder, DecoderSpec, ImageSubstitute, Network, eeg_substitute
+from ...decoder import (
+    MODELS,
+    Decoder,
+    DecoderSpec,
+    ImageSubstitute,
+    Network,
+    choose_device,
+    eeg_substitute,
+)
 from ...decoder.images import DEFAULT_NETWORK, NETWORKS, ImageClassifier
 from ...jammer.substitute import (
     METHODS,

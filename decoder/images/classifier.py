@@ -13,11 +13,12 @@ from torch.nn.functional import cross_entropy
 
 from ...core import InputError, Progress, find_name, silent
 from ...core.adam import Adam
-from ...core.device import choose_device, gpu_memory
+from ...core.device import gpu_memory
 from ...core.images import ImageData, ImageSet, ImageSpec, Pixels, read_image_spec
 from ...core.images.pictures import fit_picture
 from ...core.images.tensors import as_floats
 from ...core.storage import pack, read_file, unpack, write_atomically
+from ..device import choose_device
 from .networks import DEFAULT_NETWORK, MODELS, PEER_NETWORKS, build_network, fold
 from .peernets import N_GRAPHS, N_PEERS, TRAINING_GRAPH, PeerNet
 

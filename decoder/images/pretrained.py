@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...core import InputError
-from ...core.device import choose_device, gpu_memory
+from ...core.device import gpu_memory
 from ...core.images import ImageSpec, Pixels, Shape
 from ...core.images.pictures import as_image
 from ...core.images.tensors import as_floats
+from ..device import choose_device
 from .classifier import predict
 from .networks import fold
 

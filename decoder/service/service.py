@@ -12,7 +12,6 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ...core import InputError
-from ...core.device import choose_device
 from ...core.live.address import BenchAddress
 from ...core.live.counters import SampleCounter
 from ...core.live.fetch import FetchError, check_dashboard, fetch
@@ -23,6 +22,7 @@ from ...core.live.mqtt import MqttClient
 from ...core.storage import file_hash, read_file
 from ..decoder import Decoder
 from ..defences.detector import Detector
+from ..device import choose_device
 from .decisions import PairedDecoder, Pairs
 from .outbox import Outbox, Previewer, detections
 

@@ -10,13 +10,14 @@ import torch
 from numpy.typing import ArrayLike
 
 from ....core import InputError
-from ....core.device import choose_device, gpu_memory
+from ....core.device import gpu_memory
 from ....core.eeg.recording import check_sources
 from ....core.measures import CHANCE_LEVEL
 from ....core.storage import read_file
 from ....streamer import Recordings, as_recordings
 from ...classifier import explained
 from ...decoder import Decoder
+from ...device import choose_device
 from ...external import ImportedModel, OnnxModel, SklearnModel, TorchModel
 from ...external.description import Described, Description
 from .describing import from_epochs

@@ -7,7 +7,7 @@ from neurojam.audit import evaluate
 from neurojam.core import Event, InputError
 from neurojam.decoder import Decoder, Schedule, Windower, train
 from neurojam.decoder.pipeline.trials import cut_trials
-from neurojam.decoder.training.train import folds
+from neurojam.decoder.training.fitting import folds
 from neurojam.streamer import read_recording, to_raw, write_recording
 
 
