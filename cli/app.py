@@ -15,6 +15,7 @@ import typer
 from ..core import InputError
 from ..core.errors import spelled
 from ..core.live.service import tell_supervisor
+from ..core.workers import spare_collections
 from .commands import attacks, audit, decoders, demo, image, recordings, services, system
 from .commands.importing import import_model
 from .commands.substitute import substitute
@@ -61,6 +62,7 @@ def _spell_options(ctx: typer.Context) -> None:
 
 
 def main() -> None:
+    spare_collections()
     # torch's idle threads spin for milliseconds, which stalls training beside any busy program.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if logging.lastResort:  # It prints the library's notes, unless a service keeps a log.

@@ -6,6 +6,7 @@ of it is kept. Any other file is refused.
 
 import filecmp
 import itertools
+import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -86,6 +87,7 @@ def claim(
             raise InputError(f"{file} is a folder or a device. Name an ordinary file.")
         if any(file.resolve() == other.resolve() for other in others):
             raise InputError(f"{file} is named twice, and would be lost. Choose another name.")
+    check_writable(path.parent)
     taken = [file for file in (path, *companions) if _has_content(file)]
     if taken and not overwrite:
         ours = path in taken and (is_ours(path) if is_ours else stored_kind(path) == kind)
@@ -95,6 +97,14 @@ def claim(
                 "Choose another name, or add --overwrite."
             )
     return Destination(path, overwrite, tuple(companions))
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that can be neither made nor written in."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        cause = "is read-only" if nearest.is_dir() else "is not a folder"
+        raise InputError(f"Cannot write in {folder}: {nearest} {cause}. Choose another path.")
 
 
 def claim_picture(

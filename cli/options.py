@@ -10,8 +10,9 @@ from typer import Argument, Context, Option, Typer
 from typer.core import TyperCommand
 from typer.main import get_command
 
-from .. import streamer
+from .. import decoder, streamer
 from ..core import InputError, Recording, Registry, Settings, Template, find_name, option
+from ..core.device import device_name
 from ..core.eeg.template import with_text
 from ..core.live.address import BenchAddress
 from ..core.network import NETWORK, PEERS, NetworkAccess, read_token
@@ -94,7 +95,7 @@ Set = Annotated[
 ]
 Speed = Annotated[float, Option(help="How many times faster than real time to replay.")]
 Seed = Annotated[int, Option(**SEED_RANGE, help="Makes the result repeatable.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[str, Option(callback=device_name, help="auto, cpu, cuda or cuda:N.")]
 TrustCode = Annotated[
     bool, Option("--trust-code", help="Run the Python code or the pickle of your own model.")
 ]
@@ -129,6 +130,12 @@ def read_recordings(sources: Sequence[str | Source]) -> list[Recording]:
     for recording in recordings:
         warn(*(f"{recording.name}: {note}" for note in recording.notes))
     return recordings
+
+
+def read_decoder(path: Path, device: str, trust_code: bool) -> "decoder.Decoder":
+    """A file that is missing, or is no decoder, is refused before torch loads."""
+    decoder.DecoderSpec.load(path)
+    return decoder.Decoder.load(path, device, trust_code=trust_code)
 
 
 def read_template(path: Path | None, spell: str | None) -> Template | None:

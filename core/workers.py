@@ -4,6 +4,8 @@ A parent and its child exchange pickles over pipes of their own. What either has
 elsewhere, such as an upload, crosses as plain bytes or text inside one, and is never unpickled.
 """
 
+import atexit
+import gc
 import os
 import pickle
 import re
@@ -25,8 +27,19 @@ from .progress import Progress
 GRACE_S = 4.0  # from the request to stop until the kill
 REPORT_EVERY_S = 0.1
 NICENESS = 10
+_FULL_COLLECTION_AFTER = 150  # of the middle generation; Python's 10 come often in torch's import
 # Our processes share the cores among themselves, so pools of threads would only spin.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def spare_collections() -> None:
+    """For a process of our own: keep the cycle collector from walking what the imports make.
+
+    That would take about a third of a short command's time. Young garbage is collected as usual.
+    """
+    young, older, _ = gc.get_threshold()
+    gc.set_threshold(young, older, _FULL_COLLECTION_AFTER)
+    atexit.register(gc.freeze)
 
 
 def start_child(command: Sequence[str], environment: Mapping[str, str], **options: Any) -> Popen:
@@ -186,6 +199,7 @@ def _serve(low_priority: bool) -> None:
     if low_priority and sys.platform != "win32":
         os.nice(NICENESS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
+    spare_collections()
     parent = Parent()
     while True:
         try:

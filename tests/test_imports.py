@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+NEVER_NEEDED = {"torch._dynamo", "sympy", "sklearn", "pandas", "matplotlib", "mne", "fastapi"}
 # Of everything that is installed, only these and what they require can be found.
 BARE_MACHINE = """
 import re, sys
@@ -36,9 +37,9 @@ assert craft(decoder, [recording], target="a", settings=Tlm(max_steps=1)).patter
 """
 
 
-def python(*arguments):
+def python(*arguments, code=0):
     result = subprocess.run([sys.executable, "-P", *arguments], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr[-3000:]
+    assert result.returncode == code, result.stderr[-3000:]
     return result
 
 
@@ -47,7 +48,10 @@ def test_training_and_crafting_need_neither_mne_nor_the_services():
 
 
 def imported_by(*arguments):
-    log = python("-X", "importtime", *arguments).stderr
+    return modules_in(python("-X", "importtime", *arguments).stderr)
+
+
+def modules_in(log):
     return {line.split("|")[-1].strip() for line in log.splitlines()}
 
 
@@ -62,3 +66,50 @@ def test_light_commands_do_not_import_torch(command):
     imported = imported_by("-m", "neurojam.cli", *command.split())
     assert "typer" in imported
     assert "torch" not in imported
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch, toy_decoder):
+    monkeypatch.chdir(tmp_path)
+    toy_decoder.save("toy")
+    (tmp_path / "text").write_text("no decoder")
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train simulated:mi --events left,rihgt --out new", "Did you mean 'right'"),
+        ("train simulated:mi --model eegnett --out new", "Did you mean 'eegnet'"),
+        ("train simulated:mi --device gpu --out new", "Unknown device"),
+        ("train simulated:mi --out text/new", "text is not a folder"),
+        ("train absent.edf --out new", "no recording at"),
+        ("craft toy simulated:mi --target c --out new", "Unknown class"),
+        ("craft toy simulated:mi --timing chosen --out new", "Only a speller"),
+        ("evaluate absent simulated:mi", "Cannot read the decoder"),
+        ("detect text simulated:mi", "not a neurojam decoder"),
+        ("export absent --out new.onnx", "Cannot read the decoder"),
+        ("audit absent.toml --out new", "Cannot read the study"),
+        ("audit toy simulated:mi --out text/new", "text is not a folder"),
+        ("import absent.toml simulated:mi --onnx text --out new", "Cannot read the description"),
+        ("substitute absent --queries 1 --out new", "is not there"),
+        ("image patch absent.npz --model digits --out new", "is not there"),
+        ("image patch --model absent.safetensors --out new", "no model at"),
+    ],
+)
+@pytest.mark.usefixtures("in_a_folder")
+def test_bad_input_is_refused_before_anything_slow_is_imported(command, cause):
+    log = python("-X", "importtime", "-m", "neurojam.cli", *command.split(), code=2).stderr
+    assert cause in log
+    assert not modules_in(log) & {"torch", "scipy.signal", *NEVER_NEEDED}
+
+
+@pytest.mark.usefixtures("in_a_folder")
+def test_the_usual_commands_import_only_what_they_use():
+    for command in (
+        "train simulated:mi --events left,right --max-steps 1 --out made",
+        "craft made simulated:mi --method tlm --set max_steps=1 --out template",
+        "evaluate made simulated:mi:1:2 --template template",
+    ):
+        imported = imported_by("-m", "neurojam.cli", *command.split())
+        assert "torch" in imported
+        assert not imported & NEVER_NEEDED, command

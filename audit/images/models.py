@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...core import InputError
 from ...core.images import ImageVictim, is_hub_name
-from ...decoder.images import ImageClassifier, Pretrained, train
+from ...decoder import images
 from ...streamer.images import BUNDLED, read_bundled
 
 
@@ -26,21 +26,21 @@ def open_model(source: str, device: str = "auto", *, keep_in: Path | None = None
             )
         return _bundled(source, device, keep_in)
     if path.is_file():
-        return ImageClassifier.load(path, device)
+        return images.ImageClassifier.load(path, device)
     if path.is_dir() or is_hub_name(source):
-        return Pretrained(source, device)
+        return images.Pretrained(source, device)
     raise InputError(
         f"There is no model at {source}. Name a file made by `image train`, a transformers folder, "
         "a hub name such as microsoft/resnet-18, `digits` or `photos`."
     )
 
 
-def _bundled(name: str, device: str, folder: Path | None) -> ImageClassifier:
+def _bundled(name: str, device: str, folder: Path | None) -> "images.ImageClassifier":
     if folder is None:
-        return train(read_bundled(name), device=device)
+        return images.train(read_bundled(name), device=device)
     path = folder / f"{name}.safetensors"
     with suppress(InputError):
-        return ImageClassifier.load(path, device)
-    classifier = train(read_bundled(name), device=device)
+        return images.ImageClassifier.load(path, device)
+    classifier = images.train(read_bundled(name), device=device)
     classifier.save(path)
     return classifier

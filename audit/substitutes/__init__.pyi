@@ -3,6 +3,7 @@ from .settings import (
     N_TEST_IMAGES as N_TEST_IMAGES,
     TIMEOUT_S as TIMEOUT_S,
     Extraction as Extraction,
+    victim_kind as victim_kind,
 )
 from .training import (
     CheckpointDir as CheckpointDir,

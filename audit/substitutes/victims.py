@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import httpx
@@ -13,15 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...core import InputError, option
-from ...core.images import is_hub_name
 from ...core.network import check_reach
-from ...core.storage import file_hash, read_file, stored_kind
+from ...core.storage import file_hash, read_file
 from ...decoder import Decoder
 from ...decoder.images import ImageClassifier
 from ...jammer.substitute import VictimError
-from ...streamer.images import BUNDLED
 from ..images import open_model
-from .settings import TIMEOUT_S
+from .settings import TIMEOUT_S, victim_kind
 from .training import PARADIGM_VALUES, read_description
 
 MAX_REPLY_BYTES = 64 * 2**20
@@ -52,27 +49,18 @@ def open_victim(
     Yields:
         The victim, and the identity that ``CheckpointDir`` takes.
     """
-    if source.lower().startswith(("http://", "https://")):
+    kind = victim_kind(source)
+    if kind == "url":
         with httpx.Client(trust_env=False) as client:
             remote = RemoteVictim(client, source, timeout, network, labels_only)
             yield remote, remote.identity
-    elif stored_kind(source) == "decoder":
+    elif kind == "decoder":
         content = read_file(source, "decoder")
         decoder = Decoder.from_bytes(content, device, source=source, trust_code=trust_code)
         yield decoder, file_hash(content)
-    elif (
-        source in BUNDLED
-        or is_hub_name(source)
-        or stored_kind(source) == "classifier"
-        or Path(source).is_dir()
-    ):
+    else:
         model = open_model(source, device)
         yield model, model_identity(model)
-    else:
-        raise InputError(
-            f"{source} is {'not a model' if Path(source).exists() else 'not there'}. Name a file "
-            "made by `train` or `image train`, a pretrained model, `digits`, `photos`, or a URL."
-        )
 
 
 def model_identity(model: Any) -> str:

@@ -74,6 +74,8 @@ def craft(
     attack.check_target(target)
     goal = Goal(target=target, xi=xi, budget_uv=budget_uv)
     shape = options.settings_of(ctx, TemplateOptions, electrodes=_electrodes(electrodes))
+    spec = decoder.DecoderSpec.load(decoder_path)
+    goal.apply(shape.empty_template(spec, seed), spec)  # What does not fit is refused at once.
     recordings = options.read_recordings(sources or [])
     victim = decoder.Decoder.load(decoder_path, device, trust_code=trust_code)
     with progress_bar("Crafting") as progress:
@@ -149,7 +151,7 @@ def evaluate(
             raise InputError("--phase shifts a template. Name one with --template.")
         template = template.shifted(phase)
     recordings = options.read_recordings(sources)
-    victim = decoder.Decoder.load(decoder_path, device, trust_code=trust_code)
+    victim = options.read_decoder(decoder_path, device, trust_code)
     if live:
         with progress_bar("Replaying") as progress:
             evaluation = audit.evaluate_live(
@@ -236,7 +238,7 @@ def detect(
             raise InputError("--jitter varies a template. Name one with --template.")
         template = jammer.jittered(template, jitter, seed)
     recordings = options.read_recordings(sources)
-    victim = decoder.Decoder.load(decoder_path, "cpu", trust_code=trust_code)
+    victim = options.read_decoder(decoder_path, "cpu", trust_code)
     result = defences.watch(victim, recordings, template)
     report(result, as_json, _detected(result, template))
 

@@ -14,6 +14,7 @@ from ... import audit as audits
 from ...core import DEFAULT_XI, InputError, listing
 from ...core.storage import stored_kind
 from .. import options
+from ..destination import check_writable
 from ..output import INVALID, err, exit_at_fault, report, strong, table, warn
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ def audit(
     """
     if scheduler and jobs:
         raise InputError("--jobs is for local processes, and --scheduler for a cluster. Give one.")
+    if folder and not check:
+        check_writable(folder.parent if folder.is_file() else folder)
     if sources or stored_kind(path):
         if data or path.suffix.lower() == ".toml":
             raise InputError("A study names its own recordings, and --data is for a study alone.")

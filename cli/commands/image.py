@@ -55,8 +55,10 @@ def _open(
     names = models or [DEFAULT_MODEL]
     if source is None and names[0] not in ("digits", "photos"):
         warn("With no DATA the images are crops of two sample photos. Name a folder of your own.")
-    victims = [images.open_model(name, device) for name in names]
     default = "digits" if names[0] == "digits" else "photos"
+    if source not in (None, "digits", "photos") and not Path(str(source)).exists():
+        _read_data(source, default, None)  # It refuses that before a model loads.
+    victims = [images.open_model(name, device) for name in names]
     return victims, _read_data(source, default, victims[0].fit)
 
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from ... import decoder as decoders
 from ...audit import DecoderResult
 from ...core import InputError
+from ...core.storage import read_file
 from .. import options
 from ..destination import claim
 from ..output import report
@@ -54,6 +55,10 @@ def import_model(
     destination = claim(path, "decoder", overwrite, inputs=[*files, predictions, *sources])
     if sum(map(bool, (factory, onnx, sklearn))) != 1 or bool(factory) != bool(weights):
         raise InputError("Name one model: --torch with --weights, or --onnx, or --sklearn.")
+    named = {"description": description, "weights": weights, "model": onnx, "pickle": sklearn}
+    for kind, file in (named | {"file of predictions": predictions}).items():
+        if file and not file.exists():
+            read_file(file, kind)  # It refuses that before torch loads.
     keys = {key: _value(str(text)) for key, text in options.parse_settings(typed_keys).items()}
     given: dict[str, Any] = {"description": description, "keys": keys, "predictions": predictions}
     given["recordings"] = options.read_recordings(sources)

@@ -13,6 +13,7 @@ from typer import Argument, Option
 from ... import audit, jammer, streamer
 from ...core import InputError, listing
 from ...core.storage import stored_kind
+from ...decoder import DecoderSpec
 from ...streamer import Source
 from .. import options
 from ..destination import claim
@@ -127,6 +128,7 @@ def export(
 def _export_decoder(
     source: Source, typed: list[str], path: Path, trust_code: bool, overwrite: bool, as_json: bool
 ) -> None:
+    DecoderSpec.load(source.path)  # A missing or foreign file is refused before torch loads.
     from ...decoder import Decoder
     from ...decoder.export import export_onnx, is_exported_graph
 
@@ -136,8 +138,8 @@ def _export_decoder(
     sources = [Source.parse(each).with_defaults(source.options) for each in typed]
     inputs = [source, *sources]
     destination = claim(path, "graph", overwrite, inputs=inputs, is_ours=is_exported_graph)
-    decoder = Decoder.load(source.path, "cpu", trust_code=trust_code)
     recordings = options.read_recordings([each for source in sources for each in source.expand()])
+    decoder = Decoder.load(source.path, "cpu", trust_code=trust_code)
     with destination.replacing():
         result = export_onnx(decoder, path, recordings, overwrite=True)
     report(result, as_json, _exported(result), path)

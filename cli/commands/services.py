@@ -148,6 +148,9 @@ def decode(
     _check_source(source, template=template_path, spell=spell, **described)
     if decoder is None and (source or trust_code):
         raise InputError(f"{'--source' if source else '--trust-code'} needs a DECODER file.")
+    options.read_template(template_path, spell)  # A bad file is refused before anything starts.
+    if decoder:
+        decoders.DecoderSpec.load(decoder)
     from ...audit.launcher import run_with_helpers
     from ...core.live.messages import Decisions, Status
     from ...core.live.mqtt import MqttClient
@@ -161,7 +164,6 @@ def decode(
     if source is None or decoder is None:
         service.run()
         return
-    options.read_template(template_path, spell)  # A bad one is refused before anything starts.
     decoders.Decoder.load(decoder, "cpu", trust_code=trust_code)
     jamming = described | {"template": template_path, "spell": spell, "marker-wait": marker_wait}
     jamming |= {"cues-of": decoder}

@@ -67,11 +67,13 @@ def substitute(
     figure = figure or path.with_suffix(".png")
     plot = claim_picture(figure, overwrite)
     kept_in = path.with_name(f"{path.stem}-queries")
+    how = Extraction(method=method, model=model, labels_only=labels_only, seed=seed)
+    substitutes.victim_kind(source)  # What is no model is refused before torch loads.
     with progress_bar("Querying") as progress:
         found = substitutes.audit_substitute(
             source,
             queries,
-            Extraction(method=method, model=model, labels_only=labels_only, seed=seed),
+            how,
             test=tests or None,
             n_images=images,
             limit=limit,

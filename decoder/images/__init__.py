@@ -1,10 +1,5 @@
 """Image classifiers: small networks trained here, and pretrained ones through transformers."""
 
-from .classifier import ImageClassifier as ImageClassifier, train as train
-from .networks import (
-    DEFAULT_NETWORK as DEFAULT_NETWORK,
-    NETWORKS as NETWORKS,
-    build_network as build_network,
-)
-from .peernets import PeerNet as PeerNet
-from .pretrained import Pretrained as Pretrained
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

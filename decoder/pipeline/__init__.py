@@ -1,6 +1,5 @@
 """From raw EEG to a classifier's input: on a stream, and from whole recordings."""
 
-from .signals import conform
-from .trials import is_artefact, no_trials, whole_trials
+import lazy_loader
 
-__all__ = ["conform", "is_artefact", "no_trials", "whole_trials"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

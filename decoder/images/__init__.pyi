@@ -1,0 +1,8 @@
+from .classifier import ImageClassifier as ImageClassifier, train as train
+from .networks import (
+    DEFAULT_NETWORK as DEFAULT_NETWORK,
+    NETWORKS as NETWORKS,
+    build_network as build_network,
+)
+from .peernets import PeerNet as PeerNet
+from .pretrained import Pretrained as Pretrained
