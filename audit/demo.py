@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -16,6 +16,7 @@ from ..core.eeg.recording import check_no_copies
 from ..core.eeg.tags import read_tags
 from ..core.eeg.victim import target_class
 from ..core.storage import file_hash, slug, write_atomically
+from ..core.workers import Worker
 from ..decoder import DEFENCES, MODELS
 from ..jammer import Goal, craft, craft_many, noise_like
 from .engine import environment
@@ -48,6 +49,16 @@ class DemoAssets(BaseModel):
     @property
     def templates(self) -> list[Path]:
         return [self.folder / name for name in self.files if name != _DECODER]
+
+
+class _Made(NamedTuple):
+    files: dict[str, bytes]  # by their paths in the folder
+    warnings: list[str]
+    defences: list[str]
+
+
+class _Title(str):
+    """The note that begins a stage."""
 
 
 def hold_out(recordings: Sequence[Recording]) -> tuple[list[Recording], Recording]:
@@ -90,6 +101,8 @@ def prepare_demo(
 ) -> DemoAssets:
     """The decoder and templates for this data, these options and this code: kept, or made anew.
 
+    They are made in a process of their own, so this one never holds torch or the training.
+
     Args:
         training: What to train and craft on.
         held_out: It is only checked. Nothing that is made depends on it.
@@ -109,9 +122,7 @@ def prepare_demo(
             return kept
 
     write_atomically(folder.parent / "README.txt", b"Made by `neurojam demo`. Safe to delete.\n")
-    files, warnings = _make(training, held_out, options, device, stage)
-    model = MODELS[options.model]
-    defences = [name for name, kind in DEFENCES.usable().items() if kind.suits(model)]
+    files, warnings, defences = _make_apart(training, held_out, options, device, stage=stage)
     manifest = {"files": _hashes(files), "warnings": warnings, "defences": defences}
     files[_MANIFEST] = json.dumps(manifest, indent=2).encode()  # It is written last.
     for name, content in files.items():
@@ -123,52 +134,67 @@ def _hashes(files: Mapping[str, bytes]) -> dict[str, str]:
     return {name: file_hash(content) for name, content in files.items()}
 
 
+def _make_apart(*arguments: object, stage: Stage) -> _Made:
+    """Run ``_make`` in a worker, and enter each of its stages here."""
+    with closing(Worker(alone=True)) as worker, ExitStack() as current:
+        report: Progress = silent
+
+        def follow(done: float, note: str) -> None:
+            nonlocal report
+            if isinstance(note, _Title):
+                current.close()
+                report = current.enter_context(stage(note))
+            else:
+                report(done, note)
+
+        return worker.call(_make, *arguments, progress=follow)
+
+
 def _make(
     training: Sequence[Recording],
     held_out: Recording,
     options: TrainingOptions,
     device: str,
-    stage: Stage,
-) -> tuple[dict[str, bytes], list[str]]:
-    """Each file's bytes, by its path in the folder, and the warnings about the decoder."""
-    with stage("Training the decoder") as progress:
-        made = train_and_validate(training, options, quick=True, device=device, progress=progress)
+    progress: Progress,
+) -> _Made:
+    progress(0.0, _Title("Training the decoder"))
+    made = train_and_validate(training, options, quick=True, device=device, progress=progress)
     decoder, seed = made.decoder, options.seed
     notes = evaluate(decoder, held_out).warnings
     warnings = decoder.spec.warnings() + [f"{held_out.source.name}: {note}" for note in notes]
 
-    templates = _templates(decoder, training, seed, stage)
+    templates = _templates(decoder, training, seed, progress)
     files = {_DECODER: decoder.to_bytes()}
     for name, template in templates.items():
         files[f"templates/{name}.safetensors"] = template.to_bytes()
-    return files, warnings
+    model = MODELS[options.model]
+    defences = [name for name, kind in DEFENCES.usable().items() if kind.suits(model)]
+    return _Made(files, warnings, defences)
 
 
 def _templates(
-    decoder: "Decoder", training: Sequence[Recording], seed: int, stage: Stage
+    decoder: "Decoder", training: Sequence[Recording], seed: int, progress: Progress
 ) -> dict[str, Template]:
     crafted = partial(craft, decoder, training, seed=seed)
     spec = decoder.spec
     if spec.speller:
-        with stage("Crafting a template that spells") as progress:
-            ladder = craft(
-                decoder, training, xi=_SPELLER_XIS, method="tlm", seed=seed, progress=progress
-            )
-            spelling = next(
-                (each for each in ladder if _spells(decoder, training, each)), ladder[-1]
-            )
-        with stage("Crafting one for every flash, to compare") as progress:
-            target, xi = spec.classes[target_class(spec)], spelling.xi
-            locked = crafted(target=target, xi=xi, timing="locked", method="tlm", progress=progress)
+        progress(0.0, _Title("Crafting a template that spells"))
+        ladder = craft(
+            decoder, training, xi=_SPELLER_XIS, method="tlm", seed=seed, progress=progress
+        )
+        spelling = next((each for each in ladder if _spells(decoder, training, each)), ladder[-1])
+        progress(0.0, _Title("Crafting one for every flash, to compare"))
+        target, xi = spec.classes[target_class(spec)], spelling.xi
+        locked = crafted(target=target, xi=xi, timing="locked", method="tlm", progress=progress)
         return {"speller": spelling, "every-flash": locked, "noise": noise_like(spelling, seed)}
 
-    with stage("Crafting a template for each class") as progress:
-        goals = [Goal(target=name) for name in spec.classes]
-        targeted = craft_many(decoder, training, goals, seed=seed, progress=progress)
+    progress(0.0, _Title("Crafting a template for each class"))
+    goals = [Goal(target=name) for name in spec.classes]
+    targeted = craft_many(decoder, training, goals, seed=seed, progress=progress)
     # Short bursts do less than a whole template, so they aim where that did most.
     easiest = max(targeted, key=lambda template: template.origin["gain"]).target
-    with stage("Crafting a mini template") as progress:
-        mini = crafted(target=easiest, timing="mini", progress=progress)
+    progress(0.0, _Title("Crafting a mini template"))
+    mini = crafted(target=easiest, timing="mini", progress=progress)
     return name_templates(targeted, {"mini": mini, "noise": crafted(method="noise")})
 
 

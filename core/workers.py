@@ -42,9 +42,14 @@ def spare_collections() -> None:
     atexit.register(gc.freeze)
 
 
-def start_child(command: Sequence[str], environment: Mapping[str, str], **options: Any) -> Popen:
-    """Start a process that makes a ``Parent``. It finds the modules that this one finds."""
-    ours = {**ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+def start_child(
+    command: Sequence[str], environment: Mapping[str, str], *, alone: bool = False, **options: Any
+) -> Popen:
+    """Start a process that makes a ``Parent``. It finds the modules that this one finds.
+
+    It has one thread for numerical work, unless it works ``alone``.
+    """
+    ours = {**({} if alone else ONE_THREAD), "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     return Popen(command, env={**environment, **ours}, stdin=PIPE, stdout=PIPE, **options)
 
 
@@ -109,9 +114,13 @@ class Worker:
     Args:
         low_priority: Whether to yield the CPU to other processes, such as those of a live bench.
         max_calls: How many calls may run or wait at once.
+        alone: Whether nothing else of ours is at work, so that it may have the usual threads.
     """
 
-    def __init__(self, *, low_priority: bool = False, max_calls: int = sys.maxsize) -> None:
+    def __init__(
+        self, *, low_priority: bool = False, max_calls: int = sys.maxsize, alone: bool = False
+    ) -> None:
+        self._alone = alone
         program = f"from {__name__} import _serve; _serve({low_priority=})"
         self._command = [sys.executable, "-P", "-c", program]
         self._max_calls = max_calls
@@ -183,7 +192,8 @@ class Worker:
                 self._stop()
             if self._closed:
                 raise WorkerLost("The worker process was stopped.")
-            self._process = self._process or start_child(self._command, os.environ)
+            if self._process is None:
+                self._process = start_child(self._command, os.environ, alone=self._alone)
             return self._process
 
     def _stop(self) -> None:
@@ -220,8 +230,8 @@ def _run_next(parent: Parent) -> object:
 
     def progress(done: float, note: str) -> None:
         nonlocal due
-        # A note that is more than text holds a value, so it is never left out.
-        if type(note) is not str or time.monotonic() >= due:
+        # A note that is more than text holds a value, so it is never left out. Nor is the end.
+        if type(note) is not str or done >= 1 or time.monotonic() >= due:
             due = time.monotonic() + REPORT_EVERY_S
             parent.send(("progress", (float(done), note)))
 

@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -59,7 +60,7 @@ def test_a_held_out_recording_that_does_not_fit_is_refused_before_training(runs)
 
 def test_the_assets_are_reused_only_for_the_same_data_and_settings(runs, tmp_path, monkeypatch):
     files = {"plain.safetensors": b"decoder", "templates/left.safetensors": b"left"}
-    monkeypatch.setattr(demo, "_make", lambda *_: (files.copy(), ["doubtful"]))
+    monkeypatch.setattr(demo, "_make_apart", lambda *_, stage: (files.copy(), ["doubtful"], []))
     upload = tmp_path / "templates/mine.safetensors"
     upload.parent.mkdir()
     upload.write_bytes(b"mine")
@@ -80,6 +81,25 @@ def test_the_assets_are_reused_only_for_the_same_data_and_settings(runs, tmp_pat
     first.templates[0].write_bytes(b"damaged")
     assert not prepare_demo(runs[:1], runs[2], SETTINGS, tmp_path).reused
     assert (first.templates[0].read_bytes(), upload.read_bytes()) == (b"left", b"mine")
+
+
+def test_they_are_made_in_another_process_whose_stages_show_here(
+    toy_recording, tmp_path, monkeypatch
+):
+    monkeypatch.delattr(demo, "train_and_validate")
+    shown = {}
+
+    @contextmanager
+    def stage(title):
+        shown[title] = []
+        yield lambda done, note: shown[title].append(done)
+
+    options = TrainingOptions(model="linear")
+    assets = prepare_demo([toy_recording(0)], toy_recording(1), options, tmp_path, "cpu", stage)
+    assert [path.stem for path in assets.templates] == ["a", "b", "mini", "noise"]
+    assert [title.split()[0] for title in shown] == ["Training", "Crafting", "Crafting"]
+    assert [shares[-1] for shares in shown.values()] == [1, 1, 1]
+    assert "adversarial" not in assets.defences
 
 
 def test_templates_are_named_after_their_classes():

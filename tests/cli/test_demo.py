@@ -51,6 +51,8 @@ def demo(home, *arguments, **environment):
         try:
             assert f"127.0.0.1:{port}" in process.stdout.readline(), (home / "log").read_text()
             until(lambda: client.get("/api/health").json()["ready"])
+            mapped = psutil.Process(process.pid).memory_maps()
+            assert not [each.path for each in mapped if "libtorch" in each.path]
             yield client
             children = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(signal.SIGINT)
