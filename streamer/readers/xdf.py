@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -63,12 +64,29 @@ class _Stream:
         ]
 
 
-def read_xdf(path: Path, options: ReadOptions) -> Signal:
+def _load(path: Path) -> list[_Stream]:
+    """The streams with samples. pyxdf would hold their numbers twice, in chunks and joined."""
+    numbers: defaultdict[int, bytearray] = defaultdict(bytearray)
+
+    def take(values: Any, stamps: Any, header: Any, stream_id: int) -> tuple[Any, Any, Any]:
+        if isinstance(values, np.ndarray):
+            numbers[stream_id] += values.tobytes()
+            values = np.empty((len(values), 0), values.dtype)
+        return values, stamps, header
+
     logging.getLogger("pyxdf").setLevel(logging.CRITICAL)
     opener: Any = open if path.suffix.lower() == ".xdf" else gzip.open
     with opener(path, "rb") as file:  # pyxdf would leave one open that is no XDF.
-        loaded, _ = pyxdf.load_xdf(file, dejitter_timestamps=False)
+        loaded, _ = pyxdf.load_xdf(file, on_chunk=take, dejitter_timestamps=False)
     streams = [_Stream(each) for each in loaded if len(each["time_stamps"])]
+    for stream in (each for each in streams if not each.is_text):
+        shape = len(stream.values), len(stream.labels)  # pyxdf may have cut off a damaged end.
+        stream.values = np.ndarray(shape, stream.values.dtype, numbers[int(stream.id)])
+    return streams
+
+
+def read_xdf(path: Path, options: ReadOptions) -> Signal:
+    streams = _load(path)
     eeg = _eeg_stream(streams, options, path)
     clock, sfreq = read_clock(eeg.stamps, path), options.sfreq or eeg.sfreq
     if clock is None or not sfreq > 0:
