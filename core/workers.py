@@ -68,6 +68,7 @@ def receive(pipe: IO[bytes]) -> Iterator[bytes]:
                 content = pipe.read(int(header[1]))
                 if len(content) == int(header[1]):
                     yield content
+                del content  # It may hold recordings, and the next can be long in coming.
 
 
 class Parent:
@@ -88,6 +89,7 @@ class Parent:
         """However the parent ends, even by SIGKILL, that closes our standard input."""
         for request in receive(open(0, "rb", closefd=False)):  # noqa: SIM115
             self.requests.put(request)
+            del request
         signal.raise_signal(signal.SIGTERM)
         time.sleep(GRACE_S)
         os._exit(1)
