@@ -5,7 +5,7 @@ SOURCES := audit cli core dashboard decoder jammer streamer
 # Each worker has one thread: pools of threads would only spin against the services.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-slow lint types format docs bench
+.PHONY: install demo test test-slow lint types format docs bench gpu
 
 install: .venv/.installed
 
@@ -54,3 +54,7 @@ format: install
 
 bench: .venv-peers/.installed
 	.venv-peers/bin/python -m benchmarks $(ARGS)
+
+# For a machine with a GPU: the CUDA tests, a large study's time and the live delay.
+gpu: install
+	$(BIN)/python -m benchmarks.gpu $(ARGS)

@@ -41,7 +41,7 @@ class Session:
     lost: int
 
 
-def run_bench(n_channels: int, sfreq: float, seconds: float) -> Session:
+def run_bench(n_channels: int, sfreq: float, seconds: float, device: str = "auto") -> Session:
     """The whole bench in real time, with EEGNet and a free template."""
     from neurojam.decoder import train
 
@@ -60,8 +60,9 @@ def run_bench(n_channels: int, sfreq: float, seconds: float) -> Session:
             now = time.monotonic()
             arrivals.extend((d.latency_ms, now - d.index / sfreq) for d in message.decisions)
 
+        options = {"home": Path(folder), "loop": True, "hold": True, "device": device}
         with (
-            launch(decoder, [str(source)], home=Path(folder), loop=True, hold=True) as bench,
+            launch(decoder, [str(source)], **options) as bench,
             MqttClient(bench.address, None, {Decisions: note}) as link,
         ):
             statuses = bench.statuses
