@@ -18,6 +18,8 @@ SUITES = sorted(
     if b"\ndef run(" in path.read_bytes()
 )
 ONLY_MODELS = "NEUROJAM_BENCH_MODELS"  # how --model reaches a benchmark's process
+ONLY_JOBS = "NEUROJAM_BENCH_JOBS"  # likewise --job
+REDUCED = "NEUROJAM_BENCH_REDUCED"  # likewise --reduced
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 Row = dict[str, Any]

@@ -9,7 +9,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from . import ONE_THREAD, ONLY_MODELS, SUITES, Row, Skip
+from . import ONE_THREAD, ONLY_JOBS, ONLY_MODELS, REDUCED, SUITES, Row, Skip
 from .tables import Table, write_table
 
 RESULTS = Path(__file__).with_name("results.json")
@@ -69,6 +69,12 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
     parser.add_argument("--model", action="append", default=[], help="only this EEG network")
+    parser.add_argument(
+        "--job", action="append", default=[], help="of `jobs`: only this job, or small or large"
+    )
+    parser.add_argument(
+        "--reduced", action="store_true", help="try `jobs` with two steps, and write no table"
+    )
     parser.add_argument("--child", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
@@ -80,6 +86,7 @@ def main() -> int:
     rows = []
     failed = False
     environment = os.environ | ONE_THREAD | {ONLY_MODELS: " ".join(arguments.model)}
+    environment |= {ONLY_JOBS: " ".join(arguments.job), REDUCED: "1" if arguments.reduced else ""}
     for suite in arguments.suites or SUITES:
         with tempfile.TemporaryDirectory() as folder:
             out = Path(folder, "rows.json")
@@ -87,13 +94,13 @@ def main() -> int:
             if subprocess.run(command, env=environment).returncode:
                 print(f"The {suite} benchmark failed.", file=sys.stderr)
                 failed = True
-            else:
+            elif not arguments.reduced:
                 measured = json.loads(out.read_text())
                 write_tables(suite, measured)
                 rows += measured
     # A partial run replaces only its own rows.
-    partial = (arguments.suites or arguments.model) and RESULTS.exists()
-    kept = json.loads(RESULTS.read_text()) if partial else []
+    partial = arguments.suites or arguments.model or arguments.job or arguments.reduced
+    kept = json.loads(RESULTS.read_text()) if partial and RESULTS.exists() else []
     merged = {row["name"]: row for row in [*kept, *rows]}
     RESULTS.write_text(json.dumps(list(merged.values()), indent=2) + "\n")
     return int(failed or any(map(missed, rows)))

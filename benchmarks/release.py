@@ -79,7 +79,9 @@ def _children_seconds() -> float:
 
 
 @contextmanager
-def running(*arguments: object, until: str, released: bool = False) -> Iterator[psutil.Process]:
+def running(
+    *arguments: object, until: str = "", released: bool = False
+) -> Iterator[psutil.Process]:
     """A ``neurojam`` command that goes on, from the moment that it prints ``until``."""
     command = python_command("-m", "neurojam.cli", *arguments)
     variables = environment(released=released) | {"PYTHONUNBUFFERED": "1"}
