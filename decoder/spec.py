@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -34,6 +34,17 @@ MAX_CLASSES = 256
 MAX_WINDOW_VALUES = 2**25  # channels x raw samples: 256 channels at 2 kHz for a minute
 HEADROOM = 1.3  # of a detector's threshold over the highest clean score
 _NOTCH_QUALITY = 30.0
+
+
+@lru_cache(maxsize=16)  # Designing it takes as long as filtering a few trials.
+def _butterworth(order: int, band: tuple[float, float], sfreq: float) -> NDArray[np.float64]:
+    low, high = band
+    if low and 2 * high < sfreq:
+        return scipy.signal.butter(order, band, "bandpass", fs=sfreq, output="sos")
+    if low or 2 * high < sfreq:
+        kind = "highpass" if low else "lowpass"
+        return scipy.signal.butter(order, low or high, kind, fs=sfreq, output="sos")
+    return np.array([[1.0, 0, 0, 1, 0, 0]])
 
 
 class Preprocessing(Settings):
@@ -106,18 +117,7 @@ class Preprocessing(Settings):
 
     def sections(self) -> NDArray[np.float64]:
         """The Butterworth filter and the notch as second-order sections, shape (n_sections, 6)."""
-        low, high = self.band
-        if low and 2 * high < self.sfreq:
-            sections = scipy.signal.butter(
-                self.order, self.band, "bandpass", fs=self.sfreq, output="sos"
-            )
-        elif low or 2 * high < self.sfreq:
-            kind = "highpass" if low else "lowpass"
-            sections = scipy.signal.butter(
-                self.order, low or high, kind, fs=self.sfreq, output="sos"
-            )
-        else:
-            sections = np.array([[1.0, 0, 0, 1, 0, 0]])
+        sections = _butterworth(self.order, self.band, self.sfreq).copy()
         if self.notch:
             notch = scipy.signal.iirnotch(self.notch, _NOTCH_QUALITY, fs=self.sfreq)
             sections = np.vstack([sections, np.concatenate(notch)])
