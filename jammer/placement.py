@@ -15,7 +15,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import conv2d, pad
 
 from ..core import Recording, Template
 from ..core.eeg.victim import Examples, VictimSpec
@@ -161,12 +161,19 @@ class CueLocked(Placement):
     def _copies(self, patterns: Tensor, onsets: Sequence[ArrayLike]) -> Tensor:
         """The perturbation (G, D, n_rows, n_times) for each of D sets of onsets."""
         canvas = patterns.shape[-1] + len(self._filter)
-        size = next_fast_len(canvas, real=True)
+        size = 2 * next_fast_len(math.ceil(canvas / 2), real=True)  # An odd size is slow.
         impulses = np.stack([np.bincount(np.asarray(each, int), minlength=size) for each in onsets])
         spectra = torch.fft.rfft(torch.from_numpy(self.template.drive * impulses).to(patterns))
         # What the circular convolution wraps around falls in the part that is cut off.
         summed = torch.fft.irfft(torch.fft.rfft(patterns, size)[:, None] * spectra[:, None], size)
-        return _ClipToBudget.apply(summed[..., patterns.shape[-1] : canvas]) @ self._filter
+        clipped = _ClipToBudget.apply(summed[..., patterns.shape[-1] : canvas])
+        # This is clipped @ self._filter. As a convolution it takes half the time on AMD's CPUs.
+        image = clipped.flatten(0, 1).unsqueeze(1).permute(0, 3, 1, 2)
+        return conv2d(image, self._kernel).permute(0, 2, 3, 1).reshape(*clipped.shape[:3], -1)
+
+    @cached_property
+    def _kernel(self) -> Tensor:
+        return self._filter.T.contiguous()[..., None, None]
 
 
 class ChosenCues(CueLocked):
