@@ -6,6 +6,7 @@ from .attacks import (
 from .base import Cell as Cell, Context as Context, Output as Output
 from .conditions import Condition as Condition, gated_conditions as gated_conditions
 from .decoders import DecoderCell as DecoderCell
+from .memo import Memo as Memo
 from .own_models import check_trust as check_trust
 from .plan import Measurement as Measurement, Plan as Plan, make_plan as make_plan
 from .proof import ProofCell as ProofCell

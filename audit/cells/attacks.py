@@ -1,13 +1,15 @@
 """The cells that attack a decoder and score it: with templates, on each trial, and adaptively."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...core import Inject, Template, Timing
+from ...core import Inject, Recording, Template, Timing
+from ...core.eeg.victim import Examples, Victim
 from ...jammer import (
     Goal,
     TemplateAttack,
@@ -21,8 +23,9 @@ from ...jammer import (
 from ...jammer.attacks import LADDER, Ladder
 from ..study import AdaptiveBudget, AttackConfig, Budget
 from .base import Context, Output, as_array
-from .decoders import AttackCell, DecoderCell, SubstituteCell
-from .held_out import HeldOut, as_arrays, with_texts
+from .decoders import AttackCell, DecoderCell, SubstituteCell, held_out_of
+from .held_out import Answers, as_arrays, with_texts
+from .memo import Memo
 
 NEAR_ZERO = 0.1  # as a share of xi
 NOISE_EVERY = 6  # rungs between those at which noise is tried too
@@ -52,7 +55,25 @@ class CraftCell(AttackCell):
         else:
             decoder = self.decoder_cell.load(context.inputs[0], context.device)
         known, seed = context.read(self.data[0]), self.decoder_cell.seed
-        return _output(craft_many(decoder, known, self.goals, config, method=attack, seed=seed))
+        key = context.inputs[0].digest, config.queries, context.device
+        victim = _Remembered(decoder, key, context.memo)
+        return _output(craft_many(victim, known, self.goals, config, method=attack, seed=seed))
+
+
+class _Remembered:
+    """A decoder whose crafting windows are made once for all attacks. ``key`` names it."""
+
+    def __init__(self, decoder: Victim, key: Hashable, memo: Memo) -> None:
+        self._decoder, self._key, self._memo = decoder, key, memo
+        self.spec = decoder.spec
+
+    def examples(self, recordings: Sequence[Recording], inject: Inject) -> Examples:
+        key = self._key, tuple(each.digest for each in recordings), inject
+        return self._memo.get(key, partial(self._decoder.examples, recordings, inject), self._size)
+
+    def _size(self, examples: Examples) -> int:
+        """About the bytes of the windows and of their cached fronts."""
+        return 2 * 4 * len(examples.trial) * len(self.spec.ch_names) * self.spec.n_times
 
 
 @dataclass(eq=False)
@@ -127,10 +148,8 @@ class ScoreCell(AttackCell):
 
     def run(self, context: Context) -> Output:
         crafted, *trained = context.inputs
-        pairs = zip(self.attacked, trained, strict=True)
-        decoders = [cell.load(output, context.device) for cell, output in pairs]
-        classes, seed = self.decoder_cell.classes, self.decoder_cell.seed
-        held_out, known = (HeldOut(decoders, context.read(each), classes) for each in self.data)
+        held_out, known = (held_out_of(self.attacked, trained, each, context) for each in self.data)
+        decoders, seed = held_out.decoders, self.decoder_cell.seed
 
         def as_added(template: Template) -> Template:
             if template.inject == self.added_to:
@@ -142,7 +161,7 @@ class ScoreCell(AttackCell):
                 return with_texts(template, self.spell, self.decoder_cell.split)
             return [replace(as_added(template), seed=k) for k in range(self.placements)]
 
-        attacked, noise, ratios, validation, alike = [], [], [], [], {}
+        attacked, noise, ratios, validation = [], [], [], []
         for template in map(crafted.template, range(len(self.craft.goals))):
             answers = []
             sprs: list[float] = []
@@ -152,11 +171,7 @@ class ScoreCell(AttackCell):
                     sprs.append(held_out.spr_db(windows))
             attacked.append(answers)
             ratios.append(np.full(len(decoders), np.mean(sprs)))
-            # Noise has no aim, so the templates of one budget and shape share it.
-            kind = template.xi, template.pattern.shape, template.ch_names
-            if kind not in alike:
-                alike[kind] = held_out.answers_under(placed(noise_like(template, seed)))
-            noise.append(alike[kind])
+            noise.append(held_out.answers_under_noise(placed(noise_like(template, seed))))
             validation.append(known.accuracy(as_added(template), _FEW_ATTEMPTS))
         arrays = as_arrays(attacked, noise) | held_out.wanted(placed(template))
         return Output(
@@ -276,10 +291,14 @@ class LadderCell(AttackCell):
         templates = craft_many(decoder, known, goals, options, method=Ladder(), seed=seed)
         placed = [with_texts(each, None, split, _FEW_ATTEMPTS) for each in templates]
         noises = [[noise_like(texts[0], seed)] for texts in placed[::NOISE_EVERY]]
-        attacked, noise = (list(map(held_out.answers_under, each)) for each in (placed, noises))
+
+        def answers(rungs: list[list[Template]]) -> list[tuple[Answers, ...]]:
+            by_text = map(held_out.answers_on_ladder, zip(*rungs, strict=True))
+            return list(zip(*by_text, strict=True))
+
         arrays = {
             name: values[0]
-            for name, values in as_arrays(attacked, noise).items()
+            for name, values in as_arrays(answers(placed), answers(noises)).items()
             if decoder.spec.speller or not name.endswith("scores")
         }
         arrays |= held_out.wanted(placed[0])

@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...core import Recording, Template
-from ...core.storage import pack, unpack
+from ...core.storage import file_hash, pack, unpack
 from ..study import Segment
+from .memo import Memo
 
 if TYPE_CHECKING:
     from ...decoder import Decoder
@@ -26,6 +28,10 @@ class Output:
 
     def to_bytes(self) -> bytes:
         return pack("cell", FORMAT_VERSION, self.arrays, self.facts)
+
+    @cached_property
+    def digest(self) -> str:
+        return file_hash(self.to_bytes())
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Output":
@@ -53,9 +59,16 @@ class Context:
     inputs: Sequence[Output]  # of the cells that it needs, in their order
     recordings: Mapping[str, Recording]  # by digest
     device: str
+    memo: Memo = field(default_factory=Memo)  # of the worker's earlier cells
 
     def read(self, segments: Iterable[Segment]) -> list[Recording]:
-        return [self.recordings[each.digest].crop(each.start, each.stop) for each in segments]
+        return list(map(self._read, segments))
+
+    def _read(self, segment: Segment) -> Recording:
+        """A crop is kept for the sake of its fingerprint. It holds on to the whole recording."""
+        whole = self.recordings[segment.digest]
+        crop = partial(whole.crop, segment.start, segment.stop)
+        return self.memo.get((segment, whole.name), crop, lambda _: whole.data.nbytes)
 
 
 class Cell(ABC):

@@ -1,13 +1,13 @@
 """Decoders on their test trials: trained here, read from a file, or learned from answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...decoder import OwnCode, Paradigm
-from ..study import DecoderChoice, DecoderFile, Split, Study, StudyData
+from ..study import DecoderChoice, DecoderFile, Segment, Split, Study, StudyData
 from .base import Cell, Context, Output, as_array
 from .held_out import HeldOut
 
@@ -158,8 +158,26 @@ class AttackCell(Cell):
     def _held_out(self, context: Context) -> tuple["Decoder", HeldOut]:
         """The decoder, which must be the first of the needs, and its test trials."""
         cell = self.decoder_cell
-        decoder = cell.load(context.inputs[0], context.device)
-        return decoder, HeldOut([decoder], context.read(cell.split.test), cell.classes)
+        held_out = held_out_of([cell], context.inputs[:1], cell.split.test, context)
+        return held_out.decoders[0], held_out
+
+
+def held_out_of(
+    cells: Sequence[DecoderCell],
+    outputs: Sequence[Output],
+    segments: tuple[Segment, ...],
+    context: Context,
+) -> HeldOut:
+    """The trials of ``segments`` before the decoders of these cells, given their outputs."""
+    classes = cells[0].classes
+
+    def cut() -> HeldOut:
+        pairs = zip(cells, outputs, strict=True)
+        decoders = [cell.load(output, context.device) for cell, output in pairs]
+        return HeldOut(decoders, context.read(segments), classes)
+
+    key = tuple(output.digest for output in outputs), segments, classes, context.device
+    return context.memo.get(key, cut, lambda held_out: held_out.n_bytes)
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
 """What decoders answer on their test trials, under one template after another."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +12,7 @@ from ...core import Flash, Recording, Template
 from ...core.eeg.spelling import Characters, flash_scores, measure_spelling
 from ...core.eeg.tags import TARGET
 from ...core.measures import balanced_accuracy
+from ...core.storage import file_hash
 from ...jammer import carried_over
 from ..evaluation import add_to_epochs, decibels, energies, trial_windows
 from ..spelling import attacker_texts, wanted_keys
@@ -35,7 +37,7 @@ class HeldOut:
     def __init__(
         self, decoders: Sequence["Decoder"], recordings: Sequence[Recording], classes: Sequence[str]
     ) -> None:
-        self._decoders, self._recordings, self._classes = decoders, recordings, classes
+        self.decoders, self._recordings, self._classes = decoders, recordings, classes
         self._indices = [np.array(list(map(classes.index, d.spec.classes))) for d in decoders]
         self.by_recording = [self._cut(each, None) for each in recordings]
         self.clean = list(chain(*self.by_recording))
@@ -45,18 +47,27 @@ class HeldOut:
             for window in windows
         ]
         self.recording, self.cue, self.label = np.array(trials, np.int64).T
+        self._under_noise: dict[str, Answers] = {}
+
+    @property
+    def n_bytes(self) -> int:
+        """The size of its trials and their recordings."""
+        trials = sum(window.data.nbytes + window.signal.nbytes for window in self.clean)
+        return trials + sum(recording.data.nbytes for recording in self._recordings)
 
     def under(self, template: Template) -> list["Window"]:
         """The trials with a template added."""
         if template.inject == "epoch":
-            return add_to_epochs(self._decoders[0], self.clean, template)
+            return add_to_epochs(self.decoders[0], self.clean, template)
         in_turn = carried_over(template, self._recordings)
         return list(chain(*map(self._cut, self._recordings, in_turn)))
 
     def answers(self, windows: Sequence["Window"]) -> Answers:
-        inputs = np.stack([window.data for window in windows])
+        return self._answers_to(_stacked(windows))
+
+    def _answers_to(self, inputs: NDArray[np.float32]) -> Answers:
         scores, choices = [], []
-        for decoder, index in zip(self._decoders, self._indices, strict=True):
+        for decoder, index in zip(self.decoders, self._indices, strict=True):
             own = decoder.predict(inputs)
             scores.append(own[:, index.argsort()])
             choices.append(index[own.argmax(1)])
@@ -69,9 +80,34 @@ class HeldOut:
     def answers_under(self, templates: Iterable[Template]) -> list[Answers]:
         return [self.answers(self.under(each)) for each in templates]
 
+    def answers_under_noise(self, controls: Iterable[Template]) -> list[Answers]:
+        """The same for noise, which has no aim, so that attacks of one size and shape share it."""
+        answers = []
+        for control in controls:
+            key = file_hash(replace(control, target=None).to_bytes())
+            if key not in self._under_noise:
+                self._under_noise[key] = self.answers(self.under(control))
+            answers.append(self._under_noise[key])
+        return answers
+
+    def answers_on_ladder(self, rungs: Sequence[Template]) -> list[Answers]:
+        """The same for templates that differ only in their rising budgets and their patterns.
+
+        Under `fixed` scaling a trial is linear in what is added. So a pattern passes the stages
+        once, at its largest budget, and its effect is scaled down for the others.
+        """
+        if self.decoders[0].spec.scaling != "fixed":
+            return self.answers_under(rungs)
+        clean, answers, top = _stacked(self.clean), [], None
+        for rung in reversed(rungs):
+            if top is None or not _is_scaled_copy(rung, top):
+                top, effect = rung, _stacked(self.under(rung)) - clean
+            answers.append(self._answers_to(clean + rung.xi / top.xi * effect))
+        return answers[::-1]
+
     def spr_db(self, windows: Sequence["Window"]) -> float:
         """The signal-to-perturbation ratio, or NaN if nothing was added."""
-        ratio = decibels(energies(self._decoders[0], self.clean, windows))
+        ratio = decibels(energies(self.decoders[0], self.clean, windows))
         return np.nan if ratio is None else ratio
 
     def wanted(self, templates: Sequence[Template]) -> dict[str, NDArray[np.uint8]]:
@@ -87,12 +123,12 @@ class HeldOut:
 
     def accuracy(self, template: Template, most_attempts: int) -> list[float]:
         """Each decoder's balanced accuracy under a template, or a speller's on its characters."""
-        spec = self._decoders[0].spec
+        spec = self.decoders[0].spec
         if not spec.speller:
             return [balanced_accuracy(self.label, own) for own in self.decide(self.under(template))]
         characters = Characters.of(spec.speller, self._flashes(), spec.sfreq)
         if not characters:
-            return [np.nan] * len(self._decoders)
+            return [np.nan] * len(self.decoders)
         answers = self.answers_under(attacker_texts(template, len(characters), most_attempts))
         probabilities = np.stack([each.scores for each in answers], axis=1)
         scores = flash_scores(probabilities, self._classes.index(spec.event_map[TARGET]))
@@ -106,7 +142,16 @@ class HeldOut:
         return [[each.flash for each in windows if each.flash] for windows in self.by_recording]
 
     def _cut(self, recording: Recording, template: Template | None) -> list["Window"]:
-        return list(chain(*trial_windows(self._decoders[0], recording, template)))
+        return list(chain(*trial_windows(self.decoders[0], recording, template)))
+
+
+def _stacked(windows: Sequence["Window"]) -> NDArray[np.float32]:
+    return np.stack([window.data for window in windows])
+
+
+def _is_scaled_copy(first: Template, second: Template) -> bool:
+    one, other = (each.pattern / each.xi for each in (first, second))
+    return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=1e-6)
 
 
 def with_texts(

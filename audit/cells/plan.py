@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, product
+from operator import attrgetter
 
 from ...core import Inject, InputError, Timing
 from ...core.eeg.template import check_aim
@@ -108,7 +109,11 @@ def make_plan(study: Study, data: StudyData, *, run_code: bool = True) -> Plan:
         plan.proofs.extend(proofs)
         plan.decoder_cells.extend(by_name.values())
         plan.measurements.extend(measurements)
-        wanted += [*by_name.values(), *ladders, *(each.cell for each in measurements), *proofs]
+        # The attacks on one decoder follow each other, since they share work through the memo.
+        in_turn = sorted(
+            measurements, key=attrgetter("condition.crafted_on", "condition.config.inject")
+        )
+        wanted += [*by_name.values(), *ladders, *(each.cell for each in in_turn), *proofs]
     check_reach(study.gates, {each.condition for each in plan.measurements})
     plan.analyses.update(_analyses(plan.measurements))
     plan.cells.extend(dict.fromkeys(_after_needs([*wanted, *plan.analyses.values()])))

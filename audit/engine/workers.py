@@ -16,7 +16,7 @@ from ...core import InputError, Recording, option
 from ...core.errors import Spelling, current_spelling, spelled
 from ...core.network import check_reach
 from ...core.workers import Worker
-from ..cells import Cell, Context, Output
+from ..cells import Cell, Context, Memo, Output
 from .store import environment
 
 MAX_DEFAULT_JOBS = 8  # each process holds its own torch and recordings
@@ -24,6 +24,7 @@ CONNECT_SECONDS = 15
 
 # Torch's seed and thread count belong to the process, and a Dask worker may have many threads.
 _ONE_AT_A_TIME = threading.Lock()
+_MEMO = Memo()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,8 @@ def execute(job: CellJob, *recordings: Recording) -> CellOutcome:
             torch.set_num_threads(1)
             start = time.thread_time()
             inputs = [Output.from_bytes(content) for content in job.inputs]
-            context = Context(inputs, dict(zip(job.digests, recordings, strict=True)), job.device)
+            by_digest = dict(zip(job.digests, recordings, strict=True))
+            context = Context(inputs, by_digest, job.device, _MEMO)
             return CellOutcome(job.cell.run(context).to_bytes(), time.thread_time() - start)
     except InputError as error:
         return CellOutcome(None, error=str(error))

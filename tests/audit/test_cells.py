@@ -5,8 +5,10 @@ import pytest
 
 from neurojam.audit import evaluate, read_study
 from neurojam.audit.auditing import prepare
-from neurojam.audit.cells.attacks import describe_shape
+from neurojam.audit.cells import Context, memo
+from neurojam.audit.cells.attacks import CraftCell, ScoreCell, describe_shape
 from neurojam.audit.cells.decoders import HeldOut
+from neurojam.core import Event
 from neurojam.decoder import train
 from neurojam.jammer import TemplateOptions, noise_like
 
@@ -41,6 +43,66 @@ def test_shared_work_gives_the_decisions_of_evaluate(decoders, toy_recording, ti
         )
         assert held_out.spr_db(windows) == pytest.approx(wanted.spr_db)
     assert n_changed
+
+
+@pytest.mark.parametrize("timing", ["free", "locked"])
+def test_a_ladder_gets_the_answers_of_each_rung_alone(decoders, toy_recording, timing):
+    recording = toy_recording(1)
+    # Cues this close make the copies of a locked template overlap, so that their sum is clipped.
+    events = tuple(Event(600 + 90 * n, "ab"[n % 2]) for n in range(8))
+    recording = replace(recording, events=events)
+    for decoder in decoders:
+        empty = TemplateOptions(timing=timing).empty_template(decoder.spec)
+        budgets = {0.1: 0, 0.4: 0, 0.8: 1, 1.2: 1, 2.0: 1}  # each with the seed of its pattern
+        rungs = [noise_like(replace(empty, xi=xi), seed) for xi, seed in budgets.items()]
+        held_out = HeldOut([decoder], [recording], decoder.spec.classes)
+        found, wanted = (
+            np.log([each.scores for each in answers(rungs)])
+            for answers in (held_out.answers_on_ladder, held_out.answers_under)
+        )
+        np.testing.assert_allclose(found, wanted, atol=1e-4)
+        assert (abs(np.diff(wanted, axis=0)).max((1, 2, 3)) > 1e-3).all()
+
+
+def test_the_memo_keeps_what_was_used_last_within_its_bounds(monkeypatch):
+    monkeypatch.setattr(memo, "MAX_BYTES", 10)
+    monkeypatch.setattr(memo, "MAX_VALUES", 3)
+    kept, made = memo.Memo(), []
+
+    def get(word):
+        return kept.get(word, lambda: made.append(word) or word, len)
+
+    words = [
+        "aaaa",
+        "bbbb",
+        "aaaa",
+        "cccc",
+        "aaaa",
+        "bbbb",
+        "far-too-large",
+        "aaaa",
+        "d",
+        "e",
+        "aaaa",
+        "bbbb",
+    ]
+    assert list(map(get, words)) == words
+    assert made == ["aaaa", "bbbb", "cccc", "bbbb", "far-too-large", "d", "e", "bbbb"]
+
+
+def test_a_cell_gives_the_same_whatever_its_worker_did_before(write_study, run_here):
+    more = '[[attacks]]\nname = "epochs"\ninject = "epoch"\ntargets = "left"\nmax_steps = 25\n'
+    path = write_study(more=more)
+    results, _ = run_here(path)
+    data, _ = prepare(read_study(path))
+    recordings = {each.digest: each for own in data.subjects.values() for each in own}
+    run, shared = results.run, memo.Memo()
+    for cell in (each for each in run.keys if isinstance(each, CraftCell | ScoreCell)):
+        inputs = list(map(run.output, cell.needs))
+        for kept in (memo.Memo(), shared):
+            output = cell.run(Context(inputs, recordings, "cpu", kept))
+            assert output.to_bytes() == run.content(cell), cell.task
+    assert shared.n_bytes
 
 
 def test_a_row_holds_what_evaluate_finds_on_data_that_nothing_was_made_from(write_study, run_here):
