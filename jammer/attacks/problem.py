@@ -183,9 +183,7 @@ class Problem:
         groups = self.examples.tensor(np.ascontiguousarray(patterns, np.float32)).split(size)
         with torch.no_grad():
             logits = torch.cat([self.logits(group, xi, windows, seed) for group in groups])
-        values = logits.nan_to_num(neginf=-1e6, posinf=1e6).cpu().numpy()
-        rivals = [np.delete(values, k, axis=2) for k in range(self.n_classes)]
-        return values - np.stack([scipy.special.logsumexp(each, axis=2) for each in rivals], axis=2)
+        return _against_the_others(logits.nan_to_num(neginf=-1e6, posinf=1e6).cpu().numpy())
 
     def temperature_scaled(self) -> "Problem":
         """With logits of a usual size, so that scaling a decoder's output hides nothing."""
@@ -278,3 +276,11 @@ class Problem:
             for k, allowance in zip(classes, allowances, strict=True)
         ]
         return Score(1 - float(np.mean(right)), 1 - balanced_accuracy(labels, decided))
+
+
+def _against_the_others(logits: np.ndarray) -> np.ndarray:
+    """Each logit (..., n_classes) less the log-sum-exp of the classes before it and after it."""
+    before, after = np.full((2, *logits.shape), -np.inf, logits.dtype)
+    before[..., 1:] = np.logaddexp.accumulate(logits[..., :-1], axis=-1)
+    after[..., :-1] = np.logaddexp.accumulate(logits[..., :0:-1], axis=-1)[..., ::-1]
+    return logits - np.logaddexp(before, after)

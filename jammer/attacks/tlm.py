@@ -26,14 +26,18 @@ _PAPER_WEIGHTS = {"l1": 10.0, "l2": 100.0}
 _LEAD_STEPS = 25
 _SATURATED = 0.99  # a mean probability of success that leaves nothing to gain
 _MAX_BATCHED = 16  # patterns optimised together; bounds memory
+_SMALL_BATCH, _FULL_BATCH = 16, 64
 _CHECK_BATCHES = 8
+_MOST_CHECKED = 512  # windows
+_CHECKS_A_TRIAL = 16  # windows; those of one trial overlap, so more of them tell no more
 
 
 class Tlm(TemplateAttack):
     """TLM-UAP: projected Adam on the mean loss, until a held-out fifth of the trials gains no more.
 
     Args:
-        batch_size: Windows in one step.
+        batch_size: Windows in one step. By default 64, but for a `locked` pattern on epochs one
+            of each trial, from 16 to 64.
         learning_rate: The size of the first step, in units of xi.
         decay_steps: The steps after which that has halved.
         max_steps: A cap on the optimiser's steps.
@@ -49,7 +53,9 @@ class Tlm(TemplateAttack):
     title = "Gradient descent (TLM-UAP)"
     summary = "TLM optimises one template on many trials at once."
 
-    batch_size: Count = Field(default=64, description="Windows in one step.")
+    batch_size: Count | None = Field(
+        default=None, description="Windows in one step: by default 64, or fewer for few trials."
+    )
     learning_rate: Positive = Field(default=0.3, description="The first step, in units of xi.")
     decay_steps: Positive = Field(default=50.0, description="Steps after which that has halved.")
     max_steps: Count = Field(default=600, description="A cap on the steps.")
@@ -80,6 +86,7 @@ class Tlm(TemplateAttack):
     def against_a_defence(self) -> Self:
         """A defence makes the gains slow, so it stops later, where that was left at the default."""
         later = {"check_every": 25, "patience": 100, "min_gain": 0.002}
+        later["batch_size"] = _FULL_BATCH
         return self.replace(**(later | self.model_dump(exclude_defaults=True)))
 
     def run(
@@ -145,7 +152,7 @@ class Descent:
         """Step until no restart gains any more on the ``checks``."""
         settings, active = self._settings, self._restarts
         rng = np.random.default_rng([self._problem.seed, 1])
-        batches = _batches(fitted, settings.batch_size, rng)
+        batches = _batches(self._problem, fitted, settings.batch_size, rng)
         while active:
             for _ in range(min(settings.check_every, settings.max_steps - self._steps)):
                 self.step(next(batches), rng)
@@ -217,18 +224,46 @@ class Descent:
         return steps < settings.max_steps and (bool(settings.penalty) or not is_done)
 
 
+def _is_steady(problem: Problem) -> bool:
+    """Whether the pattern is itself the perturbation, so that one window speaks for its trial.
+
+    On the stream, small batches leave a slightly weaker pattern.
+    """
+    return problem.template.inject == "epoch" and not problem.placement.varies
+
+
 def _hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Windows, list[Windows]]:
     """The windows to fit on, and batches of those of a fifth of the trials to check on."""
     n_trials = len(problem.examples.labels)
     is_held = np.isin(problem.examples.trial, rng.permutation(n_trials)[: max(1, n_trials // 5)])
     fitted = np.flatnonzero(~is_held if n_trials > 1 else is_held)
-    held = rng.permutation(np.flatnonzero(is_held))
+    held = _shuffled(problem, np.flatnonzero(is_held), rng)
     if problem.placement.varies:
         return fitted, list(np.resize(held, (_CHECK_BATCHES, min(len(held), 48))))
-    return fitted, np.array_split(held[:512], math.ceil(min(len(held), 512) / 64))
+    held = held[:_MOST_CHECKED]
+    if _is_steady(problem):
+        held = held[: max(_FULL_BATCH, _CHECKS_A_TRIAL * (n_trials // 5))]
+    return fitted, np.array_split(held, math.ceil(len(held) / 64))
 
 
-def _batches(windows: Windows, size: int, rng: np.random.Generator) -> Iterator[Windows]:
-    size = min(size, len(windows))
+def _batches(
+    problem: Problem, windows: Windows, size: int | None, rng: np.random.Generator
+) -> Iterator[Windows]:
+    if size is None and _is_steady(problem):
+        n_trials = len(np.unique(problem.examples.trial[windows]))
+        size = min(max(n_trials, _SMALL_BATCH), _FULL_BATCH)
+    size = min(size or _FULL_BATCH, len(windows))
     while True:
-        yield from rng.permutation(windows)[: len(windows) // size * size].reshape(-1, size)
+        yield from _shuffled(problem, windows, rng)[: len(windows) // size * size].reshape(-1, size)
+
+
+def _shuffled(problem: Problem, windows: Windows, rng: np.random.Generator) -> Windows:
+    """The windows at random. In a steady problem, the trials take turns to give one."""
+    windows = rng.permutation(windows)
+    if not _is_steady(problem):
+        return windows
+    trials = problem.examples.trial[windows]
+    by_trial = np.argsort(trials, kind="stable")
+    turns = np.empty_like(by_trial)
+    turns[by_trial] = np.arange(len(trials)) - np.searchsorted(trials[by_trial], trials[by_trial])
+    return windows[np.argsort(turns, kind="stable")]

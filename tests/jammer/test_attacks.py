@@ -10,11 +10,14 @@ from pydantic import Field
 from neurojam.audit import evaluate
 from neurojam.audit.cells.decoders import HeldOut
 from neurojam.audit.per_trial import attack_trials
-from neurojam.core import InputError
+from neurojam.core import InputError, silent
+from neurojam.core.eeg.victim import Examples
 from neurojam.decoder import Classifier, Decoder, train
 from neurojam.jammer import (
     ATTACKS,
+    Aim,
     Goal,
+    Problem,
     Search,
     Solution,
     TemplateAttack,
@@ -147,6 +150,54 @@ def test_an_attack_on_each_trial_is_held_to_the_same(classical, seen):
     ]:
         with pytest.raises(InputError, match=message):
             spr_db(*arguments)
+
+
+def spy_problem(decoder, logits, n_trials, **options):
+    """A problem with five windows of each trial, whose decoder gives these ``logits``."""
+    trials = np.arange(n_trials)
+    cpu, of_window = torch.device("cpu"), np.repeat(trials, 5)
+    examples = Examples(logits, None, cpu, of_window, trials % 2, 0 * trials, trials)
+    template = TemplateOptions(inject="epoch", **options).empty_template(decoder.spec)
+    return Problem(decoder.spec, examples, [], template)
+
+
+@pytest.mark.parametrize(
+    ("timing", "n_trials", "settings", "size", "n_distinct"),
+    [
+        ("locked", 30, Tlm(), 24, 24),
+        ("locked", 10, Tlm(), 16, 8),
+        ("locked", 100, Tlm(), 64, 64),
+        ("locked", 30, Tlm(batch_size=40), 40, 24),
+        ("locked", 30, Tlm().against_a_defence(), 64, 24),
+        ("free", 30, Tlm(), 64, None),
+    ],
+)
+def test_the_windows_of_a_step(classical, timing, n_trials, settings, size, n_distinct):
+    fitted, checked = [], set()
+
+    def logits(index, delta, which=None):
+        if delta.requires_grad:
+            fitted.append((index // 5).tolist())
+        else:
+            checked.update((index // 5).tolist())
+        return delta[:, :, 0, :2].expand(-1, len(index), -1)
+
+    problem = spy_problem(classical, logits, n_trials, timing=timing)
+    settings.replace(max_steps=3).run(problem, [Aim(0, 0.2)], silent)
+    assert [len(batch) for batch in fitted] == [size] * 3
+    if n_distinct:
+        assert len(set(fitted[0])) == n_distinct
+    assert len(checked) == n_trials // 5
+    assert checked.isdisjoint(np.ravel(fitted))
+
+
+def test_log_odds_set_each_class_against_all_others(classical):
+    values = torch.tensor([[[0.5, -1.0, 2.0, 0.0], [300.0, 0.0, -300.0, 299.0]]])
+    problem = spy_problem(classical, lambda *_: values, 2)
+    odds = problem.log_odds(np.zeros((1, *problem.shape)), 0.2, np.arange(2), 0)
+    for k in range(4):
+        others = values[..., torch.arange(4) != k].logsumexp(-1)
+        np.testing.assert_allclose(odds[..., k], values[..., k] - others, atol=1e-4)
 
 
 def test_an_attack_must_say_what_it_is():
