@@ -27,9 +27,9 @@ class Case:
     def __str__(self) -> str:
         return f"{MODELS[self.model].__name__}, {self.n_channels} x {self.n_times}"
 
-    def goal(self, ratio: float) -> float | None:
-        """DeepCNN spends most of its time after the linear front, and has no goals."""
-        return None if self.model == "deep" else ratio
+    def goal(self, ratio: float, deep: float | None = None) -> float | None:
+        """DeepCNN spends most of its time after the linear front, so its goals are its own."""
+        return deep if self.model == "deep" else ratio
 
     def windows(self, n_windows: int) -> Tensor:
         return torch.randn(n_windows, self.n_channels, self.n_times)

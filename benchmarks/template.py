@@ -196,5 +196,5 @@ def run() -> Iterator[Row]:
         contests = [Contest(decoder, seen, target) for target in range(len(EVENTS))]
         finished, stopped = zip(*(contest.tune() for contest in contests), strict=True)
         held_out = _trials(decoder, [unseen])
-        yield _row(f"Finished template, {case}", case.goal(3), contests, finished, held_out)
+        yield _row(f"Finished template, {case}", 3, contests, finished, held_out)
         yield _row(f"Reaching ART's best rate, {case}", None, contests, stopped, held_out)

@@ -72,7 +72,7 @@ def run() -> Iterator[Row]:
             ours,
             "braindecode",
             settings,
-            case.goal(4),
+            case.goal(4, deep=3),
             rounds=3,
             repeats=EPOCHS,
         )
