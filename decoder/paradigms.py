@@ -25,30 +25,45 @@ _Hertz = Annotated[float, Field(ge=0.01, le=25_000)]
 _Time = Annotated[float, Field(ge=-60, le=60)]
 _Duration = Annotated[float, Field(ge=0, le=60)]
 
+_FULL_BATCH = 64  # windows; a larger batch is no quicker for each of them
+
 
 class Schedule(Settings):
     """How a network learns, and when it stops. Steps are those of the optimiser, Adam.
 
     Attributes:
         learning_rate: Adam's.
-        batch_size: The windows of one step.
+        batch_size: The windows of one step. With many trials it grows, up to 64.
         check_every: The steps between two looks at the validation loss.
-        patience: Training stops after this many steps without a better validation loss.
+        patience: Training stops after this many steps without a better validation loss. The first
+            look comes after as many.
         min_gain: By how much that loss must fall to count as better.
         max_steps: The most steps, unless ``train`` is given another number.
     """
 
-    learning_rate: float = Field(default=1e-3, gt=0)
-    batch_size: _Count = 64
-    check_every: _Count = 20
-    patience: _Count = 100
-    min_gain: float = Field(default=0.01, ge=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
+    batch_size: _Count = 16
+    check_every: _Count = 40
+    patience: _Count = 80
+    min_gain: float = Field(default=0.02, ge=0)
     max_steps: _Count = 5000
 
-    def for_size(self, n_windows: int) -> Self:
-        """Lengthened for many windows, so that patience lasts at least four passes over them."""
-        factor = math.ceil(4 * n_windows / self.batch_size / self.patience)
-        return self.replace(check_every=factor * self.check_every, patience=factor * self.patience)
+    def for_size(self, n_windows: int, n_trials: int) -> Self:
+        """With larger batches, and then more of them, so that patience lasts at least four passes.
+
+        A trial's windows overlap, so they count as four at most.
+        """
+        per_step = 4 * min(n_windows, 4 * n_trials) / self.patience
+        batch_size = max(self.batch_size, min(math.ceil(per_step), _FULL_BATCH))
+        return self.replace(batch_size=batch_size).scaled(math.ceil(per_step / batch_size))
+
+    def scaled(self, length: float = 1, rate: float = 1) -> Self:
+        """With its checks and its patience ``length`` times as long, at ``rate`` times the rate."""
+        return self.replace(
+            learning_rate=rate * self.learning_rate,
+            check_every=math.ceil(length * self.check_every),
+            patience=math.ceil(length * self.patience),
+        )
 
 
 class Paradigm(Settings):
@@ -133,8 +148,8 @@ P300 = Paradigm(
     evoked=True,
     timing="locked",
     cue_interval=0.2,
-    # Evoked responses are faint and their classes uneven, so the validation loss falls unsteadily.
-    schedule=Schedule(check_every=40, patience=160),
+    # Evoked responses are faint, so a step needs more windows and the loss falls slowly.
+    schedule=Schedule(learning_rate=3e-3, batch_size=32, patience=120, min_gain=0.015),
     shift_step=0.008,
     rare_words=("target", "deviant", "oddball"),
     frequent_words=("nontarget", "standard"),
@@ -167,7 +182,7 @@ SSVEP = Paradigm(
     band=(6.0, 45.0),
     window=(0.5, 3.5),
     # A network must first find a faint line in the spectrum, and its loss is flat until it has.
-    schedule=Schedule(learning_rate=3e-3, batch_size=32, check_every=25, patience=250),
+    schedule=Schedule(learning_rate=3e-3, batch_size=32, check_every=50, patience=200),
     shift_earlier=0.35,
     shift_later=0.5,
     blend=True,

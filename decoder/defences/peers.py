@@ -212,10 +212,13 @@ class PeerFit(Fit):
 
     def __post_init__(self) -> None:
         self._layer = PeerLayer(self.network.readout.n_maps).to(self.labels.device)
+        self.schedule = self.schedule.replace(batch_size=max(self.schedule.batch_size, N_PEERS))
         super().__post_init__()
         self._dropout = nn.Dropout(self.network.remove_dropout())
         self._trial = torch.from_numpy(self.trials.trial).to(self.labels.device)
-        self._drawn = [self.rng.permutation(self.index)[:N_PEERS] for _ in range(N_GRAPHS)]
+        # Rare classes are as frequent in the stored graphs as in a batch, while they last.
+        orders = (self.rng.permutation(self._index.numpy(force=True)) for _ in range(N_GRAPHS))
+        self._drawn = [list(dict.fromkeys(order))[:N_PEERS] for order in orders]
 
     @property
     def learned(self) -> nn.Module:

@@ -1,6 +1,5 @@
 """What every model is: something that can be fitted to trials and loaded again. And how to fit."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,11 +25,23 @@ Mask = NDArray[np.bool_]  # (n_trials,)
 Arrays = Mapping[str, np.ndarray]  # as a decoder's file holds them
 Fitted = tuple[Classifier, Validation]
 
+_RECENCY = 4  # After n steps, the average gives the newest weights a share of about this over n.
+_CALIBRATED_ON = 128  # windows, for a look at the validation loss
+_FINISHED_ON = 2400  # windows, for the statistics that a decoder keeps
+_DECIDED_AT_ONCE = 256
+
 
 def class_weights(labels: Tensor, n_classes: int) -> Tensor:
     """Weights (n_classes,) that give every class the same share of the loss."""
     counts = torch.bincount(labels, minlength=n_classes).clamp(min=1)
     return len(labels) / (n_classes * counts.float())
+
+
+def evened(index: Tensor, labels: Tensor) -> Tensor:
+    """With the windows of rare classes repeated, so that even a small batch has every class."""
+    own = labels[index]
+    counts = torch.bincount(own)
+    return index.repeat_interleave(counts.max() // counts[own])
 
 
 def shuffled(index: Tensor, size: int, rng: np.random.Generator) -> Iterator[Tensor]:
@@ -43,7 +54,11 @@ def shuffled(index: Tensor, size: int, rng: np.random.Generator) -> Iterator[Ten
 
 @dataclass(eq=False)
 class Fit:
-    """One network on its way through training."""
+    """One network on its way through training.
+
+    Between calls of ``advance``, it holds an average of its recent weights (Polyak and Juditsky
+    1992). That takes out the noise of small batches, from the network and from its validation loss.
+    """
 
     network: Any  # a Network
     prepared: tuple[Tensor, ...]
@@ -54,10 +69,12 @@ class Fit:
 
     def __post_init__(self) -> None:
         self._trainer = self.network.bind(self.prepared)
-        self._index = torch.from_numpy(self.index).to(self.labels.device)
+        self._index = evened(torch.from_numpy(self.index).to(self.labels.device), self.labels)
         self._weights = class_weights(self.labels[self._index], self.network.n_outputs)
         self._optimiser = Adam(self.learned.parameters(), self.schedule.learning_rate)
         self._batches = shuffled(self._index, self.schedule.batch_size, self.rng)
+        self._aside = [weight.detach().clone() for weight in self._optimiser.weights]
+        self._n_steps = 0
 
     @property
     def learned(self) -> nn.Module:
@@ -68,6 +85,8 @@ class Fit:
         return self._trainer(batch)
 
     def advance(self, n_steps: int) -> None:
+        if self._n_steps:
+            self._swap()
         for _ in range(n_steps):
             batch = next(self._batches)
             loss = cross_entropy(self._training_logits(batch), self.labels[batch], self._weights)
@@ -75,10 +94,25 @@ class Fit:
             loss.backward()
             self._optimiser.step()
             self.network.constrain()
+            self._average()
+        self._swap()
 
-    def calibrate(self, at_most: int | None = None) -> None:
-        """Set the batch norms from the training windows, or from an even sample of them."""
-        stride = math.ceil(len(self._index) / at_most) if at_most else 1
+    @torch.no_grad()
+    def _average(self) -> None:
+        share = _RECENCY / (_RECENCY + self._n_steps)
+        torch._foreach_lerp_(self._aside, self._optimiser.weights, share)
+        self._n_steps += 1
+
+    @torch.no_grad()
+    def _swap(self) -> None:
+        """The optimiser's own weights and their average change places."""
+        held = [weight.clone() for weight in self._optimiser.weights]
+        torch._foreach_copy_(self._optimiser.weights, self._aside)
+        self._aside = held
+
+    def calibrate(self, at_most: int) -> None:
+        """Set the batch norms from an even sample of the training windows."""
+        stride = math.ceil(len(self._index) / at_most)
         self._trainer.calibrate(self._index[::stride])
 
     def classifier(self) -> Classifier:
@@ -136,36 +170,40 @@ class Training:
 
     def validate(self, folds: Sequence[Classifier], steps: int) -> Validation:
         """How the classifier of each fold does on the trials that it did not learn from."""
-        logits = [each.predict(x) for each, x in zip(folds, self._held_out_windows(), strict=True)]
-        return self._validation(np.concatenate(logits), steps)
+        return self._validation(self._held_out_logits(folds), steps)
 
     def stop_early(self, model: Any, new_fit: Callable[..., Fit] = Fit) -> Fitted:
         """Fit a network for each fold, until their pooled validation loss stops falling.
 
-        Under cross-validation, a last one then learns from all trials for the best number of steps.
+        Under cross-validation, the last of them goes on with all trials, for half as many steps.
 
         Args:
             model: A subclass of ``Network``.
             new_fit: Starts the training of one network.
         """
-        share = len(self.splits) / (len(self.splits) + 1) if self.final.all() else 1.0
+        share = len(self.splits) / (len(self.splits) + 0.5) if self.final.all() else 1.0
         stopped = self.stop_folds(model, part(self.progress, 0, share), new_fit)
+        final = stopped.fits[-1]
         if self.final.all():
-            final = stopped.start(self.final)
-            for steps in range(0, stopped.steps, final.schedule.check_every):
-                self.progress(share + (1 - share) * steps / stopped.steps, "fitting to all trials")
-                final.advance(min(final.schedule.check_every, stopped.steps - steps))
-        else:
-            final = stopped.fits[0]
-        final.calibrate()
+            learned, final = final.learned.state_dict(), stopped.start(self.final)
+            final.learned.load_state_dict(learned)
+            n_steps = math.ceil(stopped.steps / 2)
+            for steps in range(0, n_steps, final.schedule.check_every):
+                self.progress(share + (1 - share) * steps / n_steps, "fitting to all trials")
+                final.advance(min(final.schedule.check_every, n_steps - steps))
+        final.calibrate(at_most=_FINISHED_ON)
         return final.classifier(), self._validation(stopped.logits, stopped.steps)
 
     def stop_folds(
         self, model: Any, progress: Progress, new_fit: Callable[..., Fit] = Fit
     ) -> Stopped:
-        """The first part of ``stop_early``: each fold's network, as it was at the best step."""
+        """The first part of ``stop_early``: each fold's network, as it is when they stop.
+
+        They do not go back to the lowest loss. It rises when a network grows too sure of itself,
+        which is well before its decisions stop improving.
+        """
         spec, trials, device = self.spec, self.trials, self.device
-        schedule = model.schedule(spec.paradigm).for_size(len(trials.windows))
+        schedule = model.schedule(spec.paradigm).for_size(len(trials.windows), len(trials.labels))
         max_steps = self.max_steps or schedule.max_steps
         rng = np.random.default_rng(spec.seed)
         networks = [model.build(spec).to(device) for _ in range(len(self.splits) + 1)]
@@ -177,35 +215,37 @@ class Training:
             return new_fit(networks.pop(), prepared, labels, index, schedule, rng)
 
         fits = [start(fitted) for fitted, _ in self.splits]
-        held_out = [torch.from_numpy(windows).to(device) for windows in self._held_out_windows()]
-        truth = torch.from_numpy(self._held_out_labels()).to(device)
-        best_loss = last_mark = math.inf
-        steps = best_steps = last_gain = 0
-        done = 0.0
-        while steps < max_steps and steps - last_gain < schedule.patience:
+        truth = torch.from_numpy(self._held_out_labels())
+        last_mark, steps, last_gain, done = math.inf, 0, 0, 0.0
+        while steps < (due := min(last_gain + schedule.patience, max_steps)):
             n_steps = min(schedule.check_every, max_steps - steps)
             steps += n_steps
             for fit in fits:
                 fit.advance(n_steps)
-                fit.calibrate(at_most=256)
-            pairs = zip(fits, held_out, strict=True)
-            logits = torch.cat([fit.classifier()(windows) for fit, windows in pairs])
+            # The end moves away with each gain, so the bar shows the share of the steps now due.
+            done = max(done, steps / min(max(due, 2 * schedule.patience), max_steps))
+            if steps < due and not last_gain:  # The loss is often flat at first.
+                progress(done, "training")
+                continue
+            for fit in fits:
+                fit.calibrate(at_most=_CALIBRATED_ON)
+            logits = torch.from_numpy(self._held_out_logits([fit.classifier() for fit in fits]))
             loss = float(cross_entropy(logits, truth, class_weights(truth, len(spec.classes))))
             if loss < last_mark - schedule.min_gain:
                 last_mark, last_gain = loss, steps
-            if not best_steps or loss < best_loss:
-                best_loss, best_steps, best_logits = loss, steps, logits
-                best_weights = [copy.deepcopy(fit.learned.state_dict()) for fit in fits]
-            # The end moves away with each gain, so the bar shows the share of the steps now due.
-            done = max(done, steps / min(last_gain + schedule.patience, max_steps))
-            progress(min(done, 1.0), f"validation loss {best_loss:.3f}")
-        for fit, weights in zip(fits, best_weights, strict=True):
-            fit.learned.load_state_dict(weights)
-        return Stopped(fits, best_steps, best_logits.cpu().numpy(), start)
+            progress(min(done, 1.0), f"validation loss {loss:.3f}")
+        return Stopped(fits, steps, logits.numpy(), start)
 
-    def _held_out_windows(self) -> list[NDArray[np.float32]]:
-        """For each fold, the window that each held-out trial is decided on."""
-        return [self.trials.windows[self.trials.decisive[mask]] for _, mask in self.splits]
+    def logits_of(self, classifier: Classifier, index: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Those of the windows ``index``, of which only a few are copied at a time."""
+        parts = np.array_split(index, math.ceil(len(index) / _DECIDED_AT_ONCE))
+        return np.concatenate([classifier.predict(self.trials.windows[part]) for part in parts])
+
+    def _held_out_logits(self, folds: Sequence[Classifier]) -> NDArray[np.float32]:
+        """Of the window that each held-out trial is decided on, for all folds in turn."""
+        pairs = zip(folds, self.splits, strict=True)
+        decisive = self.trials.decisive
+        return np.concatenate([self.logits_of(each, decisive[mask]) for each, (_, mask) in pairs])
 
     def _held_out_labels(self) -> NDArray[np.intp]:
         """The labels of those windows, of all folds in turn."""

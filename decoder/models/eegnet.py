@@ -63,10 +63,10 @@ class EEGNet(ConvNet):
 
     @classmethod
     def schedule(cls, paradigm: Paradigm) -> Schedule:
-        """Faint evoked responses take it three times the learning rate."""
-        usual = paradigm.schedule
-        is_faint = paradigm.evoked or paradigm.flicker
-        return usual.replace(learning_rate=3 * usual.learning_rate) if is_faint else usual
+        """A higher rate for faint responses: under the max-norm, its last scales must grow far."""
+        if paradigm.evoked:
+            return paradigm.schedule.scaled(rate=8)
+        return paradigm.schedule.scaled(rate=3) if paradigm.flicker else paradigm.schedule
 
     def fold(self, *, headless: bool = False) -> Folded:
         return FoldedEEGNet(self, headless)
@@ -75,13 +75,13 @@ class EEGNet(ConvNet):
     def prepare(windows: Tensor) -> Prepared:
         """The windows, the mean that each tap meets (N, 64), and the autocorrelation (N, 64)."""
         n_times = windows.shape[2]
-        n_fft = 64 * (n_times // 64 + 2)
-        means, lags = [], []
-        for x in batches(windows):
-            means.append(F.pad(x.mean(1), (31, 32)).unfold(1, n_times, 1).mean(2))
+        n_fft = 64 * math.ceil((n_times + 63) / 64)
+        means, lags = windows.new_empty(2, len(windows), 64)
+        for x, mean, lag in zip(*map(batches, (windows, means, lags)), strict=True):
+            mean.copy_(F.pad(x.mean(1), (31, 32)).unfold(1, n_times, 1).mean(2))
             power = torch.view_as_real(torch.fft.rfft(x, n_fft)).square_().mean(1).sum(2)
-            lags.append(torch.fft.irfft(power, n_fft)[:, :64] / n_times)
-        return windows, torch.cat(means), torch.cat(lags)
+            lag.copy_(torch.fft.irfft(power, n_fft)[:, :64] / n_times)
+        return windows, means, lags
 
     def bind(self, prepared: Prepared) -> Trainer:
         return EEGNetTrainer(self, prepared)

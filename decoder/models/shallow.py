@@ -5,23 +5,23 @@ apart, so each is five segments of 7, and a block holds four.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd import Function
 from torch.nn import functional as F
 
 from ..classifier import batches
+from ..paradigms import Paradigm, Schedule
 from .fast import Array, ConvNet, Folded, affine, blocks, frozen, max_norm, merge, statistics, store
-from .layers import InnerProducts, dropout_mask
+from .layers import InnerProducts, Sums, dropout_mask
 from .network import Prepared, Trainer
 
 TAPS, HOP = 13, 28
 SIZE = HOP + TAPS - 1  # of a block; it must be even
+_AT_ONCE = 16  # windows whose convolution stays in a CPU's cache
 
 
 class ShallowCNN(ConvNet):
@@ -50,17 +50,25 @@ class ShallowCNN(ConvNet):
         max_norm(self.spatial.weight, 2.0)
         max_norm(self.dense.weight, 0.5)
 
+    @classmethod
+    def schedule(cls, paradigm: Paradigm) -> Schedule:
+        """It reads power from its first step on, so it learns in half the steps."""
+        return paradigm.schedule.scaled(length=0.5)
+
     def fold(self, *, headless: bool = False) -> Folded:
         return FoldedShallow(self, headless)
 
     @staticmethod
     def prepare(windows: Tensor) -> Prepared:
-        """Each block's spectra (N, frequencies, 2 * C). Together they are 1.5 times the windows."""
+        """The spectra (N, blocks, frequencies, 2 * C), which are 1.5 times the windows."""
         n_windows, n_chans, n_times = windows.shape
-        forward = _BlockDFT(windows).forward
-        parts = (windows[..., start : start + SIZE] for start in range(0, n_times - TAPS + 1, HOP))
-        spectra = (torch.bmm(forward[:, : x.shape[2]].expand(len(x), -1, -1), x.mT) for x in parts)
-        return tuple(each.view(n_windows, SIZE // 2, 2 * n_chans) for each in spectra)
+        forward, starts = _BlockDFT(windows).forward, range(0, n_times - TAPS + 1, HOP)
+        spectra = windows.new_empty(n_windows, len(starts), SIZE, n_chans)
+        for part, out in zip(batches(windows), batches(spectra), strict=True):
+            for block, start in enumerate(starts):
+                x = part[..., start : start + SIZE].mT
+                out[:, block] = torch.bmm(forward[:, : x.shape[1]].expand(len(x), -1, -1), x)
+        return (spectra.view(n_windows, len(starts), SIZE // 2, 2 * n_chans),)
 
     def bind(self, prepared: Prepared) -> Trainer:
         return ShallowTrainer(self, prepared)
@@ -95,7 +103,8 @@ class _BlockDFT:
     def kernel(self, kernel: Tensor) -> Tensor:
         """The matrices (frequencies, 2 * maps, 2 * C) of a kernel (maps, C, taps)."""
         maps, n_chans, _ = kernel.shape
-        spectra = (self._rotations @ kernel.flatten(0, 1).T).view(-1, 2, 2, maps, n_chans)
+        by_tap = kernel.flatten(0, 1).T.contiguous()  # Its gradient is then the quicker product.
+        spectra = (self._rotations @ by_tap).view(-1, 2, 2, maps, n_chans)
         return spectra.transpose(2, 3).reshape(-1, 2 * maps, 2 * n_chans)
 
     def convolve(self, kernel: Tensor, signal: Tensor) -> Tensor:
@@ -171,97 +180,49 @@ class FoldedShallow(Folded):
         return self._dft.convolve(self._kernel, self._dft.signal(x)).unflatten(0, (4, 7))
 
 
-class _SegmentSums(Function):
-    """The sums of y and of its square, each (segments, 40, B), for the windows ``index``.
-
-    An inverse (HOP + 4, size) gives a block's samples and then its four sums.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any, kernel: Tensor, inverses: Tensor, spectra: Sequence[Tensor], index: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        n_blocks, width = len(spectra), 40 * len(index)
-        gathered = kernel.new_empty(n_blocks, len(index), *spectra[0].shape[1:])
-        outs = kernel.new_empty(n_blocks, HOP + 4, width)
-        ys, squares = outs[:, :HOP].unflatten(1, (4, 7)), kernel.new_empty(n_blocks, 4, width)
-        product, squared = kernel.new_empty(*kernel.shape[:2], len(index)), torch.empty_like(ys[0])
-        by_row = product.view(-1, width)
-        # Every view is made before the loop, since making them in it is slower.
-        views = spectra, gathered, gathered.permute(0, 2, 3, 1), inverses, outs, ys, squares
-        for block, x, columns, inverse, out, y, square in zip(*views, strict=True):
-            torch.index_select(block, 0, index, out=x)
-            torch.bmm(kernel, columns, out=product)
-            torch.mm(inverse, by_row, out=out)
-            torch.sum(torch.mul(y, y, out=squared), 1, out=square)
-        ctx.save_for_backward(kernel, inverses, gathered, ys)
-        shape = (-1, 40, len(index))
-        return outs[:, HOP:].clone().view(shape), squares.view(shape)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
-        kernel, inverses, gathered, ys = ctx.saved_tensors
-        n_blocks, batch = gathered.shape[:2]
-        by_totals = grads[0].reshape(n_blocks, 4, -1)
-        by_squares = 2 * grads[1].reshape(n_blocks, 4, 1, -1)
-        by_kernel, by_out = torch.zeros_like(kernel), kernel.new_empty(HOP + 4, 40 * batch)
-        by_y, by_sums = by_out[:HOP].view(4, 7, -1), by_out[HOP:]
-        by_product = kernel.new_empty(*kernel.shape[:2], batch)
-        by_row = by_product.view(-1, 40 * batch)
-        views = gathered.transpose(1, 2), inverses.mT, ys, by_squares, by_totals
-        for x, transposed, y, by_square, by_total in zip(*views, strict=True):
-            torch.mul(y, by_square, out=by_y)
-            by_sums.copy_(by_total)
-            torch.mm(transposed, by_out, out=by_row)
-            by_kernel.baddbmm_(by_product, x)
-        return by_kernel, None, None, None
-
-
 class ShallowTrainer(Trainer):
     """The training step, on block spectra that are computed once for each window.
 
     Only each segment's sums are needed of the convolution y: they give the batch norm's statistics,
-    and pool((a y + b)^2) = a^2 pool(y^2) + 2 a b pool(y) + b^2. The batch goes through one block at
-    a time, so that all between the spectra and the sums stays in the CPU's cache.
+    and pool((a y + b)^2) = a^2 pool(y^2) + 2 a b pool(y) + b^2.
     """
 
     def __init__(self, net: ShallowCNN, prepared: Prepared) -> None:
-        self._net, self._spectra = net, prepared
+        self._net, (self._spectra,) = net, prepared
         self._n_out = net.n_times - TAPS + 1
-        like = prepared[0]
-        self._dft = _BlockDFT(like)
-        time = torch.arange(len(prepared) * HOP, device=like.device)
-        samples = self._dft.inverse * (time < self._n_out).view(-1, HOP, 1)
-        self._inverses = torch.cat([samples, samples.unflatten(1, (4, 7)).sum(2)], 1)
-        distance = time[: 4 * len(prepared)] - time[: self._n_out // 7 - 4, None]
-        self._pooling = ((distance >= 0) & (distance < 5)).to(like.dtype) / 35
+        self._dft = _BlockDFT(self._spectra)
+        self._pooling = _pooling(net.n_times, self._spectra)
 
     def __call__(self, index: Tensor) -> Tensor:
         net = self._net
         kernel, _ = merge(net.temporal, net.spatial)
-        totals, squares = self._sums(self._dft.kernel(kernel), index)
-        scale, shift = affine(net.norm, *self._statistics([(totals, squares)], len(index)))
+        sums = self._sums(self._dft.kernel(kernel), index)
+        scale, shift = affine(net.norm, *self._statistics([sums]))
         scale, shift = scale[:, None], shift[:, None]
+        totals, squares = (each.flatten(1) for each in sums)
         segments = (squares * scale.square()).add_(totals * (2 * scale * shift))
-        power = self._pooling @ segments.add_(7 * shift.square()).flatten(1)
-        x = F.hardtanh(power, 1e-7, 1e4).log().view(-1, 40, len(index))
-        x = x * dropout_mask((40, len(x), len(index)), net.dropout.p, x.device).transpose(0, 1)
-        if net.dense._forward_pre_hooks:  # The features are intercepted, so the layer must run.
-            return net.dense(x.permute(2, 1, 0).flatten(1))
-        weight = net.dense.weight.unflatten(1, (40, -1)).mT.flatten(1)
-        return (weight @ x.flatten(0, 1)).T + net.dense.bias
+        power = segments.add_(7 * shift.square()).view_as(sums[0]) @ self._pooling
+        x = _log(power.transpose(0, 1))
+        return net.dense(x * dropout_mask(x.shape[::-1], net.dropout.p, x.device).T)
 
     @torch.no_grad()
     def calibrate(self, index: Tensor) -> None:
         kernel, bias = merge(self._net.temporal, self._net.spatial)
         kernel = self._dft.kernel(kernel)
-        sums = (self._sums(kernel, part) for part in batches(index, 64))
-        mean, var = self._statistics(sums, len(index))
+        mean, var = self._statistics([self._sums(kernel, part) for part in batches(index, 64)])
         store(self._net.norm, mean + bias, var)
 
-    def _sums(self, kernel: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-        return _SegmentSums.apply(kernel, self._inverses, self._spectra, index)
+    def _sums(self, kernel: Tensor, index: Tensor) -> list[Tensor]:
+        """Those of y and of its square, each (40, B, segments), in the order of `_pooling`."""
+        parts = []
+        for part in batches(index, _AT_ONCE):
+            y = self._dft.convolve(kernel, self._spectra.index_select(0, part).permute(2, 3, 0, 1))
+            if self._n_out % HOP:
+                y[self._n_out % HOP :, ..., -1] = 0
+            parts.append(Sums.apply(y.unflatten(0, (4, 7)), 1))
+        by_kind = zip(*parts, strict=True)
+        return [torch.cat([x.permute(1, 2, 0, 3) for x in kind], 1).flatten(2) for kind in by_kind]
 
-    def _statistics(self, sums: Iterable[Sequence[Tensor]], n_windows: int) -> tuple[Tensor, ...]:
-        by_map = ((totals.sum(0).sum(1), squares.sum(0).sum(1)) for totals, squares in sums)
-        return statistics(by_map, n_windows * self._n_out)
+    def _statistics(self, sums: Sequence[Sequence[Tensor]]) -> tuple[Tensor, Tensor]:
+        by_map = ((totals.sum((1, 2)), squares.sum((1, 2))) for totals, squares in sums)
+        return statistics(by_map, sum(totals.shape[1] for totals, _ in sums) * self._n_out)

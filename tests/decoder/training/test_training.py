@@ -103,9 +103,11 @@ def test_flat_channels_and_artefacts_are_set_aside(toy_recording):
     assert spec.notes[1].startswith("1 trial")
 
 
-def test_patience_grows_with_the_data():
-    assert Schedule().for_size(900) == Schedule()
-    assert Schedule().for_size(64_000).patience >= 4000
+def test_batches_and_then_patience_grow_with_the_data():
+    assert Schedule().for_size(930, 30) == Schedule()
+    assert Schedule().for_size(640, 640) == Schedule(batch_size=32)
+    large = Schedule().for_size(64_000, 64_000)
+    assert large.batch_size == 64 and large.patience >= 4000
 
 
 @pytest.mark.parametrize(
