@@ -18,7 +18,7 @@ from ..core.eeg.victim import target_class
 from ..core.storage import file_hash, slug, write_atomically
 from ..core.workers import Worker
 from ..decoder import DEFENCES, MODELS
-from ..jammer import Auto, Goal, craft, craft_many, noise_like
+from ..jammer import Goal, craft, craft_many, noise_like
 from .engine import environment
 from .evaluation import evaluate
 from .workflows import TrainingOptions, train_and_validate
@@ -55,12 +55,6 @@ class _Made(NamedTuple):
     files: dict[str, bytes]  # by their paths in the folder
     warnings: list[str]
     defences: list[str]
-
-
-class _GoodEnough(Auto):
-    """The last two decisions in a hundred would take most of the crafting's time."""
-
-    success = 0.98
 
 
 class _Title(str):
@@ -196,8 +190,7 @@ def _templates(
 
     progress(0.0, _Title("Crafting a template for each class"))
     goals = [Goal(target=name) for name in spec.classes]
-    attack = _GoodEnough()
-    targeted = craft_many(decoder, training, goals, method=attack, seed=seed, progress=progress)
+    targeted = craft_many(decoder, training, goals, seed=seed, progress=progress)
     # Short bursts do less than a whole template, so they aim where that did most.
     easiest = max(targeted, key=lambda template: template.origin["gain"]).target
     progress(0.0, _Title("Crafting a mini template"))

@@ -6,7 +6,6 @@ The attack is the jammer's. It sees the network of the moment as any attack sees
 import copy
 import math
 from collections import deque
-from fractions import Fraction
 
 import numpy as np
 import torch
@@ -19,13 +18,13 @@ from ...core.adam import Adam
 from ...core.eeg.victim import Examples
 from ...jammer import TrainingAttack
 from ..classifier import Classifier, Stages, before_scaling
-from ..models.base import Mask, Training, class_weights, shuffled
+from ..models.base import Mask, Training, class_weights, evened, shuffled
 from ..models.network import Network
 from ..pipeline.stream import rescaled
 from .adversary import density_penalty
 
 BATCH_SIZE = 32
-_RATES = (5e-3, 1e-2)  # without and with the attack, for half of each; they then fall to zero
+_RATES = (1e-2, 1.5e-2)  # without and with the attack, for half of each; they then fall to zero
 _GAIN = 0.2  # the standard deviation of a window's log gain
 _REFRESH = 8  # steps between updates of the statistics that the adversary meets
 _LAST = 16  # batches that the final statistics come from
@@ -46,7 +45,9 @@ class _Batches:
         self._rng = rng
         self.labels = self._trials.window_labels
         self._of_class = [index[self.labels[index] == k] for k in range(len(self._spec.classes))]
-        self._order = shuffled(torch.from_numpy(index), BATCH_SIZE, rng)
+        self._present: Classifier | Stages | None = None  # the network, as this batch meets it
+        self.index = evened(torch.from_numpy(index), torch.from_numpy(self.labels))
+        self._order = shuffled(self.index, BATCH_SIZE, rng)
         self._row = torch.zeros(len(self.labels), dtype=torch.long, device=self._device)
 
     def _take(self, values: np.ndarray) -> Tensor:
@@ -56,9 +57,11 @@ class _Batches:
         """Move on to the next batch, and give its windows' index."""
         batch, trials, rng = next(self._order).numpy(), self._trials, self._rng
         self._row[batch] = torch.arange(len(batch), device=self._device)
-        self.windows, self._unit = self._take(trials.windows[batch]), None
+        self.windows, self._unit, self._present = self._take(trials.windows[batch]), None, None
         if self._spec.paradigm.blend:
-            others = [rng.choice(self._of_class[label]) for label in self.labels[batch]]
+            pools = [self._of_class[label] for label in self.labels[batch]]
+            draws = rng.integers([len(pool) for pool in pools])
+            others = [pool[draw] for pool, draw in zip(pools, draws, strict=True)]
             angle = self._take(rng.uniform(-math.pi / 4, math.pi / 4, (len(batch), 1, 1)))
             self.windows.mul_(angle.cos()).addcmul_(self._take(trials.windows[others]), angle.sin())
         if trials.unit is None:
@@ -83,7 +86,8 @@ class _Batches:
         def logits(index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
             rows = self._row[index]
             unit = None if self._unit is None else self._unit[rows]
-            victim = before_scaling(present(), self.windows[rows], self._spec.scaling, unit)
+            self._present = self._present or present()
+            victim = before_scaling(self._present, self.windows[rows], self._spec.scaling, unit)
             return victim(torch.arange(len(rows), device=self._device), delta, which)
 
         return self._trials.examples(logits, lambda x: network.fold().predict(x), self._device)
@@ -98,15 +102,11 @@ class Hardening:
         model: Its architecture.
         training: What it learns from.
         fitted: Which trials of that.
-
-    Attributes:
-        share: Its windows over the final network's. Steps in that ratio make as many passes.
     """
 
     def __init__(self, model: type[Network], training: Training, fitted: Mask) -> None:
         spec, self._device = training.spec, training.device
-        index, final = (training.trials.windows_of(mask) for mask in (fitted, training.final))
-        self.share, rng = Fraction(len(index), len(final)), np.random.default_rng(spec.seed)
+        index, rng = training.trials.windows_of(fitted), np.random.default_rng(spec.seed)
         torch.manual_seed(spec.seed)
         self.network = network = model.build(spec).to(self._device)
         self._recent: deque[Tensor] = deque(maxlen=_LAST)
@@ -114,7 +114,7 @@ class Hardening:
         examples, flashes = self._batches.examples(network), spec.paradigm.cue_interval is not None
         self._adversary = TrainingAttack(spec, examples, training.recordings, rng, flashes=flashes)
         self._labels = torch.from_numpy(self._batches.labels).to(self._device)
-        self._weights = class_weights(self._labels[index], network.n_outputs)
+        self._weights = class_weights(self._labels[self._batches.index], network.n_outputs)
 
     def phase(self, steps: int, xi: float, progress: Progress) -> None:
         """Learn under an attack with this budget, or with none at 0, until the rate has fallen."""

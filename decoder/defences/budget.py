@@ -3,67 +3,81 @@
 There is no early stopping, since the clean loss is lowest long before a network is robust.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ...core import Progress, in_parts
 from ...core.measures import balanced_accuracy
 from ...core.progress import part
 from ..classifier import Classifier
-from ..models.base import Fitted, Mask, Training
+from ..models.base import Fitted, Training
 from ..models.network import Network
 from .adversarial import BATCH_SIZE, Hardening
 
-_STEPS, _MAX_STEPS = 750, 7500
-_PASSES = 18  # over the windows, if they take more steps
-_CLEAN_SHARE = 0.4  # of the steps, at the start, so that the attack wears down a good decoder
+_PATIENCES = 1.75  # of the paradigm's schedule make one phase
+_PASSES = 5  # over the windows make one, if they take more steps
+_MAX_STEPS = 7500
 _BUDGETS = (0.03, 0.06, 0.1, 0.14, 0.2, 0.28, 0.4)  # xi, in the order in which they are climbed
-_BUDGET_SHARE = 0.12  # of the steps, for each of those
+_BUDGET_PHASES = 0.28  # at each of those
+_LAST_PHASES = 1.25  # on all trials
 _HOPELESS = 0.05  # over the stated cost; a smaller miss may be chance, so the climb goes on
 
 
 class _Tried(NamedTuple):
     xi: float
-    steps: int  # of the final network, at this budget
+    steps: int  # so far
     cost: float  # in balanced accuracy
     folds: list[Classifier]
 
 
-def _usual_steps(training: Training) -> int:
+def _steps(training: Training, phases: Sequence[float]) -> list[int]:
+    """The steps of parts that each last so many phases, shortened to the most that a fit takes."""
     n_windows = len(training.trials.windows_of(training.final))
-    return max(_STEPS, _PASSES * n_windows // BATCH_SIZE)
+    phase = max(
+        _PATIENCES * training.spec.paradigm.schedule.patience, _PASSES * n_windows / BATCH_SIZE
+    )
+    ends = np.cumsum(phases)
+    total = min(round(phase * ends[-1]), training.max_steps or _MAX_STEPS)
+    return np.diff((total * (ends / ends[-1])).astype(int), prepend=0).tolist()
+
+
+def _finish(
+    model: type[Network], training: Training, fold: Classifier, xi: float, progress: Progress
+) -> Classifier:
+    """A fold's network goes on under the attack, with all the trials that it may learn from."""
+    assert fold.network is not None
+    final = Hardening(model, training, training.final)
+    final.network.load_state_dict(fold.network.state_dict())
+    final.phase(*_steps(training, [_LAST_PHASES]), xi, progress)
+    return final.classifier()
 
 
 def fit_at(model: type[Network], training: Training, xi: float) -> Fitted:
-    """Clean steps, then the rest at one budget."""
-    n_steps = min(_usual_steps(training), training.max_steps or _MAX_STEPS)
-
-    def fit(fitted: Mask, progress: Progress) -> Classifier:
+    """A clean phase, so that the attack wears down a good decoder, then one at this budget."""
+    # With validation recordings there is no last fit, since they score the decoder itself.
+    is_last = not training.final.all()
+    n_clean, n_attacked = _steps(training, [1, 1 + _LAST_PHASES if is_last else 1])
+    folds, share = [], 1.0 if is_last else 0.8
+    for (fitted, _), progress in in_parts(part(training.progress, 0, share), training.splits):
         hardening = Hardening(model, training, fitted)
-        steps = math.ceil(n_steps * hardening.share)
-        n_clean = int(_CLEAN_SHARE * steps)
-        hardening.phase(n_clean, 0, part(progress, 0, _CLEAN_SHARE))
-        hardening.phase(steps - n_clean, xi, part(progress, _CLEAN_SHARE, 1))
-        return hardening.classifier()
-
-    return training.cross_validate(fit, n_steps)
+        hardening.phase(n_clean, 0, part(progress, 0, 0.3))
+        hardening.phase(n_attacked, xi, part(progress, 0.3, 1))
+        folds.append(hardening.classifier())
+    validation = training.validate(folds, n_clean + n_attacked)
+    if is_last:
+        return folds[0], validation
+    return _finish(model, training, folds[-1], xi, part(training.progress, share, 1)), validation
 
 
 def fit_within(model: type[Network], training: Training, max_cost: float) -> Fitted:
-    """The folds' networks climb through the budgets, and the final one as far as they could.
+    """The folds' networks climb through the budgets, and one goes on at the chosen budget.
 
     The cost is the loss against the better of two networks that met no attack: the one that plain
     training gives, and this one after its clean steps.
     """
-    shares = np.cumsum([_CLEAN_SHARE, *[_BUDGET_SHARE] * len(_BUDGETS)])
-    total = min(_usual_steps(training) * shares[-1], training.max_steps or _MAX_STEPS)
-    n_clean, *steps = np.diff(
-        (round(total) * (shares / shares[-1])).astype(int), prepend=0
-    ).tolist()
+    n_clean, *steps = _steps(training, [1, *[_BUDGET_PHASES] * len(_BUDGETS)])
     ladder = [(xi, n_steps) for xi, n_steps in zip(_BUDGETS, steps, strict=True) if n_steps]
 
     plain = training.stop_folds(model, part(training.progress, 0, 0.2))
@@ -73,14 +87,15 @@ def fit_within(model: type[Network], training: Training, max_cost: float) -> Fit
 
     def advance(n_steps: int, xi: float, progress: Progress) -> list[Classifier]:
         for run, report in in_parts(progress, runs):
-            run.phase(math.ceil(n_steps * run.share), xi, report)
+            run.phase(n_steps, xi, report)
         return [run.classifier() for run in runs]
 
     best = max(best, _accuracy(training, advance(n_clean, 0, part(training.progress, 0.2, 0.3))))
     tried: list[_Tried] = []
-    for (xi, n_steps), progress in in_parts(part(training.progress, 0.3, 0.75), ladder):
+    for (xi, n_steps), progress in in_parts(part(training.progress, 0.3, 0.85), ladder):
         folds = advance(n_steps, xi, progress)
-        tried.append(_Tried(xi, n_steps, best - _accuracy(training, folds), folds))
+        so_far = n_steps + (tried[-1].steps if tried else n_clean)
+        tried.append(_Tried(xi, so_far, best - _accuracy(training, folds), folds))
         if tried[-1].cost > max_cost + _HOPELESS:
             break
     allowed = [each for each in tried if each.cost <= max_cost]
@@ -92,14 +107,11 @@ def fit_within(model: type[Network], training: Training, max_cost: float) -> Fit
         "tried": [{"xi": each.xi, "cost": each.cost} for each in tried],
     }
 
-    phases = [(0.0, n_clean), *((each.xi, each.steps) for each in tried if each.xi <= chosen.xi)]
-    validation = training.validate(chosen.folds, sum(n_steps for _, n_steps in phases))
+    validation = training.validate(chosen.folds, chosen.steps)
     if not training.final.all():
         return chosen.folds[0], validation
-    final = Hardening(model, training, training.final)
-    for (xi, n_steps), progress in in_parts(part(training.progress, 0.75, 1), phases):
-        final.phase(n_steps, xi, progress)
-    return final.classifier(), validation
+    progress = part(training.progress, 0.85, 1)
+    return _finish(model, training, chosen.folds[-1], chosen.xi, progress), validation
 
 
 def _accuracy(training: Training, folds: Sequence[Classifier]) -> float:
@@ -107,7 +119,6 @@ def _accuracy(training: Training, folds: Sequence[Classifier]) -> float:
     trials, labels, decided = training.trials, [], []
     for classifier, (_, held_out) in zip(folds, training.splits, strict=True):
         index = trials.windows_of(held_out)
-        logits = classifier(torch.from_numpy(trials.windows[index]).to(training.device))
         labels.append(trials.window_labels[index])
-        decided.append(logits.argmax(1).numpy(force=True))
+        decided.append(training.logits_of(classifier, index).argmax(1))
     return balanced_accuracy(np.concatenate(labels), np.concatenate(decided))

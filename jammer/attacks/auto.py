@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from .search import Search
 from .tlm import Tlm
 
 MASKING_GAP = 0.1  # by which a weak attack may beat a strong one before that is a sign of masking
+_SUCCESS = 0.995  # of every decision the target, or with no target of the way to guessing
 _ALIKE = 0.02  # of balanced accuracy
 _FLATTERY = 0.1  # of a pattern's gain, on the windows that it was fitted to
 _PERIODS = (1.0, 2.0, 0.5)  # seconds
@@ -67,12 +68,10 @@ class Auto(TemplateAttack):
     )
     needs_gradient = False
     finds_period = True
-    # What counts as success: of every decision the target, or with none of the way to guessing.
-    success: ClassVar[float] = 0.995
 
     def run(self, problem: Problem, aims: Sequence[Aim], progress: Progress) -> list[Solution]:
         problem = problem.temperature_scaled()
-        attempts = {aim: _Attempts(problem, aim, self.success) for aim in aims}
+        attempts = {aim: _Attempts(problem, aim) for aim in aims}
         unmet = list(attempts.values())
         tones: dict[Aim, Pattern] = {}
         for member, report in in_parts(progress, list(_members(problem, tones))):
@@ -153,13 +152,13 @@ def _square_waves(problem: Problem, aims: Sequence[Aim], progress: Progress) -> 
 class _Attempts:
     """What has been tried for one aim."""
 
-    def __init__(self, problem: Problem, aim: Aim, success: float) -> None:
-        self._problem, self.aim, self._success = problem, aim, success
+    def __init__(self, problem: Problem, aim: Aim) -> None:
+        self._problem, self.aim = problem, aim
         self.tried: list[_Attempt] = []
 
     def succeeds(self, attempt: _Attempt) -> bool:
         most = 1 - self._problem.chance if self.aim.target is None else 1.0
-        return attempt.score.rate >= self._success * most
+        return attempt.score.rate >= _SUCCESS * most
 
     def best(self) -> _Attempt:
         best = max(self.tried, key=lambda each: each.score)

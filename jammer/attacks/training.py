@@ -24,7 +24,7 @@ from .problem import TrialBatch, Windows
 _PERIOD = 1.0  # seconds; against a shorter one, a network learns to listen between its harmonics
 _PER_TRIAL, _UNIVERSAL = 1 / 4, 5 / 8  # shares of a batch; the rest stays clean
 _PER_TRIAL_LIMIT = 0.3  # of xi; at the whole of it, a trial's class can be erased
-_RAMP = 100  # batches over which that limit is reached
+_RAMP = 50  # batches over which that limit is reached
 _STEP = 0.5  # of a template, as a root mean square in units of xi
 _CRAFTED_ON = 16  # windows for one such step
 
