@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -61,9 +62,11 @@ def test_training_and_crafting_import_neither_torchs_compiler_nor_sympy():
     assert not imported & {"torch._dynamo", "sympy"}
 
 
-@pytest.mark.parametrize("command", ["--help", "inspect simulated:mi"])
+@pytest.mark.parametrize("command", ["--help", "inspect simulated:mi", "audit {study} --check"])
 def test_light_commands_do_not_import_torch(command):
-    imported = imported_by("-m", "neurojam.cli", *command.split())
+    study = Path(__file__).parents[1] / "examples/quick.toml"
+    words = (word.format(study=study) for word in command.split())
+    imported = imported_by("-m", "neurojam.cli", *words)
     assert "typer" in imported
     assert "torch" not in imported
 

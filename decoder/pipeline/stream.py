@@ -7,12 +7,11 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter, sosfilt
-from torch import Tensor
 
 from ...core import Chunk, Event, Flash
 from ...core.eeg.blocks import time_blocks
@@ -21,6 +20,9 @@ from ...core.eeg.quality import runs
 from ...core.eeg.recording import SeamDetector
 from ...core.eeg.speller import FlashReader
 from ..spec import DecoderSpec, Preprocessing, Scaling
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 NEW_SAMPLE_WEIGHT = 1e-3  # of moving standardisation, for each sample that decimation keeps
 LEAST_DEVIATION = 1e-4  # spreads; the least standard deviation that is divided by
@@ -116,7 +118,7 @@ def zscore(windows: NDArray[np.float32]) -> NDArray[np.float32]:
     return (windows - windows.mean(-1, keepdims=True)) / deviation(windows)
 
 
-def rescaled(scaling: Scaling, windows: Tensor, added: Tensor) -> Tensor:
+def rescaled(scaling: Scaling, windows: "Tensor", added: "Tensor") -> "Tensor":
     """Standardised ``windows`` (..., n_times), had ``added`` joined them before the scaling.
 
     ``added`` is in the windows' own unit. This is exact for `zscore`. For `moving` it is the steady
