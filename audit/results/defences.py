@@ -98,17 +98,16 @@ def compare_defences(
     found: dict[Condition, DefenceResult] = {}
     for key, targets in adaptive.items():  # A twin comes before those that it is the twin of.
         # The study's own attacks count too, should one do more under the same conditions.
-        worst = [
-            max([row, *rivals[threat(row.condition)]], key=lambda each: each.success.value)
-            for row in targets
-        ]
+        met = [[row, *rivals[threat(row.condition)]] for row in targets]
+        worst = [max(each, key=lambda row: row.success.value) for each in met]
+        lowest = [min(each, key=lambda row: row.accuracy("attacked").value) for each in met]
         names = (row.worst_attacks or [attack_name(row.condition)] for row in worst)
         first = next(iter(cells[key]))
         folds = [facts(cell) for cell in cells[key]]
         plain = first.plain.decoder.name
         twin = found.get(replace(key, decoder=plain, crafted_on=plain))
         clean = worst[0].accuracy("clean")
-        kept = _mean([row.accuracy("attacked") for row in worst])
+        kept = _mean([row.accuracy("attacked") for row in lowest])
         found[key] = DefenceResult(
             condition=key,
             rows=worst,
@@ -120,7 +119,7 @@ def compare_defences(
             clean_cost=twin.clean_accuracy.value - clean.value if twin else None,
             clean_character_accuracy=clean if worst[0].speller else None,
             attacked_character_accuracy=kept if worst[0].speller else None,
-            attacked_bca=_mean([row.attacked["bca"] for row in worst]),
+            attacked_bca=_mean([row.attacked["bca"] for row in lowest]),
             success=_mean([row.success for row in worst]),
             worst_attack=Counter(chain(*names)).most_common(1)[0][0],
             hardening=tuple(

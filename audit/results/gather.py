@@ -192,11 +192,13 @@ def _decided(
     if first.condition.config.spells:
         wanted = pooled_wanted([read(each.cell) for each in measurements], n_seeds)
     attacked, worst = pooled("attacked", read), np.zeros(n_seeds, np.intp)
+    lowest = {}
     if first.condition.is_adaptive and characters:
         selected = by_attack(characters.select(pooled("attacked_scores", read_whole)))
         worst = characters.worst(selected, characters.of_trials(wanted))
     elif first.condition.is_adaptive:
         worst = trials.worst(attacked, _target(study, first.condition))
+        lowest = trials.lowest_accuracy(attacked)
 
     def scores(state: str) -> Scores:
         if state == "clean":
@@ -210,7 +212,7 @@ def _decided(
         written["clean"] = characters.clean
     names = tuple(attacks[number] for number in worst if first.condition.is_adaptive)
     attacked = by_attack(attacked)[range(n_seeds), worst]
-    return Decided(trials, attacked, pooled("noise", read), scores, names, written, wanted)
+    return Decided(trials, attacked, pooled("noise", read), scores, names, written, wanted, lowest)
 
 
 def _row(
@@ -223,6 +225,7 @@ def _row(
     if condition.config.spells:  # As in `evaluate`, single flashes are those under the first text.
         states |= {state: states[state][:, :1] for state in STATES[1:]}
     measures = {state: trials.measure(choices, target) for state, choices in states.items()}
+    measures["attacked"] |= decided.lowest
     speller, chance = None, chance_level(trials.label)
     if characters := trials.characters:
         speller = characters.result(

@@ -85,6 +85,17 @@ class PooledTrials:
         hits = choices != self.clean if target is None else choices == target
         return hits[..., self.label != target].sum(2).argmax(1)
 
+    def lowest_accuracy(self, choices: Choices) -> dict[str, Estimate]:
+        """Each accuracy under whichever attack (n_seeds, n_attacks, n_trials) leaves least of it.
+
+        That need not be the most successful one, which may also change wrong decisions to right.
+        """
+        is_right, lowest = choices == self.label, {}
+        for name, weights in ("rca", 1), ("bca", 1 / np.bincount(self.label)[self.label]):
+            attack = (is_right * weights).sum(2).argmin(1)
+            lowest[name] = self.measure(choices[range(len(choices)), attack, None], None)[name]
+        return lowest
+
     def confusion(self, choices: Choices, n_classes: int) -> NDArray[np.float64]:
         """Trials of each true class (rows) by decision, averaged over seeds and placements."""
         counts = np.bincount((self.label * n_classes + choices).ravel(), minlength=n_classes**2)
@@ -105,6 +116,7 @@ class Decided:
     worst_attacks: tuple[str, ...]  # of an adaptive row: whose choices these are
     written: Mapping[str, Keys]  # by a speller in each state, (n_seeds, n_placements, n_characters)
     wanted: Keys | None  # by its attacker, (n_placements, n_trials)
+    lowest: Mapping[str, Estimate]  # of an adaptive row: the accuracies that any attack leaves
 
 
 class Baseline(Result):

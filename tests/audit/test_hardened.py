@@ -7,7 +7,8 @@ from neurojam.audit import read_study
 from neurojam.audit.auditing import prepare
 from neurojam.audit.report import OutputFolder, write_outputs
 from neurojam.audit.results.defences import _signs, best_defences, compare_defences, name_the_best
-from neurojam.core.measures import Estimate
+from neurojam.audit.results.rows import PooledTrials
+from neurojam.core.measures import Estimate, balanced_accuracy
 
 DECODERS = (
     '[{ model = "eegnet", max_steps = 60 }, "classical"]',
@@ -53,6 +54,19 @@ def test_the_row_is_the_worst_attack_over_the_pooled_folds(results):
         assert ("eot" in rates) == ("peers" in row.condition.decoder)
         assert row.success.value == pytest.approx(max(rates.values()))
         assert rates[row.worst_attacks[0]] == max(rates.values()) > rates["noise"]
+        labels = results.decided[row].trials.label
+        lowest = min(balanced_accuracy(labels, each) for each in choices)
+        assert row.attacked["bca"].value == pytest.approx(lowest)
+
+
+def test_the_attack_that_changes_most_decisions_need_not_leave_least_accuracy():
+    labels, clean = np.array([0, 0, 0, 0, 1, 1]), np.array([[[1, 1, 0, 0, 1, 1]]])
+    trials = PooledTrials(labels, labels, labels, labels, clean, overlap=0)
+    mends_two, costs_a_rare_one = [0, 0, 1, 0, 1, 1], [1, 1, 0, 0, 0, 1]
+    choices = np.array([[mends_two, costs_a_rare_one]])
+    assert trials.worst(choices, None) == [0]
+    lowest = trials.lowest_accuracy(choices)
+    assert (lowest["rca"].value, lowest["bca"].value) == (0.5, 0.5)
 
 
 def test_the_table_has_each_defence_beside_its_twin(results, tmp_path):
@@ -94,6 +108,18 @@ def test_the_studys_own_attack_counts_if_it_does_more(write_study, results):
     facts, rows = {"delay_ms": 1.0, "signs": {}}, [outdoing(row) for row in results.rows]
     found = compare_defences(plan, rows, lambda cell: facts, plan.cells)
     assert [(each.worst_attack, each.success.value) for each in found] == [("stream", 1.0)] * 3
+
+
+def test_the_table_keeps_the_lowest_accuracy_whichever_attack_succeeds_most(write_study, results):
+    def leaving(row):
+        success, bca = (1.0, 0.8) if row.condition.is_adaptive else (0.5, 0.6)
+        changes = {row.success_measure: Estimate(*[success] * 3), "bca": Estimate(*[bca] * 3)}
+        return row.model_copy(update={"attacked": {**row.attacked, **changes}})
+
+    _, plan = prepare(read_study(write_study(DECODERS, NOISE)))
+    facts, rows = {"delay_ms": 1.0, "signs": {}}, [leaving(row) for row in results.rows]
+    found = compare_defences(plan, rows, lambda cell: facts, plan.cells)
+    assert [(each.success.value, each.attacked_bca.value) for each in found] == [(1.0, 0.6)] * 3
 
 
 def test_one_folds_luck_is_no_sign_of_masking():
