@@ -4,7 +4,6 @@ Each figure is the CPU time of every process of the job, from its start, on one 
 needs a decoder or a template, both versions get the release's, and so do the same work.
 """
 
-import compileall
 import json
 import os
 import tempfile
@@ -17,12 +16,11 @@ from statistics import median
 
 import httpx
 
-import neurojam as package
 from neurojam.core.live.address import LOOPBACK, free_port, listens
 
 from . import ONLY_JOBS, REDUCED, Row, Skip
 from .job_inputs import INPUTS, XI, Input, released_imagery, same_work_today, shortened
-from .release import RELEASE, neurojam, python, released_source, running, tree_seconds
+from .release import RELEASE, compile_both, neurojam, python, running, tree_seconds
 from .timing import duration
 
 ROUNDS = 3  # of a job that takes seconds
@@ -235,10 +233,7 @@ def run() -> Iterator[Row]:
     if unknown := set(wanted) - {*every_job, *INPUTS}:
         raise SystemExit(f"Unknown job {min(unknown)!r}. Choose from {[*every_job, *INPUTS]}.")
     chosen = _chosen(every_job, wanted)
-    for part in ("audit", "cli", "core", "dashboard", "decoder", "jammer", "streamer"):
-        ours = Path(find_spec(f"{package.__name__}.{part}").origin).parent
-        for source in (ours, released_source() / part):
-            compileall.compile_dir(source, quiet=1)
+    compile_both()
     if on_inputs := [name for name in chosen if name in ON_INPUTS]:
         for size in _chosen(list(INPUTS), wanted):
             with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,6 @@
 """Command lines as users start them, with this tree or with release 0.1.0, and their CPU time."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -43,6 +45,13 @@ def released_source() -> Path:
             files.extractall(unpacked, filter="data")
         unpacked.rename(site)
     return site / "neurojam"
+
+
+def compile_both() -> None:
+    """Write the byte code of both versions, as installing them would."""
+    for part in ("audit", "cli", "core", "dashboard", "decoder", "jammer", "streamer"):
+        for source in Path(find_spec(f"neurojam.{part}").origin).parent, released_source() / part:
+            compileall.compile_dir(source, quiet=1)
 
 
 def environment(*, released: bool = False) -> dict[str, str]:
