@@ -9,7 +9,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -19,7 +19,7 @@ import httpx
 from neurojam.core.live.address import LOOPBACK, free_port, listens
 
 from . import ONLY_JOBS, REDUCED, Row, Skip
-from .job_inputs import INPUTS, XI, Input, released_imagery, same_work_today, shortened
+from .job_inputs import INPUTS, XI, Input, released_imagery, same_work_today, shortened, small
 from .release import RELEASE, compile_both, neurojam, python, running, tree_seconds
 from .timing import duration
 
@@ -204,15 +204,19 @@ class Jobs:
         }
 
 
-def _demo(released: bool) -> float:
+def _demo(arguments: list[object], released: bool) -> float:
     with tempfile.TemporaryDirectory() as home:
-        line = ["demo", "--no-browser", f"--home={home}", f"--port={free_port()}"]
+        line = ["demo", *arguments, "--no-browser", f"--home={home}", f"--port={free_port()}"]
         with running(*line, until="The bench is live", released=released) as demo:
             return tree_seconds(demo)
 
 
 def demo() -> Iterator[Row]:
-    yield _race("`demo` from an empty home to a live page", _demo, 2.5, ROUNDS)
+    name = "`demo` from an empty home to a live page"
+    yield _race(f"{name}, simulated", partial(_demo, []), 2.5, ROUNDS)
+    data = small(Path())
+    own = [*data.training, data.test, data.events_option]
+    yield _race(f"{name}, {data.title}", partial(_demo, own), 2.5)
 
 
 def imagery() -> Iterator[Row]:
