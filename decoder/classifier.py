@@ -196,6 +196,19 @@ def batches(x: Tensor, on_cpu: int = 32) -> tuple[Tensor, ...]:
     return x.split(batch_size(x.device, on_cpu))
 
 
+def in_batches(stage: Stage, x: Tensor) -> Tensor:
+    """``stage(x)``, a batch at a time, with no second copy of the result."""
+    size = batch_size(x.device, 32)
+    first = stage(x[:size])
+    if len(x) <= size:
+        return first
+    out = first.new_empty(len(x), *first.shape[1:])
+    out[:size] = first
+    for start in range(size, len(x), size):
+        out[start : start + size] = stage(x[start : start + size])
+    return out
+
+
 @contextmanager
 def explained(what: str, way_out: str) -> Iterator[None]:
     """Turn whatever a user's code or file raises into a message."""

@@ -149,7 +149,7 @@ P300 = Paradigm(
     timing="locked",
     cue_interval=0.2,
     # Evoked responses are faint, so a step needs more windows and the loss falls slowly.
-    schedule=Schedule(learning_rate=3e-3, batch_size=32, patience=120, min_gain=0.015),
+    schedule=Schedule(learning_rate=3e-3, batch_size=32, patience=120),
     shift_step=0.008,
     rare_words=("target", "deviant", "oddball"),
     frequent_words=("nontarget", "standard"),

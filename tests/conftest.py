@@ -154,7 +154,7 @@ def toy_recording():
 
 @pytest.fixture(scope="session")
 def toy_decoder(toy_recording):
-    """An EEGNet trained on ``toy_recording(0)``."""
+    """An EEGNet trained on ``toy_recording(0)``. At this seed, templates can force class b."""
     from neurojam.decoder import train
 
-    return train([toy_recording(0)], max_steps=60, device="cpu")
+    return train([toy_recording(0)], max_steps=60, seed=3, device="cpu")

@@ -26,6 +26,7 @@ Arrays = Mapping[str, np.ndarray]  # as a decoder's file holds them
 Fitted = tuple[Classifier, Validation]
 
 _RECENCY = 4  # After n steps, the average gives the newest weights a share of about this over n.
+_FLAT = 0.04  # A loss this near to that of guessing earns one more round of patience.
 _CALIBRATED_ON = 128  # windows, for a look at the validation loss
 _FINISHED_ON = 2400  # windows, for the statistics that a decoder keeps
 _DECIDED_AT_ONCE = 256
@@ -233,6 +234,8 @@ class Training:
             loss = float(cross_entropy(logits, truth, class_weights(truth, len(spec.classes))))
             if loss < last_mark - schedule.min_gain:
                 last_mark, last_gain = loss, steps
+            elif abs(loss - math.log(len(spec.classes))) < _FLAT and steps <= 2 * schedule.patience:
+                last_gain = steps  # It has yet to find a feature, be that real or noise.
             progress(min(done, 1.0), f"validation loss {loss:.3f}")
         return Stopped(fits, steps, logits.numpy(), start)
 

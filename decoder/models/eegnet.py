@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from torch.autograd import Function
 from torch.nn import functional as F
 
-from ..classifier import batches
+from ..classifier import batches, in_batches
 from ..paradigms import Paradigm, Schedule
 from .fast import Array, ConvNet, Folded, affine, blocks, elu, frozen, max_norm, normalise, store
 from .layers import convolve, elu_pool
@@ -76,12 +76,15 @@ class EEGNet(ConvNet):
         """The windows, the mean that each tap meets (N, 64), and the autocorrelation (N, 64)."""
         n_times = windows.shape[2]
         n_fft = 64 * math.ceil((n_times + 63) / 64)
-        means, lags = windows.new_empty(2, len(windows), 64)
-        for x, mean, lag in zip(*map(batches, (windows, means, lags)), strict=True):
-            mean.copy_(F.pad(x.mean(1), (31, 32)).unfold(1, n_times, 1).mean(2))
+
+        def means(x: Tensor) -> Tensor:
+            return F.pad(x.mean(1), (31, 32)).unfold(1, n_times, 1).mean(2)
+
+        def lags(x: Tensor) -> Tensor:
             power = torch.view_as_real(torch.fft.rfft(x, n_fft)).square_().mean(1).sum(2)
-            lag.copy_(torch.fft.irfft(power, n_fft)[:, :64] / n_times)
-        return windows, means, lags
+            return torch.fft.irfft(power, n_fft)[:, :64] / n_times
+
+        return windows, in_batches(means, windows), in_batches(lags, windows)
 
     def bind(self, prepared: Prepared) -> Trainer:
         return EEGNetTrainer(self, prepared)
@@ -196,8 +199,7 @@ class EEGNetTrainer(Trainer):
         net, n_times = self._net, self._net.n_times
         parts = batches(index) if calibrate else (index,)
         taps = net.temporal.weight.flatten(1)
-        temporal = _toeplitz(taps)
-        mean, var = self._temporal_statistics(taps, temporal, index)
+        mean, var = self._temporal_statistics(taps, index)
         scale, shift = (v.repeat_interleave(2) for v in affine(net.temporal_norm, mean, var))
         mixing = net.spatial.weight.flatten(1)
         spatial_bias = separable_bias = None
@@ -205,7 +207,7 @@ class EEGNetTrainer(Trainer):
             store(net.temporal_norm, mean, var)
             spatial_bias, separable_bias = shift * mixing.sum(1), torch.zeros_like(shift)
 
-        mixing, temporal = mixing * scale[:, None], temporal.repeat_interleave(2, 1)
+        mixing, temporal = mixing * scale[:, None], _toeplitz(taps.repeat_interleave(2, 0))
         filtered = [
             _cut(_mix_and_filter(mixing, temporal, self._windows.index_select(0, part)), n_times)
             for part in parts
@@ -218,22 +220,21 @@ class EEGNetTrainer(Trainer):
             separated.append((net.pointwise.weight.flatten(1) @ x.flatten(1)).view_as(x))
         return normalise(net.separable_norm, separated, len(index) * (n_times // 4), separable_bias)
 
-    def _temporal_statistics(
-        self, taps: Tensor, matrices: Tensor, index: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _temporal_statistics(self, taps: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and variance (8,) of the filtered channels.
 
         The full convolution with taps h has energy h' R h, for the autocorrelation matrix R. The
-        layer drops one block of it at each end, which only the 32 samples at that end reach.
+        layer drops one block of it at each end. That is one half of the taps sliding over the 32
+        samples there, so R loses sums along the diagonals of those samples' products.
         """
         mean = taps @ self._means.index_select(0, index).mean(0)
-        autocorrelation = self._lags.index_select(0, index).mean(0)[self._lag_between]
-        square = ((taps @ autocorrelation) * taps).sum(1)
-        count = len(index) * self._windows.shape[1] * self._windows.shape[2]
-        ends = self._windows[..., -32:], self._windows[..., :32]
-        for end, matrix in zip(ends, matrices[::2], strict=True):
-            rows = end.index_select(0, index).flatten(0, 1)
-            square = square - ((matrix @ (rows.T @ rows / count)) * matrix).sum((1, 2))
+        moments = self._lags.index_select(0, index).mean(0)[self._lag_between]
+        ends = self._windows[..., -31:], self._windows[..., :32]
+        last, first = (end.index_select(0, index).flatten(0, 1) for end in ends)
+        products = F.pad(last.T @ last, (0, 32, 0, 32)), F.pad(first.T @ first, (31, 0, 31, 0))
+        shifted = torch.stack(products).unfold(1, 32, 1).unfold(2, 32, 1).diagonal(0, 1, 2)
+        dropped = torch.block_diag(*shifted.sum(3)) / (len(first) * self._windows.shape[2])
+        square = ((taps @ (moments - dropped)) * taps).sum(1)
         return mean, (square - mean * mean).relu()
 
     def _drop_maps(self, x: Tensor) -> Tensor:

@@ -141,6 +141,10 @@ def normalise(
     Each map holds ``count`` values, and zeros elsewhere. The parts lack the bias of the layer
     before, which normalising cancels. To keep the statistics as the running ones, give that bias.
     """
+    if bias is None and count == parts[0].shape[1:].numel():  # Torch's own layer is then quicker.
+        whole, weights = parts[0].reshape(1, -1, count), (norm.weight, norm.bias)
+        normal = nn.functional.batch_norm(whole, None, None, *weights, True, eps=norm.eps)
+        return iter([normal.view_as(parts[0])])
     mean, var = statistics((Sums.apply(part.flatten(1), 1) for part in parts), count)
     if bias is not None:
         store(norm, mean + bias, var)

@@ -23,6 +23,7 @@ from .base import Arrays, Fitted, Model, Training
 Prepared = tuple[Tensor, ...]
 
 _DROPOUTS = nn.Dropout, nn.Dropout1d, nn.Dropout2d
+_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
 
 
 def sizes_of(spec: DecoderSpec) -> dict[str, Any]:
@@ -177,7 +178,11 @@ class Network(nn.Module, Model):
             del sizes["sfreq"]
         way_out = f"Check its code, or use a longer {option('window')}."
         with explained(f"{cls.title} cannot be built with {sizes}", way_out):
-            return cls(**sizes)
+            network = cls(**sizes)
+        if any(map(nn.parameter.is_lazy, network.parameters())):  # A pass gives them their sizes.
+            with torch.no_grad():
+                network.eval().checked(torch.zeros(1, network.n_chans, network.n_times))
+        return network
 
     @classmethod
     def restore(cls, spec: DecoderSpec, weights: Arrays) -> Self:
@@ -280,7 +285,7 @@ class Trainer:
     def calibrate(self, index: Tensor) -> None:
         """Set the running statistics to those of ``windows[index]``, without dropout."""
         layers = self._net.eval().modules()
-        norms = [layer for layer in layers if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
+        norms = [layer for layer in layers if isinstance(layer, _NORMS)]
         for norm in norms:
             norm.train().reset_running_stats()
             norm.momentum = None  # Every batch counts alike.

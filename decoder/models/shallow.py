@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..classifier import batches
+from ..classifier import batches, in_batches
 from ..paradigms import Paradigm, Schedule
 from .fast import Array, ConvNet, Folded, affine, blocks, frozen, max_norm, merge, statistics, store
 from .layers import InnerProducts, Sums, dropout_mask
@@ -61,14 +61,14 @@ class ShallowCNN(ConvNet):
     @staticmethod
     def prepare(windows: Tensor) -> Prepared:
         """The spectra (N, blocks, frequencies, 2 * C), which are 1.5 times the windows."""
-        n_windows, n_chans, n_times = windows.shape
-        forward, starts = _BlockDFT(windows).forward, range(0, n_times - TAPS + 1, HOP)
-        spectra = windows.new_empty(n_windows, len(starts), SIZE, n_chans)
-        for part, out in zip(batches(windows), batches(spectra), strict=True):
-            for block, start in enumerate(starts):
-                x = part[..., start : start + SIZE].mT
-                out[:, block] = torch.bmm(forward[:, : x.shape[1]].expand(len(x), -1, -1), x)
-        return (spectra.view(n_windows, len(starts), SIZE // 2, 2 * n_chans),)
+        forward, starts = _BlockDFT(windows).forward, range(0, windows.shape[2] - TAPS + 1, HOP)
+
+        def spectra(x: Tensor) -> Tensor:
+            parts = (x[..., start : start + SIZE].mT for start in starts)
+            each = [torch.bmm(forward[:, : y.shape[1]].expand(len(y), -1, -1), y) for y in parts]
+            return torch.stack(each, 1).view(len(x), len(starts), SIZE // 2, -1)
+
+        return (in_batches(spectra, windows),)
 
     def bind(self, prepared: Prepared) -> Trainer:
         return ShallowTrainer(self, prepared)

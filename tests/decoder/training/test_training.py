@@ -2,10 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from neurojam.audit import evaluate
 from neurojam.core import Event, InputError
-from neurojam.decoder import Decoder, Schedule, Windower, train
+from neurojam.decoder import MODELS, Decoder, Schedule, Windower, train
+from neurojam.decoder.models.base import Fit, evened
 from neurojam.decoder.pipeline.trials import cut_trials
 from neurojam.decoder.training.fitting import folds
 from neurojam.streamer import read_recording, to_raw, write_recording
@@ -35,6 +37,40 @@ def test_learns_and_survives_its_file(toy_recording, model, scaling, tmp_path):
     windows = Windower(decoder.spec, unseen.ch_names, unseen.sfreq).push(next(unseen.chunks(2000)))
     np.testing.assert_array_equal(loaded.decide(windows), decoder.decide(windows))
     assert loaded.to_bytes() == decoder.to_bytes()
+
+
+def test_a_loss_that_is_flat_at_first_does_not_end_the_training(toy_recording):
+    fitted, checked = (toy_recording(n, n_channels=24, n_trials=16) for n in range(2))
+    validation = train(fitted, validation=checked, max_steps=280, device="cpu").spec.validation
+    assert validation.steps > 2 * Schedule().patience and validation.bca >= 0.85
+
+
+def test_the_last_fit_learns_from_the_trials_that_its_fold_held_out(toy_recording, monkeypatch):
+    fits = []
+    advance = Fit.advance
+    monkeypatch.setattr(Fit, "advance", lambda fit, n: fits.append((fit, n)) or advance(fit, n))
+    train(toy_recording(n_trials=12), max_steps=10, device="cpu")
+    *folds, (last, steps) = fits
+    assert [n for _, n in folds] == [10] * 3 and steps == 5
+    assert set(last.index) == set().union(*(fit.index for fit, _ in folds)) > set(folds[2][0].index)
+
+
+def test_a_fit_does_not_depend_on_where_it_is_paused():
+    def weights(*rounds):
+        torch.manual_seed(0)
+        network, labels = MODELS["eegnet"](2, 2, 32), torch.arange(8) % 2
+        prepared, rng = network.prepare(torch.randn(8, 2, 32)), np.random.default_rng(0)
+        fit = Fit(network, prepared, labels, np.arange(8), Schedule(), rng)
+        for n_steps in rounds:
+            fit.advance(n_steps)
+        return network.dense.weight
+
+    assert torch.equal(weights(6), weights(1, 3, 2)) and not torch.equal(weights(6), weights(5))
+
+
+def test_rare_classes_are_repeated():
+    labels = torch.tensor([1, 0, 0, 0, 0, 0, 0, 2, 2, 1])
+    assert torch.bincount(labels[evened(torch.arange(1, 10), labels)]).tolist() == [6, 6, 6]
 
 
 def test_the_seed_decides_the_weights(toy_recording):
