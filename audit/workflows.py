@@ -184,7 +184,7 @@ class TrainingOptions(Settings):
         default="fixed", description="Scale by the training data, each window, or the recent past."
     )
     defence: str | Defence | None = None
-    max_steps: int | None = Field(default=None, ge=1, description="The most steps of a network.")
+    max_steps: int | None = Field(default=None, ge=1, description="The most steps of each fit.")
     seed: int = 0
 
 

@@ -13,7 +13,7 @@ from . import ONE_THREAD, ONLY_JOBS, ONLY_MODELS, REDUCED, SUITES, Row, Skip
 from .tables import Table, write_table
 
 RESULTS = Path(__file__).with_name("results.json")
-UNRIVALLED = ("live_delay", "live_load", "scaling")  # Their ratios are against a limit.
+UNRIVALLED = ("live_delay", "live_load", "scaling", "memory")  # Their ratios are against a limit.
 
 
 def missed(row: Row) -> bool:

@@ -75,7 +75,7 @@ def train(
             is then fitted, which does not learn from them.
         seed: Makes the result repeatable.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        max_steps: The most steps that a network takes.
+        max_steps: The most steps of each fit: a fold's, or the last one on all trials.
         trust_code: Whether to run the code that a text in ``model`` names.
         progress: Called with the share done and a note.
 
