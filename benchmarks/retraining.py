@@ -1,8 +1,8 @@
 """Training and hardening beside release 0.1.0: `python -m benchmarks.retraining FOLDER [MODEL]`.
 
 Each version's `train` command runs in turn on the same recordings, and today's code scores both
-decoders on a held-out one. FOLDER keeps each figure, so a run can be resumed. With a MODEL, or
-`hardened`, it measures that part alone and writes no table.
+decoders on a held-out one. FOLDER keeps each figure, so a run of unchanged code can be resumed.
+With a MODEL, or `hardened`, it measures that part alone and writes no table.
 """
 
 import json

@@ -16,7 +16,7 @@ from ..core import Inject, InputError, Recording, Summarised, listing, option
 from ..core.device import gpu_memory
 from ..core.eeg.victim import Examples, Logits
 from ..core.storage import pack, read_file, unpack, write_atomically
-from .classifier import Classifier, before_scaling, explained
+from .classifier import Classifier, Fronts, before_scaling, explained
 from .defences.base import DEFENCES, Defence
 from .device import choose_device
 from .external import IMPORTED, ImportedModel
@@ -139,7 +139,13 @@ class Decoder(Summarised):
         classifier = self.classifier.checked_on(windows)
         logits = before_scaling(classifier, windows, spec.scaling, unit)
         examples = trials.examples(logits, self.classifier.predict, self.device)
-        return replace(examples, has_gradient=classifier.has_gradient, surrogates=fit_surrogates)
+        n_bytes = windows.nbytes + (logits.cache.nbytes if isinstance(logits, Fronts) else 0)
+        return replace(
+            examples,
+            has_gradient=classifier.has_gradient,
+            surrogates=fit_surrogates,
+            n_bytes=n_bytes,
+        )
 
     def to_bytes(self) -> bytes:
         """The content of its file."""

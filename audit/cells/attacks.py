@@ -69,11 +69,8 @@ class _Remembered:
 
     def examples(self, recordings: Sequence[Recording], inject: Inject) -> Examples:
         key = self._key, tuple(each.digest for each in recordings), inject
-        return self._memo.get(key, partial(self._decoder.examples, recordings, inject), self._size)
-
-    def _size(self, examples: Examples) -> int:
-        """About the bytes of the windows and of their cached fronts."""
-        return 2 * 4 * len(examples.trial) * len(self.spec.ch_names) * self.spec.n_times
+        make = partial(self._decoder.examples, recordings, inject)
+        return self._memo.get(key, make, lambda examples: examples.n_bytes)
 
 
 @dataclass(eq=False)

@@ -89,6 +89,7 @@ class Examples:
     has_gradient: bool = True  # if not, ``logits`` gives the model's scores with no autograd graph
     # The logits of simple classifiers that are fitted to these windows. They have a gradient.
     surrogates: Callable[[], Sequence[Logits]] = list
+    n_bytes: int = 0  # of the windows, and of what ``logits`` keeps for them
 
     def tensor(self, values: np.ndarray) -> "Tensor":
         """An array on the decoder's device."""

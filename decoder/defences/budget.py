@@ -100,18 +100,19 @@ def fit_within(model: type[Network], training: Training, max_cost: float) -> Fit
             break
     allowed = [each for each in tried if each.cost <= max_cost]
     chosen = allowed[-1] if allowed else min(tried, key=lambda each: each.cost)
+    final = _finish(model, training, chosen.folds[-1], chosen.xi, part(training.progress, 0.85, 1))
+    if not training.final.all():  # Validation recordings can tell what that last phase cost.
+        cost = best - _accuracy(training, [final])
+        if cost <= max(max_cost, chosen.cost):
+            chosen = chosen._replace(cost=cost, folds=[final])
+        (final,) = chosen.folds
     training.origin["hardening"] = {
         "xi": chosen.xi,
         "cost": max(chosen.cost, 0.0),
         "max_cost": max_cost,
         "tried": [{"xi": each.xi, "cost": each.cost} for each in tried],
     }
-
-    validation = training.validate(chosen.folds, chosen.steps)
-    if not training.final.all():
-        return chosen.folds[0], validation
-    progress = part(training.progress, 0.85, 1)
-    return _finish(model, training, chosen.folds[-1], chosen.xi, progress), validation
+    return final, training.validate(chosen.folds, chosen.steps)
 
 
 def _accuracy(training: Training, folds: Sequence[Classifier]) -> float:

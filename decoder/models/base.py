@@ -72,7 +72,8 @@ class Fit:
         self._trainer = self.network.bind(self.prepared)
         self._index = evened(torch.from_numpy(self.index).to(self.labels.device), self.labels)
         self._weights = class_weights(self.labels[self._index], self.network.n_outputs)
-        self._optimiser = Adam(self.learned.parameters(), self.schedule.learning_rate)
+        unfrozen = (weight for weight in self.learned.parameters() if weight.requires_grad)
+        self._optimiser = Adam(unfrozen, self.schedule.learning_rate)
         self._batches = shuffled(self._index, self.schedule.batch_size, self.rng)
         self._aside = [weight.detach().clone() for weight in self._optimiser.weights]
         self._n_steps = 0
@@ -136,7 +137,8 @@ class Training:
     Attributes:
         spec: The decoder that is being made.
         trials: The windows and labels of all recordings, those for validation included.
-        recordings: Those recordings, at the decoder's rate. They may hold further channels.
+        recordings: Those recordings, at the decoder's rate and otherwise as they were given. To
+            read one, take ``pick(spec.ch_names).blanked()``, which has NaN for its bad spans.
         splits: For each fold, masks (n_trials,) of the trials to fit and of those to hold out.
         final: The mask of the trials that the finished classifier learns from. It is all of them
             under cross-validation, and else the fitted ones of the only split.

@@ -40,8 +40,8 @@ def train(
 ) -> "Decoder":
     """Train a decoder on the cues of one or more recordings.
 
-    Cross-validation finds the number of steps and tests the decoder against chance, and a last
-    classifier then learns from every trial.
+    Cross-validation finds the number of steps and tests the decoder against chance, and the
+    classifier that is kept then learns from every trial.
 
     Args:
         recordings: Unfiltered EEG: a path, an ``mne.io.Raw``, an ``mne.Epochs`` or a ``Recording``,

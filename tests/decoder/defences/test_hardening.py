@@ -66,11 +66,21 @@ def test_a_cost_that_cannot_be_kept_is_reported(harden):
 def test_budgets_beyond_the_chosen_one_leave_no_trace(harden, toy_recording, has_validation):
     validation = [toy_recording(1, n_trials=8)] if has_validation else []
     short, long, further = (
-        harden([0.9, 0.9, 0.9, *later, 0.1], validation=validation).classifier.arrays()
+        harden([0.9, 0.9, 0.9, *later, 0.1, 0.9], validation=validation).classifier.arrays()
         for later in ([], [0.83, 0.83], [0.9])
     )
     np.testing.assert_equal(short, long)
     assert (short["inner.spatial.weight"] != further["inner.spatial.weight"]).any()
+
+
+def test_a_last_phase_that_costs_too_much_on_validation_is_undone(harden, toy_recording):
+    validation = toy_recording(1, n_trials=8)
+    kept, undone = (
+        harden([0.9, 0.9, 0.89, 0.1, last], validation=validation) for last in (0.87, 0.8)
+    )
+    costs = [each.spec.origin["hardening"]["cost"] for each in (kept, undone)]
+    assert costs == pytest.approx([0.03, 0.01])
+    assert not kept.network.inner.spatial.weight.equal(undone.network.inner.spatial.weight)
 
 
 def test_the_cost_is_measured_on_trials_that_were_not_learned(toy_recording):
@@ -85,7 +95,7 @@ def test_the_cost_is_measured_on_trials_that_were_not_learned(toy_recording):
         patch.setattr(budget, "_accuracy", noted)
         for validation in toy_recording(1, strength=20.0), noise:
             train(easy, validation=validation, model=Power, defence="adversarial", max_steps=80)
-    assert found[8] > 0.9 and max(found[9:]) < 0.75
+    assert min(found[8:10]) > 0.9 and max(found[10:]) < 0.75
 
 
 def test_the_command_takes_a_cost_and_says_what_it_chose(neurojam, tmp_path):

@@ -173,6 +173,22 @@ def test_weights_that_no_fold_draws_anew_are_noted(seen):
         assert any("not drawn anew" in each for each in warnings) == is_noted
 
 
+class Masked(Power):
+    def __init__(self, n_chans, n_outputs, n_times):
+        super().__init__(n_chans, n_outputs, n_times)
+        self.order = torch.nn.Parameter(torch.arange(n_chans), requires_grad=False)
+        self.mask = torch.nn.Parameter(torch.tensor([0, 0, 0, -torch.inf]), requires_grad=False)
+
+    def forward(self, x):
+        return super().forward(x[:, self.order] * (1 + self.mask.softmax(0)[:, None]))
+
+
+@pytest.mark.parametrize("defence", [None, "adversarial"])
+def test_frozen_indices_and_infinite_masks_are_left_alone(seen, defence):
+    decoder = train(seen, model=Masked, defence=defence, max_steps=3)
+    assert decoder.logits(torch.randn(1, 4, 256)).isfinite().all()
+
+
 class Habitual(Power):
     def forward(self, x):
         logits = super().forward(x).squeeze()

@@ -191,3 +191,10 @@ def test_a_p300_behind_an_amplifier_transient(real_eeg, model):
     decoder = train([fitted], validation=[checked], paradigm="p300", model=model, max_steps=240)
     assert np.median(decoder.spec.spread_uv) < 20
     assert accuracy(decoder, unseen) > 0.65
+
+
+def test_examples_count_their_cached_fronts(toy_recording):
+    recording = toy_recording(n_trials=8)
+    examples = train(recording, model="shallow", max_steps=1).examples([recording], "epoch")
+    windows = 4 * len(examples.trial) * 4 * 256
+    assert examples.n_bytes == windows + examples.logits.cache.nbytes > 5 * windows
