@@ -206,7 +206,8 @@ class Training:
         which is well before its decisions stop improving.
         """
         spec, trials, device = self.spec, self.trials, self.device
-        schedule = model.schedule(spec.paradigm).for_size(len(trials.windows), len(trials.labels))
+        usual = spec.paradigm.schedule.for_size(len(trials.windows), len(trials.labels))
+        schedule = model.schedule(spec.paradigm.replace(schedule=usual))
         max_steps = self.max_steps or schedule.max_steps
         rng = np.random.default_rng(spec.seed)
         networks = [model.build(spec).to(device) for _ in range(len(self.splits) + 1)]

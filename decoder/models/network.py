@@ -89,7 +89,7 @@ class Network(nn.Module, Model):
 
     @classmethod
     def schedule(cls, paradigm: Paradigm) -> Schedule:
-        """How it learns this paradigm."""
+        """How it learns this paradigm, whose own schedule already suits the amount of data."""
         return paradigm.schedule
 
     def fold(self, *, headless: bool = False) -> "NetworkClassifier":
