@@ -24,10 +24,20 @@ from ..pipeline.stream import rescaled
 from .adversary import density_penalty
 
 BATCH_SIZE = 32
+_PATIENCES = 1.75  # of the paradigm's schedule make one phase
+_PASSES = 5  # over the windows make one, if they take more steps
+_SPARSE_IN = 280  # steps of a phase; in shorter ones the penalty weighs more, to thin as much
 _RATES = (1e-2, 1.5e-2)  # without and with the attack, for half of each; they then fall to zero
 _GAIN = 0.2  # the standard deviation of a window's log gain
 _REFRESH = 8  # steps between updates of the statistics that the adversary meets
 _LAST = 16  # batches that the final statistics come from
+
+
+def phase_steps(training: Training) -> float:
+    """The steps of one phase: the unit in which hardening is planned."""
+    n_windows = len(training.trials.windows_of(training.final))
+    patience = training.spec.paradigm.schedule.patience
+    return max(_PATIENCES * patience, _PASSES * n_windows / BATCH_SIZE)
 
 
 class _Batches:
@@ -109,6 +119,7 @@ class Hardening:
         index, rng = training.trials.windows_of(fitted), np.random.default_rng(spec.seed)
         torch.manual_seed(spec.seed)
         self.network = network = model.build(spec).to(self._device)
+        self._sparsity = max(1.0, _SPARSE_IN / phase_steps(training))
         self._recent: deque[Tensor] = deque(maxlen=_LAST)
         self._batches = _Batches(training, index, rng)
         examples, flashes = self._batches.examples(network), spec.paradigm.cue_interval is not None
@@ -134,7 +145,7 @@ class Hardening:
             )
             trainer = network.bind(network.prepare(recent[-1]))
             logits = trainer(torch.arange(len(batch), device=self._device))
-            penalty = density_penalty(network, network.n_chans, attacked=attacked)
+            penalty = self._sparsity * density_penalty(network, network.n_chans, attacked=attacked)
             optimiser.lr = _RATES[attacked] * min(1, 2 - 2 * step / steps)
             optimiser.zero_grad()
             (cross_entropy(logits, labels, self._weights) + penalty).backward()

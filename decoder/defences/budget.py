@@ -14,14 +14,13 @@ from ...core.progress import part
 from ..classifier import Classifier
 from ..models.base import Fitted, Training
 from ..models.network import Network
-from .adversarial import BATCH_SIZE, Hardening
+from .adversarial import Hardening, phase_steps
 
-_PATIENCES = 1.75  # of the paradigm's schedule make one phase
-_PASSES = 5  # over the windows make one, if they take more steps
 _MAX_STEPS = 7500
 _BUDGETS = (0.03, 0.06, 0.1, 0.14, 0.2, 0.28, 0.4)  # xi, in the order in which they are climbed
 _BUDGET_PHASES = 0.28  # at each of those
-_LAST_PHASES = 1.25  # on all trials
+_AFTER_THE_CLIMB = 1.25  # phases on all trials
+_IN_A_FOLD, _AFTER_THE_FOLDS = 0.75, 2  # phases at a given budget
 _HOPELESS = 0.05  # over the stated cost; a smaller miss may be chance, so the climb goes on
 
 
@@ -34,32 +33,33 @@ class _Tried(NamedTuple):
 
 def _steps(training: Training, phases: Sequence[float]) -> list[int]:
     """The steps of parts that each last so many phases, shortened to the most that a fit takes."""
-    n_windows = len(training.trials.windows_of(training.final))
-    phase = max(
-        _PATIENCES * training.spec.paradigm.schedule.patience, _PASSES * n_windows / BATCH_SIZE
-    )
     ends = np.cumsum(phases)
-    total = min(round(phase * ends[-1]), training.max_steps or _MAX_STEPS)
+    total = min(round(phase_steps(training) * ends[-1]), training.max_steps or _MAX_STEPS)
     return np.diff((total * (ends / ends[-1])).astype(int), prepend=0).tolist()
 
 
 def _finish(
-    model: type[Network], training: Training, fold: Classifier, xi: float, progress: Progress
+    model: type[Network],
+    training: Training,
+    fold: Classifier,
+    xi: float,
+    phases: float,
+    progress: Progress,
 ) -> Classifier:
     """A fold's network goes on under the attack, with all the trials that it may learn from."""
     assert fold.network is not None
     final = Hardening(model, training, training.final)
     final.network.load_state_dict(fold.network.state_dict())
-    final.phase(*_steps(training, [_LAST_PHASES]), xi, progress)
+    final.phase(*_steps(training, [phases]), xi, progress)
     return final.classifier()
 
 
 def fit_at(model: type[Network], training: Training, xi: float) -> Fitted:
-    """A clean phase, so that the attack wears down a good decoder, then one at this budget."""
+    """A clean phase, so that the attack wears down a good decoder, then the rest at this budget."""
     # With validation recordings there is no last fit, since they score the decoder itself.
     is_last = not training.final.all()
-    n_clean, n_attacked = _steps(training, [1, 1 + _LAST_PHASES if is_last else 1])
-    folds, share = [], 1.0 if is_last else 0.8
+    n_clean, n_attacked = _steps(training, [1, _IN_A_FOLD + (_AFTER_THE_FOLDS if is_last else 0)])
+    folds, share = [], 1.0 if is_last else 0.7
     for (fitted, _), progress in in_parts(part(training.progress, 0, share), training.splits):
         hardening = Hardening(model, training, fitted)
         hardening.phase(n_clean, 0, part(progress, 0, 0.3))
@@ -68,7 +68,8 @@ def fit_at(model: type[Network], training: Training, xi: float) -> Fitted:
     validation = training.validate(folds, n_clean + n_attacked)
     if is_last:
         return folds[0], validation
-    return _finish(model, training, folds[-1], xi, part(training.progress, share, 1)), validation
+    progress = part(training.progress, share, 1)
+    return _finish(model, training, folds[-1], xi, _AFTER_THE_FOLDS, progress), validation
 
 
 def fit_within(model: type[Network], training: Training, max_cost: float) -> Fitted:
@@ -100,7 +101,8 @@ def fit_within(model: type[Network], training: Training, max_cost: float) -> Fit
             break
     allowed = [each for each in tried if each.cost <= max_cost]
     chosen = allowed[-1] if allowed else min(tried, key=lambda each: each.cost)
-    final = _finish(model, training, chosen.folds[-1], chosen.xi, part(training.progress, 0.85, 1))
+    progress = part(training.progress, 0.85, 1)
+    final = _finish(model, training, chosen.folds[-1], chosen.xi, _AFTER_THE_CLIMB, progress)
     if not training.final.all():  # Validation recordings can tell what that last phase cost.
         cost = best - _accuracy(training, [final])
         if cost <= max(max_cost, chosen.cost):
