@@ -51,11 +51,13 @@ class Schedule(Settings):
     def for_size(self, n_windows: int, n_trials: int) -> Self:
         """With larger batches, and then more of them, so that patience lasts at least four passes.
 
-        A trial's windows overlap, so they count as four at most.
+        A trial's windows overlap, so they count as four at most. The rate grows with the root of
+        the batch, which keeps the noise of a step the same.
         """
         per_step = 4 * min(n_windows, 4 * n_trials) / self.patience
         batch_size = max(self.batch_size, min(math.ceil(per_step), _FULL_BATCH))
-        return self.replace(batch_size=batch_size).scaled(math.ceil(per_step / batch_size))
+        length, rate = math.ceil(per_step / batch_size), math.sqrt(batch_size / self.batch_size)
+        return self.replace(batch_size=batch_size).scaled(length, rate)
 
     def scaled(self, length: float = 1, rate: float = 1) -> Self:
         """With its checks and its patience ``length`` times as long, at ``rate`` times the rate."""

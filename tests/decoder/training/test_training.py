@@ -141,7 +141,7 @@ def test_flat_channels_and_artefacts_are_set_aside(toy_recording):
 
 def test_batches_and_then_patience_grow_with_the_data():
     assert Schedule().for_size(930, 30) == Schedule()
-    assert Schedule().for_size(640, 640) == Schedule(batch_size=32)
+    assert Schedule().for_size(1280, 1280) == Schedule(batch_size=64, learning_rate=4e-3)
     large = Schedule().for_size(64_000, 64_000)
     assert large.batch_size == 64 and large.patience >= 4000
 
