@@ -50,6 +50,8 @@ def write_tables(suite: str, rows: list[Row]) -> None:
     if suite in UNRIVALLED:
         table: Table = [["Work", "Result"], *([row["name"], row["detail"]] for row in rows)]
         write_table("load", f'make bench ARGS="{" ".join(UNRIVALLED)}"', table, update=True)
+    elif suite == "jobs":
+        write_table("jobs", "make bench ARGS=jobs", speed_table(rows), update=True)
     else:
         write_table("speed", "make bench", speed_table(rows), update=True)
 
