@@ -50,7 +50,8 @@ def _finish(
     assert fold.network is not None
     final = Hardening(model, training, training.final)
     final.network.load_state_dict(fold.network.state_dict())
-    final.phase(*_steps(training, [phases]), xi, progress)
+    (n_steps,) = _steps(training, [phases])
+    final.phase(n_steps, xi, progress)
     return final.classifier()
 
 
