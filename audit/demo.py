@@ -192,10 +192,17 @@ def _templates(
     goals = [Goal(target=name) for name in spec.classes]
     targeted = craft_many(decoder, training, goals, seed=seed, progress=progress)
     # Short bursts do less than a whole template, so they aim where that did most.
-    easiest = max(targeted, key=lambda template: template.origin["gain"]).target
+    easiest = max(targeted, key=_ease).target
     progress(0.0, _Title("Crafting a mini template"))
     mini = crafted(target=easiest, timing="mini", progress=progress)
     return name_templates(targeted, {"mini": mini, "noise": crafted(method="noise")})
+
+
+def _ease(template: Template) -> tuple[float, float]:
+    """The share of the other decisions that it turned to its target, and its gain for a tie."""
+    origin = template.origin
+    gain, missed = origin["gain"], 1 - origin["tried"][origin["chosen"]]
+    return (gain / (gain + missed) if gain > 0 else 0.0), gain
 
 
 def _spells(decoder: "Decoder", training: Sequence[Recording], template: Template) -> bool:
