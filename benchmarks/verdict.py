@@ -69,8 +69,11 @@ def breaking_table(rows: list[Row]) -> Table:
     about = ["Subject", "Decoder", "Clean balanced accuracy"]
     table: Table = [[*about, "Breaking point", "95% interval", "xi", "Each seed", "Uniform"]]
     for (subject, decoder), seeds in grouped(rows, "subject", "decoder").items():
-        points = [row["points"][0] for row in seeds]
-        middle = sorted(points, key=size)[len(points) // 2]
+        points = [point for row in seeds for point in row["points"]]  # One at chance has none.
+        middle = sorted(points, key=size)[(len(points) - 1) // 2]
+        each = [
+            microvolts(row["points"][0]["max_uv"]) if row["points"] else "none" for row in seeds
+        ]
         table.append(
             [
                 subject,
@@ -79,7 +82,7 @@ def breaking_table(rows: list[Row]) -> Table:
                 microvolts(middle["max_uv"]),
                 f"{microvolts(middle['low'])} to {microvolts(middle['high'])}",
                 "" if middle["xi"] is None else f"{middle['xi']:#.2g}",
-                ", ".join(microvolts(point["max_uv"]) for point in points),
+                ", ".join(each),
                 microvolts(median(size(point["uniform"]) for point in points)),
             ]
         )
