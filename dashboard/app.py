@@ -15,10 +15,15 @@ from ..core.errors import in_json, spelled
 from ..core.images.settings import DISGUISE_LIMIT, PatchSettings, PixelSearch
 from ..core.settings import explain
 from ..core.workers import WorkerBusy, WorkerError, WorkerLost
-from .api.controls import decoder_routes, recording_routes, template_routes
+from .api.decoders import decoder_routes
 from .api.history import history_routes, report_routes
+from .api.images import image_routes
+from .api.jobs import job_routes
 from .api.live import LiveUpdates, bench_routes
-from .api.tasks import image_routes, job_routes, model_routes, registry_routes
+from .api.models import model_routes
+from .api.registry import registry_routes
+from .api.replay import recording_routes
+from .api.templates import template_routes
 from .errors import Refusal
 from .guard import POLICY, Guard, refusal
 from .jobs.background import BackgroundTasks

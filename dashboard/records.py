@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ..core import Inject, Speller, Timing
+from ..core import Speller
 from ..core.live.messages import Detection
 from ..core.measures import Estimate
 
@@ -33,18 +33,6 @@ class Health(BaseModel):
     )
 
 
-class TemplateInfo(BaseModel):
-    id: str
-    method: str
-    target: str | None = Field(description="Null if it is untargeted, spells, or is noise.")
-    timing: Timing
-    inject: Inject
-    uploaded: bool = Field(description="Whether deleting it deletes a file.")
-    xi: float = Field(description="The budget, as a share of each channel's spread.")
-    max_uv: float = Field(description="The most that is added to any channel, in microvolts.")
-    misfit: str | None = Field(description="Why it cannot be added to the running stream.")
-
-
 class JammerState(BaseModel):
     template: str | None = Field(description="The template in force, or null for off.")
     gain: float
@@ -54,16 +42,6 @@ class JammerState(BaseModel):
     from_sample: int | None = Field(
         description="Index of the first sample that it applies to. Null before the first swap."
     )
-
-
-class DecoderStatus(BaseModel):
-    id: str
-    model: str | None
-    defence: str | None = Field(description="What it was hardened with.")
-    state: Literal["ready", "preparing", "failed"] = "ready"
-    progress: float = Field(default=1.0, description="Of its training, from 0 to 1.")
-    error: str | None = Field(default=None, description="Why its training failed.")
-    trained: bool = Field(default=False, description="Here, so deleting it deletes its file.")
 
 
 class DecoderState(BaseModel):
@@ -77,12 +55,6 @@ class DetectorState(BaseModel):
     )
     alarms: int = Field(description="Raised in this run.")
     reading: Detection | None = Field(description="The latest, unless it is out of date.")
-
-
-class RecordingInfo(BaseModel):
-    id: str
-    name: str
-    uploaded: bool = Field(description="Whether deleting it deletes a file.")
 
 
 class PlaybackState(BaseModel):

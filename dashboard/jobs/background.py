@@ -14,9 +14,11 @@ from ...core.workers import Worker
 from ...decoder import DEFENCES, MODELS
 from ..errors import Refusal
 from ..state.catalogue import ImageCatalogue
-from ..state.store import SUFFIX, DecoderFiles
+from ..state.decoders import DecoderFiles
+from ..state.files import SUFFIX
+from .data import JobData
+from .eeg import DECODER_FILE, train_decoder
 from .queue import Job, Jobs, Json, Work
-from .tasks import DECODER_FILE, train_decoder
 
 HARDENED = "hardened"  # the id of the decoder that ``harden`` asks for
 MAX_CALLS = 8  # that wait for one of the workers that answer at once
@@ -73,13 +75,13 @@ class BackgroundTasks:
             self._registered[kind] = self.look_up(REGISTRIES[kind], list_registered, kind)
         return self._registered[kind]
 
-    def sources(self) -> list[str]:
+    def data(self) -> JobData:
         """The recordings that the first decoder was trained on."""
         if not self._craft_on:
             raise Refusal(
                 "There is no data to craft or train on. Start `serve` with --craft-on.", 409
             )
-        return self._craft_on
+        return JobData(tuple(self._craft_on))
 
     def restore(self, decoders: DecoderFiles) -> None:
         """Offer the decoders that earlier runs made from the first, and list the one to come."""
@@ -159,5 +161,5 @@ class BackgroundTasks:
             return {"decoder": same.id if same else name, **result}
 
         original = decoders.first.content
-        task = partial(train_decoder, original, self.sources(), changes, settings, self.device)
+        task = partial(train_decoder, original, self.data(), changes, settings, self.device)
         return self.jobs.submit("train", Work(task, keep, watch))

@@ -33,12 +33,12 @@ from ..records import (
     PlaybackState,
     Setup,
     Stats,
-    TemplateInfo,
     What,
 )
 from ..spelling.transcript import Transcript
 from ..stats import DecisionCounts, HealthTracker, RateCurve
-from .store import Store, StoredTemplate
+from .store import Store
+from .templates import StoredTemplate, TemplateInfo
 
 _REMEMBERED_SWAPS = 64
 _REMEMBERED_DECISIONS = 8192  # to know a message that is delivered twice

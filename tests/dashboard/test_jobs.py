@@ -286,7 +286,7 @@ def test_all_that_is_registered_is_listed(client):
 
 
 def test_a_worker_loads_no_web_server():
-    modules = ["jobs.tasks", "state.store"]
+    modules = ["jobs.eeg", "jobs.images", "jobs.predictions", "state.store"]
     imports = ", ".join(f"neurojam.dashboard.{name}" for name in modules)
     script = f"import sys, {imports}; assert 'starlette' not in sys.modules"
     subprocess.run([sys.executable, "-P", "-c", script], check=True)

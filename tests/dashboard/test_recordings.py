@@ -5,7 +5,7 @@ import pytest
 from neurojam.core.eeg.recording import unpack_recording
 from neurojam.core.live.messages import DecoderRefused, Playback, PlaybackAnswer
 from neurojam.core.storage import pack
-from neurojam.dashboard.state.store import RecordingFiles
+from neurojam.dashboard.state.recordings import RecordingFiles
 from neurojam.streamer.export import write_recording
 
 

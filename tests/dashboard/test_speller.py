@@ -13,7 +13,7 @@ from neurojam.core.eeg.spelling import Characters, flash_scores
 from neurojam.core.live.messages import Status, Swap, SwapConfirmed, Wanted
 from neurojam.core.measures import share
 from neurojam.core.storage import file_hash
-from neurojam.dashboard.api.controls import _check_fit
+from neurojam.dashboard.api.replay import _check_fit
 from neurojam.dashboard.history import database
 from neurojam.dashboard.spelling import counts, transcript
 

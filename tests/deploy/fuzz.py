@@ -29,7 +29,8 @@ from neurojam.core.live.frames import Layout
 from neurojam.core.live.mqtt import parse
 from neurojam.dashboard.api.live import LiveUpdates
 from neurojam.dashboard.state.monitor import Monitor
-from neurojam.dashboard.state.store import Store, StoredTemplate
+from neurojam.dashboard.state.store import Store
+from neurojam.dashboard.state.templates import StoredTemplate
 from neurojam.decoder import Decoder, Detector, train
 from neurojam.decoder.images import ImageClassifier
 from neurojam.decoder.images.networks import MODELS, build_network

@@ -4,7 +4,8 @@ import { follow } from "../api.js";
 import { attempt, send, showCall } from "../calls.js";
 import { byId, microvolts, option, percent, setList, setText } from "../dom.js";
 import { Plot, keepDrawn } from "../plot.js";
-import { runDecoder, swap } from "./controls.js";
+import { runDecoder } from "./decoders.js";
+import { swap } from "./jammer.js";
 import { fillMenu, find, load, settingsOf } from "./registry.js";
 
 /** Run the form `name`, whose parts have ids that begin with that name. */

@@ -4,11 +4,13 @@ import { showCall, showRefusal } from "../calls.js";
 import { byId } from "../dom.js";
 import { showAnswers } from "./answers.js";
 import { showBench, showDisconnected } from "./bench.js";
-import { showControls } from "./controls.js";
 import { showCurve } from "./curve.js";
+import { showDecoders } from "./decoders.js";
 import { flickers, showFlicker } from "./flicker.js";
+import { showJammer } from "./jammer.js";
 import { showTargets } from "./jobs.js";
 import { find, load } from "./registry.js";
+import { showReplay } from "./replay.js";
 import { showScores } from "./scores.js";
 import { Signal } from "./signal.js";
 import { showSpeller } from "./speller.js";
@@ -32,7 +34,7 @@ function showState() {
   classList.toggle("flicker", flicker);
   const views = speller ? [showSpeller] : [showAnswers, showScores, showCurve];
   if (flicker) views.push(showFlicker);
-  for (const show of [showBench, showControls, showTargets, ...views]) show(state);
+  for (const show of [showBench, showJammer, showDecoders, showReplay, showTargets, ...views]) show(state);
 }
 
 function connect() {

@@ -1,0 +1,90 @@
+"""The endpoints of the decoders: listing, running, training and deleting them."""
+
+from fastapi import APIRouter
+from pydantic import ConfigDict, Field
+
+from ...audit import TrainingOptions
+from ...core import InputError, option
+from ...decoder import DEFENCES, MODELS, PARADIGMS
+from ..jobs.background import MAX_TRAINED, BackgroundTasks
+from ..jobs.eeg import check_defence
+from ..records import (
+    DecoderState,
+)
+from ..state.control import Control
+from ..state.decoders import DecoderStatus
+from ..state.monitor import Monitor
+from .schemas import (
+    MAX_STEPS,
+    NOT_CHANGED,
+    QUEUE_PROBLEMS,
+    Name,
+    Order,
+    OwnSettings,
+    Seed,
+    Started,
+    at_most,
+    part_of,
+    problems,
+)
+
+_NO_DECODER = {404: "No decoder has this id."}
+_FULL = {409: f"The dashboard has no training data, or {MAX_TRAINED} trained decoders already."}
+_NOT_READY = {409: "It is not ready, or the service runs a file of its own."}
+_NEEDED = {409: "It is the first, is running, or is being trained."}
+
+
+class DecoderRequest(Order):
+    decoder: str = Field(description="An id from GET /api/decoders.")
+
+
+class TrainRequest(TrainingOptions, defer_build=False):
+    """What is left out is as in the first decoder, but for the defence. See GET /api/registry."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"seed": 1}]})
+
+    paradigm: Name | None = None
+    defence: Name | None = None
+    settings: OwnSettings = Field(default={}, description="Those of the defence.")
+    max_steps: int | None = at_most(MAX_STEPS, TrainingOptions, "max_steps")
+    seed: Seed = 0
+
+
+def decoder_routes(monitor: Monitor, control: Control, tasks: BackgroundTasks) -> APIRouter:
+    router = APIRouter(prefix="/api", tags=["Decoders"])
+
+    @router.get("/decoders")
+    async def decoders() -> list[DecoderStatus]:
+        """The decoders on offer, and any that is being trained."""
+        return list(monitor.store.decoders.entries.values())
+
+    @router.get("/decoder")
+    async def decoder() -> DecoderState:
+        """The decoder that the service last confirmed."""
+        return monitor.running()
+
+    @router.put("/decoder", responses=problems(_NO_DECODER | _NOT_READY | NOT_CHANGED))
+    async def run_decoder(wanted: DecoderRequest) -> DecoderState:
+        """Swap the decoder, and return once it runs. The template stays, and no sample is lost."""
+        return await control.run_decoder(wanted.decoder)
+
+    @router.post("/decoders/train", status_code=202, responses=problems(_FULL | QUEUE_PROBLEMS))
+    def train(wanted: TrainRequest) -> Started:
+        """Train another decoder on the first one's training data, and offer it. It is kept."""
+        changes = part_of(wanted, TrainingOptions)
+        for registry in (MODELS, PARADIGMS, DEFENCES):
+            if registry.kind in changes.model_fields_set:
+                name = registry.find(getattr(changes, registry.kind))
+                changes = changes.replace(**{registry.kind: name})
+        if changes.defence:
+            tasks.look_up(DEFENCES, check_defence, changes.defence, wanted.settings)
+        elif wanted.settings:
+            raise InputError(f"{option('settings')} are a defence's. Add {option('defence')}.")
+        return Started(job=tasks.train(monitor.store.decoders, changes, wanted.settings))
+
+    @router.delete("/decoders/{id}", status_code=204, responses=problems(_NO_DECODER | _NEEDED))
+    async def delete(id: str) -> None:
+        """Delete a decoder that was trained here. A given one is unlisted until the next start."""
+        await control.remove_decoder(id)
+
+    return router

@@ -1,0 +1,57 @@
+"""The endpoints at which a model answers queries, as a black box."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, File, Form, UploadFile
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+
+from ...core import unknown
+from ..errors import NotFound
+from ..jobs.background import BackgroundTasks
+from ..jobs.predictions import describe_model, predict
+from ..state.decoders import DecoderFiles
+from .schemas import BUSY, TOO_LARGE, problems
+
+DECODER = "decoder"  # the id of the one that is running
+_NO_MODEL = {404: "No model has this id."} | BUSY
+
+
+class Answers(BaseModel):
+    labels: list[int] = Field(description="Each input's class, as an index into `classes`.")
+    probabilities: list[list[float]] | None = Field(description="Null with `labels_only`.")
+
+
+def model_routes(decoders: DecoderFiles, tasks: BackgroundTasks) -> APIRouter:
+    router = APIRouter(prefix="/api/models", tags=["Predictions"])
+    ids = list(dict.fromkeys([DECODER, *tasks.catalogue.models]))
+
+    def ask(task: Callable[..., Any], name: str, *arguments: Any) -> JSONResponse:
+        if name not in ids:
+            raise NotFound(str(unknown("model", name[:100], ids)))
+        model = decoders.current.content if name == DECODER else tasks.catalogue.find(name)
+        return JSONResponse(tasks.predictions.call(task, model, tasks.device, *arguments))
+
+    @router.get("")
+    async def models() -> list[str]:
+        """The ids of the models that answer queries: `decoder`, and the image models."""
+        return ids
+
+    @router.post(
+        "/{id:path}/predict", response_model=Answers, responses=problems(_NO_MODEL | TOO_LARGE)
+    )
+    def answers(
+        id: str,
+        inputs: Annotated[UploadFile, File(description="A .npy array: (n, *shape).")],
+        labels_only: Annotated[bool, Form()] = False,
+    ) -> JSONResponse:
+        """Classify up to 4096 inputs: preprocessed EEG windows as floats, or uint8 images."""
+        return ask(predict, id, inputs.file.read(), labels_only)
+
+    @router.get("/{id:path}", responses=problems(_NO_MODEL))
+    def describe(id: str) -> JSONResponse:
+        """A model's `classes` and input `shape`. `neurojam substitute` takes this URL."""
+        return ask(describe_model, id)
+
+    return router

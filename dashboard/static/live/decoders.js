@@ -1,0 +1,27 @@
+// The choice of the decoder.
+
+import { byId, choice, markChoice, percent, setList, setText } from "../dom.js";
+import { put, removableRow } from "./controls.js";
+import { titleOf } from "./registry.js";
+
+export const runDecoder = (control, decoder) => put(control, "/api/decoder", { decoder });
+
+function decoderButton({ id, model, defence, state, error }) {
+  const about = { ready: defence, failed: "training failed" }[state] ?? "";
+  const button = choice(id, id, about, () => runDecoder(button, id));
+  button.disabled = state === "preparing";
+  button.title = error ?? `${id}: ${model}, ${defence}`;
+  return button;
+}
+
+export function showDecoders({ decoder, decoders, stats }) {
+  setText("model", decoder ? `${decoder.model_title ?? decoder.model} · ${decoder.paradigm_title ?? decoder.paradigm}` : "");
+  const titled = ({ progress, model, defence, ...rest }) => ({ ...rest, model: titleOf("models", model), defence: titleOf("defences", defence) ?? "no defence" });
+  setList("decoders", decoders.map(titled), decoderButton);
+  decoders.forEach(({ state, progress }, i) => {
+    if (state === "preparing") byId("decoders").children[i].lastChild.textContent = `training ${percent(progress)}`;
+  });
+  markChoice("decoders", stats.decoder);
+  const trained = decoders.filter(({ trained, state }) => trained && state !== "preparing").map(({ id }) => id);
+  setList("trained", trained, (id) => removableRow("decoders", id, id, true));
+}
