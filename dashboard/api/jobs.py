@@ -1,11 +1,14 @@
 """The endpoints that list, follow and cancel jobs, and give their files."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
 
+from ...core import find_name
 from ...core.images.patch import Patch
 from ..jobs.images import PATCH_FILE
-from ..jobs.queue import JOB_FILE, Job, Jobs
+from ..jobs.queue import JOB_FILE, KINDS, Job, Jobs
 from .schemas import problems
 
 MAX_LISTED = 100
@@ -14,10 +17,12 @@ MAX_LISTED = 100
 def job_routes(jobs: Jobs) -> APIRouter:
     router, missing = APIRouter(tags=["Jobs"]), problems({404: "No such job or file."})
 
-    @router.get("/api/jobs")
-    async def latest() -> list[Job]:
+    @router.get("/api/jobs", responses=problems({}))
+    async def latest(
+        kind: Annotated[str | None, Query(max_length=100, description="Only this kind.")] = None,
+    ) -> list[Job]:
         """The latest 100 jobs, the newest first."""
-        return jobs.latest(MAX_LISTED)
+        return jobs.latest(kind and find_name("kind", kind, KINDS))[:MAX_LISTED]
 
     @router.get("/api/jobs/{id}", responses=missing)
     async def job(id: str) -> Job:

@@ -7,7 +7,7 @@ import shutil
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -28,6 +28,14 @@ JOB_FILE = "/api/jobs/{id}/files/{name}"
 _INPUTS = "inputs"  # the folder, within a job's, where uploads wait
 _RECORD = "job.json"
 _INTERRUPTED = {"state": "failed", "error": "The dashboard stopped. Start the job again."}
+# Each kind, with the title of a job that has none of its own.
+KINDS = {
+    "craft": "Craft a template",
+    "train": "Train a decoder",
+    "breaking-point": "Find the breaking point",
+    "patch": "Patch attack",
+    "one-pixel": "One-pixel attack",
+}
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +46,9 @@ Made = tuple[Json, dict[str, bytes]]
 
 class Job(BaseModel, frozen=True):
     id: str
-    kind: str = Field(description="patch, one-pixel, craft or train.")
+    kind: str = Field(description=f"One of {', '.join(KINDS)}.")
+    title: str = Field(description="A short line for people.")
+    request: Json = Field(default={}, description="The settings as they were asked for.")
     created: AwareDatetime
     state: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
     progress: float = Field(default=0, description="From 0 to 1.")
@@ -74,11 +84,16 @@ class Work:
         task: What the worker calls, with ``progress`` and the uploads as keywords.
         finish: Takes what the task has made, in the dashboard, and gives the job's result.
         watch: Is told of each change of the job.
+        title: A short line for people, by which they tell it from other jobs.
+        request: The settings as they were asked for, from which a page fills its form again.
     """
 
     task: Callable[..., Made]
     finish: Callable[[Json, dict[str, bytes]], Json]
     watch: Callable[[Job], None] = lambda job: None
+    _: KW_ONLY
+    title: str = ""
+    request: Json = field(default_factory=dict)
 
 
 class Jobs:
@@ -101,7 +116,7 @@ class Jobs:
         if (found := record["format"]) > FORMAT_VERSION:
             log.warning("Left out %s, which has job format %s. Upgrade neurojam.", path, found)
             return
-        job = Job.model_validate(record)
+        job = Job.model_validate({"title": KINDS.get(record["kind"])} | record)
         self._jobs[job.id] = job.model_copy(update=_INTERRUPTED if job.active else None)
 
     def get(self, job_id: str) -> Job:
@@ -109,8 +124,10 @@ class Jobs:
             raise NotFound("No job has this id. GET /api/jobs lists them.")
         return self._jobs[job_id]
 
-    def latest(self, count: int) -> list[Job]:
-        return sorted(self._jobs.copy().values(), key=lambda job: job.created, reverse=True)[:count]
+    def latest(self, kind: str | None = None) -> list[Job]:
+        """All jobs, or those of one kind, the newest first."""
+        found = [job for job in self._jobs.copy().values() if kind in (None, job.kind)]
+        return sorted(found, key=lambda job: job.created, reverse=True)
 
     def file(self, job_id: str, name: str) -> Path:
         """A file that a job has made."""
@@ -122,7 +139,13 @@ class Jobs:
 
     def submit(self, kind: str, work: Work, uploads: Mapping[str, bytes] = {}) -> str:
         """Gives the job's id. The ``uploads`` wait on disk, and are keywords of the task."""
-        job = Job(id=secrets.token_hex(8), kind=kind, created=datetime.now(UTC))
+        job = Job(
+            id=secrets.token_hex(8),
+            kind=kind,
+            title=work.title or KINDS[kind],
+            request=work.request,
+            created=datetime.now(UTC),
+        )
         lane = self._training if kind == "train" else self._attacks
         with self._lock:
             if sum(self._jobs[key].state == "queued" for key in self._active) >= MAX_WAITING:

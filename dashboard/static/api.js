@@ -2,14 +2,15 @@
 
 const POLL_MS = 300;
 
-/** The response, or an error that holds the server's own words. */
+/** The response, or an error that holds the server's own words and its `status`. */
 export async function call(path, options) {
   const response = await fetch(path, options).catch(() => {
     throw new Error("The dashboard did not answer. Check that it is running.");
   });
   if (response.ok) return response;
   const fault = `The dashboard failed with status ${response.status}. Its log has the cause.`;
-  throw new Error(await response.json().then(({ detail }) => detail, () => fault));
+  const message = await response.json().then(({ detail }) => detail, () => fault);
+  throw Object.assign(new Error(message), { status: response.status });
 }
 
 /** Fields as a form. A later field replaces one of its name, and empty ones are left out. */
@@ -23,13 +24,27 @@ export function form(fields) {
 
 export const post = async (path, body) => (await call(path, { method: "POST", body })).json();
 
-/** Report a job to `watch` until it ends. Gives its result, or null if it was cancelled. */
-export async function follow(id, watch) {
+/** The latest jobs of one kind, the newest first. */
+export const jobsOf = async (kind) => (await call(`/api/jobs?kind=${kind}`)).json();
+
+/**
+ * Report a job to `watch` until it ends. Gives its result, or null if it was cancelled, and throws
+ * if it failed. It waits for a dashboard that is away. Aborting `signal` makes it throw, and leaves
+ * the job running.
+ */
+export async function follow(id, watch, signal) {
+  let job = null;
   for (;;) {
-    const job = await (await call(`/api/jobs/${encodeURIComponent(id)}`)).json();
-    if (job.state === "failed") throw new Error(job.error);
-    watch(job);
-    if (job.state === "done" || job.state === "cancelled") return job.result;
+    try {
+      job = await (await call(`/api/jobs/${encodeURIComponent(id)}`)).json();
+    } catch (error) {
+      if (error.status < 500) throw error;
+      if (job) job = { ...job, note: "waiting for the dashboard to answer" };
+    }
+    signal?.throwIfAborted();
+    if (job) watch(job);
+    if (job?.state === "failed") throw new Error(job.error);
+    if (job?.state === "done" || job?.state === "cancelled") return job.result;
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
 }

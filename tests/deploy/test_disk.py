@@ -97,5 +97,5 @@ def test_a_newer_job_is_left_out_by_name(tmp_path, caplog):
         record = {"format": version, "id": name, "kind": "patch", "created": "2026-01-01T00:00Z"}
         (folder / "job.json").write_text(json.dumps(record))
     with closing(Jobs(tmp_path)) as jobs:
-        assert [job.id for job in jobs.latest(9)] == ["ours"]
+        assert [job.id for job in jobs.latest()] == ["ours"]
     assert "job format 99" in caplog.text
