@@ -106,7 +106,7 @@ async def _run(
 
     client.handlers |= {
         messages.Status: on_status,
-        messages.ReplaySource: monitor.on_source,
+        messages.ReplaySource: control.on_source,
         messages.Decisions: receiver.on_decisions,
         messages.LateDecisions: receiver.on_decisions,
         messages.Detection: monitor.on_detection,

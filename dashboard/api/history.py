@@ -79,8 +79,10 @@ def history_routes(recorder: Recorder) -> APIRouter:
     )
     def delete(id: RunId) -> None:
         """Delete a run for good."""
-        if id == recorder.run:
-            raise Refusal("This run is still being written. Delete it after a restart.", 409)
+        if recorder.is_live(id):
+            raise Refusal(
+                "This run is still being written. Delete it when its dashboard has stopped.", 409
+            )
         with snapshot() as database:
             find_run(database, id)
             database.commit()  # A reader cannot turn into a writer while others write.

@@ -23,6 +23,7 @@ from ...core.live.messages import (
     Missed,
     Status,
 )
+from ..claims import Claims
 from ..records import Change, Character
 from .database import connect, prepare
 
@@ -53,19 +54,25 @@ class Recorder:
     def __init__(self, home: Path) -> None:
         self.path = prepare(home)
         self.trouble = ""
+        self._claims = Claims(home)
         self._connection = connect(self.path)
         try:
             with self._connection as database:
                 values = (_now(), _now(), version("neurojam"))
                 added = database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?)", values)
+                self.run = int(added.lastrowid or 0)
+                self._claims.add(f"run {self.run}")  # before any other dashboard can see it
         except sqlite3.Error as error:
             raise InputError(f"Cannot write {self.path}: {error}. Check the disk.") from error
-        self.run = int(added.lastrowid or 0)
         self._waiting: deque[tuple[str, tuple[Any, ...]]] = deque()
         self._turn, self._closing = threading.Lock(), threading.Event()
         self._whole = threading.Lock()  # held while rows are queued that belong together
         self._thread = threading.Thread(target=self._keep_up, name="history", daemon=True)
         self._thread.start()
+
+    def is_live(self, run: int) -> bool:
+        """Whether this dashboard, or another with the same home, is still writing a run."""
+        return run == self.run or self._claims.is_others(f"run {run}")
 
     def swap(self, swap_id: int, session: int, change: Change) -> None:
         self._queue(_SWAP, swap_id, session, change.from_sample, change.model_dump_json())
@@ -139,6 +146,7 @@ class Recorder:
         self._thread.join()
         self.flush()
         self._connection.close()
+        self._claims.close()
 
     def _keep_up(self) -> None:
         while not self._closing.wait(FLUSH_S):

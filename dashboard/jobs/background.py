@@ -116,15 +116,11 @@ class BackgroundTasks:
         """Start a job that trains the first decoder again. ``settings`` are the defence's."""
         given = changes.model_dump(include={"model", "paradigm", "defence"}, exclude_unset=True)
         parts = {"model": decoders.first.model} | given
-        name = stem = slug(" ".join(filter(None, parts.values())), "decoder")
+        stem = slug(" ".join(filter(None, parts.values())), "decoder")
         with self._naming:
             if sum(entry.trained for entry in decoders.entries.values()) >= MAX_TRAINED:
                 raise Refusal(f"{MAX_TRAINED} trained decoders are listed. Delete one.", 409)
-            number = 1
-            while name in decoders.entries:
-                number += 1
-                name = f"{stem}-{number}"
-            return self._submit(decoders, name, changes, settings)
+            return self._submit(decoders, decoders.reserve(stem), changes, settings)
 
     def close(self) -> None:
         """End every worker process. Jobs that have not ended fail."""

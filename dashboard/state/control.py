@@ -12,6 +12,7 @@ from ...core.live.messages import (
     Message,
     Playback,
     PlaybackAnswer,
+    ReplaySource,
     Swap,
     SwapConfirmed,
     SwapRefused,
@@ -36,6 +37,7 @@ class Control:
 
     def on_confirmed(self, confirmed: SwapConfirmed) -> None:
         self._monitor.on_confirmed(confirmed)
+        self._monitor.store.templates.use(self._monitor.jammer.template)
         self._answer(confirmed.swap.id, confirmed)
 
     def on_answer(self, answer: SwapRefused | PlaybackAnswer) -> None:
@@ -43,7 +45,13 @@ class Control:
 
     def on_decoder(self, decoder: DecoderInfo) -> None:
         self._monitor.on_decoder(decoder)
+        self._monitor.store.decoders.use(self._monitor.running().decoder)
         self._answer(decoder.sha256, decoder)
+
+    def on_source(self, source: ReplaySource) -> None:
+        self._monitor.on_source(source)
+        playback = self._monitor.playback()
+        self._monitor.store.recordings.use(playback.recording if playback else None)
 
     def on_decoder_refused(self, refused: DecoderRefused) -> None:
         self.name_decoder()  # Or the service would meet the refused one at its next start.
@@ -65,7 +73,8 @@ class Control:
             monitor.expect(swap.id, entry)
             return swap.id, swap
 
-        answer = await self._ask("jammer", request)
+        with files.offering(template_id):
+            answer = await self._ask("jammer", request)
         return JammerState(
             template=template_id, gain=gain, spell=text, from_sample=answer.from_sample
         )
@@ -91,7 +100,8 @@ class Control:
                 raise Refusal("`decode` runs a file of its own. Start it with no DECODER.", 409)
             return sha256, WantedDecoder(sha256=sha256)
 
-        answer = await self._ask("decoder", request)
+        with self._monitor.store.decoders.offering(name):
+            answer = await self._ask("decoder", request)
         return DecoderState(decoder=name, from_sample=answer.from_sample)
 
     async def remove_decoder(self, name: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from ...core.storage import file_hash, unpack
-from .files import Files, StoredFile
+from .files import SUFFIX, Files, StoredFile
 
 
 class DecoderStatus(BaseModel):
@@ -41,6 +41,20 @@ class DecoderFiles(Files[StoredDecoder]):
     def trained_folder(self) -> Path:
         """Where those are kept that are trained like the first."""
         return self.folder / self.first.sha256[:16]
+
+    def reserve(self, stem: str) -> str:
+        """An id for one to train, which no dashboard with this home has given to another."""
+        name, number = stem, 1
+        while not self._reserve(name):
+            number += 1
+            name = f"{stem}-{number}"
+        return name
+
+    def _reserve(self, name: str) -> bool:
+        path = self.trained_folder / f"{name}{SUFFIX}"
+        if name in self.entries or not self._claims.add_alone(f"the name {self._thing(path)}"):
+            return False
+        return not path.exists()
 
     def add(self, name: str, content: bytes, kept: Path | None = None) -> None:
         # The format's version and the weights are for the decoder service to judge.

@@ -2,6 +2,8 @@
 
 import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -9,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from ...core import InputError, unknown
 from ...core.storage import file_hash, slug, write_atomically
+from ..claims import Claims
 from ..errors import NotFound, Refusal
 
 SUFFIX = ".safetensors"
@@ -38,6 +41,8 @@ class Files(Generic[Entry]):
         self.folder = home / f"{kind}s"
         self.entries: dict[str, Entry] = {}  # Replaced as a whole, so readers need no lock.
         self._lock = threading.Lock()
+        self._claims = Claims(home)
+        self._in_use: Path | None = None
 
     def get(self, key: str) -> Entry:
         if (entry := self.entries.get(key)) is None:
@@ -56,8 +61,37 @@ class Files(Generic[Entry]):
         """Delete a file that we keep. One given at the start is only taken off the list."""
         with self._lock:
             if kept := self.get(key).kept:
-                kept.unlink(missing_ok=True)
+                with self._claims.deleting(self._thing(kept), f"the {self.kind} {key!r}"):
+                    kept.unlink(missing_ok=True)
             self.entries = {name: each for name, each in self.entries.items() if name != key}
+
+    def use(self, key: str | None) -> None:
+        """Keep other dashboards from deleting this one, until another is used."""
+        before, self._in_use = self._in_use, self._kept(key)
+        if before != self._in_use:
+            if self._in_use:
+                self._claims.add(self._thing(self._in_use))
+            if before:
+                self._claims.drop(self._thing(before))
+
+    @contextmanager
+    def offering(self, key: str | None) -> Iterator[None]:
+        """Keep them from deleting it while a service is asked to use it."""
+        if kept := self._kept(key):
+            self._claims.add(self._thing(kept))
+        try:
+            yield
+        finally:
+            if kept and kept != self._in_use:
+                self._claims.drop(self._thing(kept))
+
+    def _kept(self, key: str | None) -> Path | None:
+        entry = self.entries.get(key) if key else None
+        return entry.kept if entry else None
+
+    def _thing(self, path: Path) -> str:
+        """Its name in a claim."""
+        return path.relative_to(self.folder.parent).as_posix()
 
     def upload_path(self, stem: str, content: bytes) -> Path:
         """Its name ends in part of the hash, so an upload never replaces another."""
