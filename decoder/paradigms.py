@@ -79,6 +79,7 @@ class Paradigm(Settings):
         name: What users type, and what JSON outputs call it.
         title: For headings and menus, such as "Motor imagery".
         summary: What its trials are, to follow "The trials are", such as "imagined movements".
+        trial_words: What the dashboard calls one trial and several, such as "flash" and "flashes".
         band: The edges of the causal Butterworth band-pass, in Hz.
         window: The start and the end of what a trial is decided on, from its cue.
         order: The order of the Butterworth prototype.
@@ -109,6 +110,7 @@ class Paradigm(Settings):
     name: _Text
     title: _Text
     summary: _Text
+    trial_words: tuple[_Text, _Text] = ("trial", "trials")
     band: Annotated[tuple[_Hertz, _Hertz], BeforeValidator(_two_rising)]
     window: Annotated[tuple[_Time, _Time], BeforeValidator(_two_rising)]
     order: int = Field(default=4, ge=1, le=12)
@@ -144,6 +146,7 @@ P300 = Paradigm(
     name="p300",
     title="P300",
     summary="responses to flashes (P300)",
+    trial_words=("flash", "flashes"),
     band=(1.0, 40.0),
     window=(0.0, 1.0),
     min_sfreq=200.0,
@@ -160,6 +163,7 @@ ERN = P300.replace(
     name="ern",
     title="Error-related negativity",
     summary="responses to errors (ERN)",
+    trial_words=("feedback", "feedbacks"),
     window=(0.0, 1.3),
     cue_interval=None,
     shift_earlier=0.016,

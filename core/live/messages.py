@@ -94,12 +94,17 @@ class Ledger(Message, topic="ledger/+", retained=True):
     samples: Count
     samples_lost: Count
     next_index: Count
+    segment: Count | None = None  # the streamer's latest
 
 
 class ReplaySource(Message, topic="source", retained=True):
     """From the streamer: what is replayed. Wherever this is ``simulated``, say so."""
 
     recordings: tuple[str, ...] = Field(min_length=1)  # names, in the order of replay
+    # Of what is replayed of each, whatever its name. Another program's stream has none.
+    digests: tuple[Sha256, ...] = ()
+    own_recordings: tuple[str, ...] = ()  # the names of those that the streamer was started with
+    own_start_s: float = Field(default=0, ge=0)  # where it begins the first of them
     ch_names: tuple[str, ...] = Field(min_length=1)
     sfreq: Hertz
     simulated: bool
@@ -167,6 +172,7 @@ class DecoderInfo(Message, topic="decoder/info", retained=True):
     fixed: bool = False  # it runs a file of its own, and takes no `WantedDecoder`
     from_sample: Count = 0  # index of the first sample that it was given
     evoked: bool = False  # its trials are responses locked to a stimulus, and not a rhythm
+    trial_words: tuple[str, str] = ("trial", "trials")  # what the paradigm calls one, and several
     speller: Speller | None = None  # `event_map["target"]` is then the class of a meant flash
     frequencies: dict[str, Hertz] = Field(default_factory=dict)  # of the classes that flicker
     # For people to read. Where one is None, show the name.
@@ -212,16 +218,28 @@ class Swap(Message, topic="swap/request"):
     gain: float = Field(default=1.0, ge=0, le=1)
     spell: str | None = Field(default=None, max_length=MAX_TEXT)  # for a `chosen` template
 
+    def adds_the_same(self, other: "Swap") -> bool:
+        """With no template, the gain plays no part."""
+        if self.sha256 is None:
+            return other.sha256 is None
+        return (self.sha256, self.gain, self.spell) == (other.sha256, other.gain, other.spell)
+
 
 class SwapConfirmed(Message, topic="swap/confirmed", retained=True):
     """From the jammer: the swap in force. Believe this one, whoever asked and however late.
 
     It comes again after a reconnection or a restart of the jammer, with the same ``swap.id``.
-    Until the first one, ``NO_SWAP`` is in force.
+    Until the first one, ``NO_SWAP`` is in force. A swap that adds just what was being added
+    ``continues`` the earlier one, whose id stays in the stream and in the decisions.
     """
 
     swap: Swap
     from_sample: Count  # index of the first sample that it applies to
+    continues: Count | None = None
+
+    @property
+    def stream_id(self) -> int:
+        return self.swap.id if self.continues is None else self.continues
 
 
 class SwapRecalled(Message, topic="swap/recalled", retained=True):

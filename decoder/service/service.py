@@ -56,6 +56,7 @@ def describe(decoder: Decoder, content: bytes, *, fixed: bool, from_sample: int)
         fixed=fixed,
         from_sample=from_sample,
         evoked=spec.paradigm.evoked,
+        trial_words=spec.paradigm.trial_words,
         speller=spec.speller,
         frequencies=spec.frequencies,
         paradigm_title=spec.paradigm.title,

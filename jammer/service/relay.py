@@ -159,7 +159,7 @@ class _Swapper:
             template = self.renderer.template if self.renderer else None
             while confirmed := self._confirmed:
                 try:
-                    self._apply(confirmed.swap, template, confirmed.from_sample)
+                    self._apply(confirmed.swap, template, confirmed)
                     return
                 except InputError as error:
                     if not isinstance(error, NoAnswer) or time.monotonic() >= deadline:
@@ -187,6 +187,9 @@ class _Swapper:
         elif self._layout is None:
             reason = "The jammer has no stream yet. Start the streamer, then try again."
             self._mqtt.send(SwapRefused(id=swap.id, cause="unavailable", reason=reason))
+        elif self._changes_nothing(swap):
+            index = self._counter.next_index
+            self._confirm(SwapConfirmed(swap=swap, from_sample=index, continues=self.swap_id))
         else:
             try:
                 self._apply(swap)
@@ -194,6 +197,12 @@ class _Swapper:
                 self._mqtt.send(SwapRefused(id=swap.id, cause="unavailable", reason=str(error)))
             except InputError as error:
                 self._mqtt.send(SwapRefused(id=swap.id, cause="unfit", reason=str(error)))
+
+    def _changes_nothing(self, swap: Swap) -> bool:
+        """A template that spells begins its text anew with each swap."""
+        if self.renderer and self.renderer.template.timing == "chosen":
+            return False
+        return swap.adds_the_same(self._confirmed.swap if self._confirmed else OFF)
 
     def _renderer(self, template: Template, gain: float) -> Renderer:
         layout = self._layout
@@ -218,7 +227,7 @@ class _Swapper:
         return renderer
 
     def _apply(
-        self, swap: Swap, template: Template | None = None, since: int | None = None
+        self, swap: Swap, template: Template | None = None, restored: SwapConfirmed | None = None
     ) -> None:
         """Put a swap in force, and confirm it. Its template is fetched, unless it is given."""
         if swap.sha256 and not template:
@@ -228,10 +237,14 @@ class _Swapper:
             template = template.spelling(swap.spell)
         renderer = self._renderer(template, swap.gain) if template else None
         with self.lock:
-            self.swap_id, self.renderer = swap.id, renderer
-            from_sample = self._counter.next_index if since is None else since
+            confirmed = restored or SwapConfirmed(swap=swap, from_sample=self._counter.next_index)
+            self.swap_id, self.renderer = confirmed.stream_id, renderer
+        self._confirm(confirmed)
+
+    def _confirm(self, confirmed: SwapConfirmed) -> None:
+        swap, from_sample = confirmed.swap, confirmed.from_sample
         self._applied.append(swap.id)
-        self._confirmed = SwapConfirmed(swap=swap, from_sample=from_sample)
+        self._confirmed = confirmed
         facts = {"event": "swap", "sha256": swap.sha256, "from_sample": from_sample}
         log.info("Adding %.8s from sample %d.", swap.sha256 or "nothing", from_sample, extra=facts)
         self._mqtt.send(self._confirmed)

@@ -85,13 +85,15 @@ class Playlist:
                     f"{recording.name} shares no channel with the recordings before it. "
                     "Replay it by itself."
                 )
-        self.recordings = [each.pick(shared) for each in (first.crop(start, first.stop), *others)]
+        replayed = (first.crop(start, first.stop) if start else first, *others)
+        self.digests = tuple(each.digest for each in replayed)
+        self.recordings = [each.pick(shared) for each in replayed]
         self._segment = self._position = 0  # of the next sample
 
-    def rewind(self) -> None:
-        """Go on from the start, in a new segment."""
+    def rewind(self, after: int) -> None:
+        """Go on from the start, in a segment whose number is above ``after``."""
         count = len(self.recordings)
-        self._segment, self._position = (self._segment // count + 1) * count, 0
+        self._segment, self._position = (after // count + 1) * count, 0
 
     def chunks(self, n_times: int, *, loop: bool) -> Iterator[Chunk]:
         """From where the last chunk stopped, to the end of the last recording or for ever."""
@@ -160,7 +162,8 @@ class ReplayService:
         self._speed = self._own_speed = speed
         self._loop = loop
         self._sent = 0  # in this run, also by the streamers before this one
-        self._recorded: dict[str, int] = {}  # in the last ledger
+        self._segment: int | None = None  # the latest of this run, over all playlists
+        self._ledger: Ledger | None = None  # the last that was sent
         self._chunks: Iterator[Chunk] | None = None  # None after a request: the schedule restarts
         self._requests: deque[Playback | MadeFrom] = deque(maxlen=MAX_REQUESTS)
         self._applied: deque[int] = deque(maxlen=MAX_REQUESTS)
@@ -195,10 +198,15 @@ class ReplayService:
         flow.next_index = flow.first_index()
         if ledger := flow.ledger:  # Its readers may have had more than it lived to report.
             self._sent = ledger.samples + max(previous_stop - ledger.next_index, 0)
+            self._segment = ledger.segment
+            self._rewind()
         if flow.crashed and before and before.own_speed == self._own_speed:
             self._speed, flow.asked_to_pause = before.speed, before.paused
         self._lay_out(previous_stop)
         self._report("starting")
+
+    def _rewind(self) -> None:
+        self._playlist.rewind(-1 if self._segment is None else self._segment)
 
     def _play(self, layout: Layout) -> None:
         with (
@@ -227,10 +235,13 @@ class ReplayService:
 
     def _announce(self) -> None:
         assert self._layout
-        playlist, layout = self._playlist, self._layout
+        playlist, layout, own = self._playlist, self._layout, self._own.recordings
         self._mqtt.send(
             ReplaySource(
                 recordings=tuple(recording.name for recording in playlist.recordings),
+                digests=playlist.digests,
+                own_recordings=tuple(recording.name for recording in own),
+                own_start_s=own[0].start / own[0].sfreq,
                 speed=self._speed,
                 own_speed=self._own_speed,
                 loop=self._loop,
@@ -272,7 +283,7 @@ class ReplayService:
         if request.recording:
             self._lay_out(self._flow.next_index)
         if request.recording or request.restart:
-            self._playlist.rewind()
+            self._rewind()
         if request.paused is not None:
             self._flow.asked_to_pause = request.paused
         self._speed = request.speed or self._speed
@@ -297,6 +308,9 @@ class ReplayService:
                 self._chunks = self._playlist.chunks(self._n_times(layout), loop=self._loop)
             if (chunk := next(self._chunks, None)) is None:
                 return
+            if chunk.segment != self._segment:
+                self._segment = chunk.segment
+                self._send_ledger()  # First, so that no successor uses the number again.
             n_times, rate = chunk.data.shape[1], layout.sfreq * self._speed
             stamps = origin_time + (index - origin_index + np.arange(1, n_times + 1)) / rate
             frames = layout.pack(chunk, index)
@@ -317,11 +331,17 @@ class ReplayService:
         return max(round(layout.sfreq * min(self._speed * TICK_S, 1)), 1)
 
     def _report(self, state: State, detail: str = "", delay_ms: float | None = None) -> None:
-        counts = {"samples": self._sent, "next_index": self._flow.next_index}
-        if self._layout and counts != self._recorded:
-            self._recorded = counts
-            self._mqtt.send(Ledger(service="streamer", samples_lost=0, **counts))
-        self._mqtt.report(state=state, detail=detail, delay_ms=delay_ms, **counts)
+        self._send_ledger()
+        self._mqtt.report(state=state, detail=detail, delay_ms=delay_ms, **self._counts())
+
+    def _counts(self) -> dict[str, int]:
+        return {"samples": self._sent, "next_index": self._flow.next_index}
+
+    def _send_ledger(self) -> None:
+        ledger = Ledger(service="streamer", samples_lost=0, segment=self._segment, **self._counts())
+        if self._layout and ledger != self._ledger:
+            self._ledger = ledger
+            self._mqtt.send(ledger)
 
     def _wait_for_room(self, layout: Layout, index: int) -> bool:
         """Wait until not paused and every reader has reached ``index``. True if that took time."""

@@ -61,7 +61,10 @@ def test_a_loop_keeps_positions_and_counts_on_also_after_a_restart(rig, recordin
     sent = rig.wait_state("streamer", "stopped").next_index
     rig.stream(recordings, 900, speed=20, loop=True, readers=())
     inlet = rig.open("raw")
-    assert indices(rig.read(inlet, 1)[0])[0] == inlet.layout.first_index > sent >= 300
+    block = inlet.layout.unpack(rig.read(inlet, 1)[0])[0]
+    assert block.first_index == inlet.layout.first_index > sent >= 300
+    assert (block.chunk.start, block.chunk.segment % 2) == (900, 0)
+    assert block.chunk.segment > 3
 
 
 def test_replay_waits_for_a_slow_reader_and_for_the_last_sample(rig, recording):
@@ -148,6 +151,27 @@ def test_a_fetched_recording_is_a_new_stream_that_says_what_was_made_from_it(rig
     block = new.layout.unpack(rig.read(new, 500)[0])[0]
     assert block.first_index == source.first_index > 0
     np.testing.assert_array_equal(block.chunk.data, other.resampled(100).data)
+
+
+def test_the_segment_rises_with_each_change_of_recording(rig, recording):
+    rig.stream([recording.crop(0, 20), recording.crop(0, 30)], speed=20, loop=True, readers=())
+    inlet, segments = rig.open("raw"), []
+    for wanted in (rig.offer(pack_recording(recording.crop(0, 40))), "own", None):
+        blocks = inlet.layout.unpack(rig.read(inlet, 200)[0])
+        segments += [block.chunk.segment for block in blocks]
+        if wanted:
+            assert rig.order(recording=wanted) is None
+            inlet = until(lambda old=inlet: (new := rig.open("raw")).uid != old.uid and new)
+    assert segments == sorted(set(segments))
+    assert (blocks[0].chunk.stop, blocks[0].chunk.segment % 2) == (20, 0)
+
+
+def test_a_playlist_is_known_by_the_content_that_it_replays(recording):
+    renamed, other = replace(recording, name="copy"), replace(recording, data=-recording.data)
+    first, copy, second = Playlist([recording, renamed, other]).digests
+    assert first == copy != second
+    assert Playlist([unpack_recording(pack_recording(renamed))]).digests == (first,)
+    assert Playlist([recording], start=1).digests != (first,)
 
 
 def test_a_packed_recording_keeps_its_digest(recording):
