@@ -4,7 +4,8 @@ from .analysis import (
     scalp_position as scalp_position,
 )
 from .auditing import check_study as check_study, prepare as prepare, run_study as run_study
-from .demo import hold_out as hold_out, prepare_demo as prepare_demo
+from .demo.assets import prepare_demo as prepare_demo
+from .demo.split import hold_out as hold_out, unseen_parts as unseen_parts
 from .diagnosis import diagnose as diagnose
 from .evaluation import evaluate as evaluate
 from .evaluation_result import Evaluation as Evaluation, LiveRun as LiveRun, Trial as Trial

@@ -265,7 +265,7 @@ class Reads(TyperCommand):
 
     def invoke(self, ctx: Any) -> Any:
         values = ctx.params
-        chosen = {name: values.pop(name) for name in ReadOptions.model_fields}
+        chosen = {name: values.pop(name, None) for name in ReadOptions.model_fields}
         typed = [values["source"]] if values.get("source") else list(values.get("sources") or ())
         if name := values.pop("dataset", None):
             if typed:

@@ -26,6 +26,7 @@ from .spec import (
     Preprocessing as Preprocessing,
     Scaling as Scaling,
     Thresholds as Thresholds,
+    Validation as Validation,
 )
 from .substitutes import ImageSubstitute as ImageSubstitute, eeg_substitute as eeg_substitute
 from .training.importing import (

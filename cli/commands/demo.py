@@ -119,6 +119,8 @@ def demo(
     serving = opened + [f"--template={path}" for path in assets.templates]
     serving += [f"--note={message}" for message in assets.warnings]
     serving += [f"--craft-on={source}" for source in chosen[:-1] or chosen]
+    crop = (held_out.start / held_out.sfreq, held_out.stop / held_out.sfreq)
+    serving.append(f"--test-on={Source(chosen[-1].path, chosen[-1].options.replace(crop=crop))}")
     if defence in assets.defences:
         serving.append(f"--harden={defence}")
     serving += [f"--reports={folder}" for folder in reports]
@@ -170,6 +172,7 @@ def serve(
     craft_on: list[str] = _repeatable(
         "RECORDING", "Training data of DECODER, for the page's jobs."
     ),
+    test_on: list[str] = _repeatable("RECORDING", "Held-out data, for the breaking point."),
     reports: list[Path] = _REPORTS,
     image_models: list[str] = _IMAGE_MODELS,
     image_data: Path | None = _IMAGE_DATA,
@@ -186,6 +189,7 @@ def serve(
     tasks = dashboard.BackgroundTasks(
         home,
         craft_on=craft_on,
+        test_on=test_on,
         harden=harden,
         image_models=image_models,
         image_data=image_data,

@@ -1,11 +1,14 @@
 """The endpoints of the decoders: listing, running, training and deleting them."""
 
+from typing import Annotated, Any
+
 from fastapi import APIRouter
 from pydantic import ConfigDict, Field
 
 from ...audit import TrainingOptions
 from ...core import InputError, option
-from ...decoder import DEFENCES, MODELS, PARADIGMS
+from ...decoder import DEFENCES, MODELS, PARADIGMS, Scaling
+from ..jobs.abilities import Abilities
 from ..jobs.background import MAX_TRAINED, BackgroundTasks
 from ..jobs.eeg import check_defence
 from ..records import (
@@ -29,13 +32,22 @@ from .schemas import (
 )
 
 _NO_DECODER = {404: "No decoder has this id."}
-_FULL = {409: f"The dashboard has no training data, or {MAX_TRAINED} trained decoders already."}
+_FULL = {409: f"GET /api/abilities says why not, or {MAX_TRAINED} trained decoders are listed."}
 _NOT_READY = {409: "It is not ready, or the service runs a file of its own."}
 _NEEDED = {409: "It is the first, is running, or is being trained."}
 
 
+Events = Annotated[dict[Name, Name], Field(max_length=256)]
+
+
+def _as_first(description: str) -> Any:
+    return Field(default=None, description=f"{description} By default the first decoder's.")
+
+
 class DecoderRequest(Order):
-    decoder: str = Field(description="An id from GET /api/decoders.")
+    model_config = ConfigDict(json_schema_extra={"examples": [{"decoder": "plain"}]})
+
+    decoder: str = Field(max_length=300, description="An id from GET /api/decoders.")
 
 
 class TrainRequest(TrainingOptions, defer_build=False):
@@ -43,8 +55,13 @@ class TrainRequest(TrainingOptions, defer_build=False):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"seed": 1}]})
 
-    paradigm: Name | None = None
-    defence: Name | None = None
+    model: Name | None = _as_first("A name from GET /api/registry/models.")  # type: ignore[assignment]
+    paradigm: Name | None = _as_first("A name from GET /api/registry/paradigms.")
+    events: Events | None = _as_first("Each event's label with its class.")
+    scaling: Scaling | None = _as_first("By the training data, each window, or the recent past.")  # type: ignore[assignment]
+    defence: Name | None = Field(
+        default=None, description="A name from GET /api/registry/defences. By default none."
+    )
     settings: OwnSettings = Field(default={}, description="Those of the defence.")
     max_steps: int | None = at_most(MAX_STEPS, TrainingOptions, "max_steps")
     seed: Seed = 0
@@ -57,6 +74,11 @@ def decoder_routes(monitor: Monitor, control: Control, tasks: BackgroundTasks) -
     async def decoders() -> list[DecoderStatus]:
         """The decoders on offer, and any that is being trained."""
         return list(monitor.store.decoders.entries.values())
+
+    @router.get("/abilities")
+    async def abilities() -> Abilities:
+        """Whether this bench can craft, train and find a breaking point, and if not why."""
+        return tasks.abilities(monitor.store.decoders)
 
     @router.get("/decoder")
     async def decoder() -> DecoderState:

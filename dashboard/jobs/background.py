@@ -14,10 +14,12 @@ from ...core.workers import Worker
 from ...decoder import DEFENCES, MODELS
 from ..errors import Refusal
 from ..state.catalogue import ImageCatalogue
-from ..state.decoders import DecoderFiles
+from ..state.decoders import DecoderFiles, Trusted
 from ..state.files import SUFFIX
+from .abilities import Abilities, Ability
 from .data import JobData
 from .eeg import DECODER_FILE, train_decoder
+from .feed import Feed
 from .queue import Job, Jobs, Json, Work
 
 HARDENED = "hardened"  # the id of the decoder that ``harden`` asks for
@@ -31,6 +33,10 @@ class BackgroundTasks:
     Args:
         home: Where jobs, and the models that are trained here, are kept.
         craft_on: The recordings that the first decoder was trained on, to craft and train on.
+        spare: Others to craft on, which it has not seen and which are not tested on.
+        test_on: Recordings to test on, as far as nothing was made from them.
+        feed: The bench's own stream, from which jobs record what no recording gives them.
+        trust_code: Whether jobs may run the code in the first decoder's file, and in no other.
         harden: A name in ``DEFENCES``. Once the bench is live, the first decoder is trained again
             with it, and offered as `hardened`.
         image_models: Image classifiers to offer besides the bundled ones: files, folders or hub
@@ -44,6 +50,10 @@ class BackgroundTasks:
         home: Path,
         *,
         craft_on: Sequence[str] = (),
+        spare: Sequence[str] = (),
+        test_on: Sequence[str] = (),
+        feed: Feed | None = None,
+        trust_code: bool = False,
         harden: str | None = None,
         image_models: Sequence[str] = (),
         image_data: Path | None = None,
@@ -53,7 +63,8 @@ class BackgroundTasks:
             raise InputError("--harden needs the decoder's training data. Add --craft-on.")
         self._harden = harden and DEFENCES.find(harden)
         self._must_harden = False
-        self._craft_on = list(craft_on)
+        self._data = JobData(tuple(craft_on), tuple(spare), tuple(test_on), feed)
+        self._trust_code = trust_code
         self.device = device
         self.catalogue = ImageCatalogue(home, image_models, image_data)
         self.jobs = Jobs(home)
@@ -76,15 +87,17 @@ class BackgroundTasks:
         return self._registered[kind]
 
     def data(self) -> JobData:
-        """The recordings that the first decoder was trained on."""
-        if not self._craft_on:
-            raise Refusal(
-                "There is no data to craft or train on. Start `serve` with --craft-on.", 409
-            )
-        return JobData(tuple(self._craft_on))
+        """What jobs work on. With nothing to craft on, it is refused."""
+        Ability.unless(self._data.why_no_crafting()).require()
+        return self._data
+
+    def abilities(self, decoders: DecoderFiles) -> Abilities:
+        return Abilities.of(self._data, decoders.first)
 
     def restore(self, decoders: DecoderFiles) -> None:
         """Offer the decoders that earlier runs made from the first, and list the one to come."""
+        if self._trust_code:
+            decoders.first.content = Trusted(decoders.first.content)
         if self._harden:
             if HARDENED in decoders.entries:
                 raise InputError(
@@ -115,6 +128,8 @@ class BackgroundTasks:
     def train(self, decoders: DecoderFiles, changes: TrainingOptions, settings: Json) -> str:
         """Start a job that trains the first decoder again. ``settings`` are the defence's."""
         given = changes.model_dump(include={"model", "paradigm", "defence"}, exclude_unset=True)
+        if "model" not in given or not self._data.craft_on:
+            self.abilities(decoders).train.require()
         parts = {"model": decoders.first.model} | given
         stem = slug(" ".join(filter(None, parts.values())), "decoder")
         with self._naming:
@@ -157,5 +172,7 @@ class BackgroundTasks:
             return {"decoder": same.id if same else name, **result}
 
         original = decoders.first.content
-        task = partial(train_decoder, original, self.data(), changes, settings, self.device)
-        return self.jobs.submit("train", Work(task, keep, watch))
+        task = partial(train_decoder, original, self._data, changes, settings, self.device)
+        request = changes.model_dump(mode="json", exclude_unset=True) | {"settings": settings}
+        work = Work(task, keep, watch, title=f"Train the decoder {name}", request=request)
+        return self.jobs.submit("train", work)

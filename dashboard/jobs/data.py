@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ... import audit
-from ...core import Recording
+from ...core import InputError, Progress, Recording, listing, silent
+from ...streamer import as_recordings
+from .feed import Feed
 
 if TYPE_CHECKING:
     from ...decoder import Decoder
@@ -12,10 +14,49 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class JobData:
-    """Names recordings as the command line does. Only a worker reads them."""
+    """Names recordings as the command line does. Only a worker reads them.
 
-    craft_on: tuple[str, ...]
+    Attributes:
+        craft_on: Those that the first decoder was made from. Only the parts that it saw are used.
+        spare: Others to craft on, whole.
+        test_on: Those to test on, as far as nothing was made from them.
+        feed: Where to record what the recordings do not give.
+    """
 
-    def crafting(self, victim: "Decoder") -> list[Recording]:
+    craft_on: tuple[str, ...] = ()
+    spare: tuple[str, ...] = ()
+    test_on: tuple[str, ...] = ()
+    feed: Feed | None = None
+
+    def why_no_crafting(self) -> str | None:
+        if self.craft_on or self.spare or self.feed:
+            return None
+        return "There is no data to craft or train on. Start `serve` with --craft-on."
+
+    def why_no_testing(self) -> str | None:
+        if self.test_on or self.feed:
+            return None
+        return "There is no held-out data to test on. Start `serve` with --test-on."
+
+    def crafting(self, victim: "Decoder", progress: Progress = silent) -> list[Recording]:
         """What templates are crafted on, which is never what is tested on."""
-        return audit.training_data(victim, list(self.craft_on))
+        if self.feed and not (self.craft_on or self.spare):
+            return [self.feed.crafting(victim, progress)]
+        seen = audit.training_data(victim, list(self.craft_on))
+        return seen + as_recordings(list(self.spare))
+
+    def held_out(self, victim: "Decoder", progress: Progress = silent) -> list[Recording]:
+        """What to test on. It shares no sample with ``crafting``, nor with the victim's data."""
+        if reason := self.why_no_testing():
+            raise InputError(reason)
+        if self.feed and not self.test_on:
+            return [self.feed.held_out(progress)]
+        recordings = as_recordings(list(self.test_on))
+        crafted_on = [each.source for each in as_recordings(list(self.spare))]
+        if parts := audit.unseen_parts(victim.spec, recordings, crafted_on):
+            return parts
+        raise InputError(
+            f"No trial of {listing(each.source.name for each in recordings)} is left to test on, "
+            "once all that went into the decoder or is crafted on is set aside. Give "
+            "`serve --test-on` a recording of the same task that played no part in either."
+        )

@@ -10,6 +10,10 @@ from ...core.storage import file_hash, unpack
 from .files import SUFFIX, Files, StoredFile
 
 
+class Trusted(bytes):
+    """The content of the one file whose code the command line has allowed to run."""
+
+
 class DecoderStatus(BaseModel):
     id: str
     model: str | None

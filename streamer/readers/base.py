@@ -30,6 +30,7 @@ def _split(names: Any) -> list[str]:
 
 _Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 _Text = Annotated[str, BeforeValidator(lambda text: str(text).strip())]
+_Seconds = Annotated[float, Field(ge=0, le=1e9)]
 _Rate = Annotated[
     float, Field(gt=0, le=1e6), BeforeValidator(lambda rate: str(rate).lower().removesuffix("hz"))
 ]
@@ -50,6 +51,7 @@ class ReadOptions(Settings):
         markers: The channels, columns, XDF streams or array that hold the events.
         event_table: A table of events, to use in place of the file's own. ``{stem}`` stands for
             the recording's path less its suffix.
+        crop: The only part to keep: its start and its end, in seconds from the recording's start.
     """
 
     unit: Annotated[float, BeforeValidator(parse_unit)] | None = None
@@ -60,6 +62,7 @@ class ReadOptions(Settings):
     stream: _Text = ""
     markers: _Names = ()
     event_table: _Text = ""
+    crop: Annotated[tuple[_Seconds, _Seconds], BeforeValidator(_split)] | None = None
 
     @classmethod
     def of(cls, **values: Any) -> Self:

@@ -97,20 +97,21 @@ def read_recording(
     stream: str | int | None = None,
     markers: str | Sequence[str] | None = None,
     event_table: str | Path | None = None,
+    crop: str | tuple[float, float] | None = None,
     events: ArrayLike | Iterable[tuple[int, str | int]] | None = None,
     labels: ArrayLike | None = None,
     tmin: float | None = None,
 ) -> Recording:
     """The EEG channels, in microvolts, and the events of one recording.
 
-    A list of names may also be one text with commas. The options from ``unit`` to ``event_table``
+    A list of names may also be one text with commas. The options from ``unit`` to ``crop``
     may follow a path, as in ``run.csv::unit=mV``, and those go before the keywords.
 
     Args:
         source: A file, a BIDS folder with one recording, ``simulated:PARADIGM[:SUBJECT[:RUN]]``, an
             ``mne.io.Raw``, an ``mne.Epochs``, or an array of shape (n_channels, n_times) or
             (n_epochs, n_channels, n_times). A ``Recording``, like a simulated run, takes only
-            ``channels`` and ``resample``.
+            ``channels``, ``resample`` and ``crop``.
         unit: What the stored numbers are, whatever the file says: ``V``, ``mV``, ``uV``, ``nV``, or
             the microvolts in one step. With none, an array is taken for microvolts, as MOABB gives
             them. MNE's ``get_data()`` gives ``V``.
@@ -123,6 +124,7 @@ def read_recording(
         markers: The channels, columns, XDF streams or array that hold the events.
         event_table: A CSV or TSV file of events, to use in place of the source's own. ``{stem}``
             stands for the recording's path less its suffix.
+        crop: The only part to keep: its start and its end, in seconds from the recording's start.
         events: For an array of two dimensions: MNE's events, shape (n_events, 3), or pairs of a
             sample and a label. Samples count from the array's first, so take ``raw.first_samp``
             off MNE's. A code such as 7 becomes the label ``"7"``.
@@ -144,7 +146,28 @@ def read_recording(
         stream=stream,
         markers=markers,
         event_table=event_table,
+        crop=crop,
     )
+    if isinstance(source, str | os.PathLike | Source):
+        source = Source.parse(source).with_defaults(options)
+        options = source.options
+    recording = _read_whole(source, options, events, labels, tmin)
+    return _cropped(recording, *options.crop) if options.crop else recording
+
+
+def _cropped(recording: Recording, start_s: float, stop_s: float) -> Recording:
+    start, stop = round(start_s * recording.sfreq), round(stop_s * recording.sfreq)
+    if max(start, recording.start) >= min(stop, recording.stop):
+        raise InputError(
+            f"{recording.name} has no sample from {start_s:g} to {stop_s:g} s: it ends at "
+            f"{recording.stop / recording.sfreq:g} s. Correct {option('crop')}."
+        )
+    return recording.crop(start, stop)
+
+
+def _read_whole(
+    source: Any, options: ReadOptions, events: Any, labels: ArrayLike | None, tmin: float | None
+) -> Recording:
     if hasattr(source, "__array__"):
         signal = from_array(np.asarray(source), options, events, labels, tmin)
         return _finish(_completed(signal, options, ARRAY), options, ARRAY)
@@ -153,8 +176,8 @@ def read_recording(
             f"{option('events')}, {option('labels')} and {option('tmin')} describe an array. "
             f"Anything else has its own events, or takes {option('event_table')}."
         )
-    if isinstance(source, str | os.PathLike | Source):
-        return _read_source(Source.parse(source).with_defaults(options))
+    if isinstance(source, Source):
+        return _read_source(source)
     if isinstance(source, Recording):
         return _adapted(source, options)
     if not _is_mne(source):
@@ -167,10 +190,10 @@ def read_recording(
 
 
 def _adapted(recording: Recording, options: ReadOptions) -> Recording:
-    if any(options.model_dump(exclude={"channels", "resample"}).values()):
+    if any(options.model_dump(exclude={"channels", "resample", "crop"}).values()):
         raise InputError(
-            f"{recording.name} takes no reading option but {option('channels')} and "
-            f"{option('resample')}."
+            f"{recording.name} takes no reading option but {option('channels')}, "
+            f"{option('resample')} and {option('crop')}."
         )
     channels = options.channels or recording.ch_names
     recording = recording.identified().pick(channels, needed_by=option("channels"))

@@ -44,7 +44,7 @@ class Source:
     def __str__(self) -> str:
         text = self.path
         for key, value in self.options.model_dump(exclude_unset=True).items():
-            text += f"::{key}={','.join(value) if isinstance(value, tuple) else value}"
+            text += f"::{key}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
         return text
 
     @property

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from neurojam.audit import TrainingOptions, demo, hold_out, prepare_demo
-from neurojam.audit.demo import name_templates
+from neurojam.audit import TrainingOptions, hold_out, prepare_demo
+from neurojam.audit.demo import assets as demo
+from neurojam.audit.demo.assets import name_templates
 from neurojam.core import InputError
 from neurojam.streamer import simulate
 from toy_speller import speller_recording

@@ -8,6 +8,7 @@ from neurojam.core import Template
 from neurojam.core.storage import pack
 from neurojam.core.workers import Worker
 from neurojam.dashboard.jobs import background
+from neurojam.dashboard.jobs.eeg import CraftResult, TrainResult
 from neurojam.decoder import PARADIGMS, Decoder, Preprocessing, train
 from neurojam.streamer import read_recording
 
@@ -44,6 +45,7 @@ def test_a_template_is_crafted_on_the_decoders_training_stretches_alone(api, dec
     assert (template.method, found["chosen"] in found["tried"]) == ("auto", True)
     rates = api.get(f"/api/jobs/{response.json()['job']}").json()["rates"]
     assert rates[-1] == found["tried"][found["chosen"]]
+    assert CraftResult(**found).model_fields_set == set(found)
     assert template.crafted_on == decoder.spec.trained_on
     assert max(source.stop for source in template.crafted_on) == 12_000
 
@@ -97,6 +99,12 @@ def test_another_decoder_is_trained_on_the_same_data_and_kept(tmp_path, decoder,
         # So the page can tell when this decoder is scored on its own data.
         assert read_recording(EEG).used_by(spec.trained_on) == [(0, 12_000)]
         assert found["validation"]["bca"] == spec.validation.bca
+        assert TrainResult(**found).model_dump(mode="json") == found
+        asked = client.get(f"/api/jobs/{job}").json()
+        assert (asked["title"], asked["request"]["band"]) == (
+            "Train the decoder shallow-peers",
+            [1, 20],
+        )
 
         # Two ids for one file would be one decoder to the services.
         assert (

@@ -1,4 +1,4 @@
-"""What the demo runs on: its split of the data, and the decoder and templates made from it."""
+"""The decoder and the templates that the demo makes, and keeps."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -7,24 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 from pydantic import BaseModel
 
-from ..core import Progress, Recording, Template, silent
-from ..core.eeg.names import match_channels, match_rate
-from ..core.eeg.recording import check_no_copies
-from ..core.eeg.tags import read_tags
-from ..core.eeg.victim import target_class
-from ..core.storage import file_hash, slug, write_atomically
-from ..core.workers import Worker
-from ..decoder import DEFENCES, MODELS
-from ..jammer import Goal, craft, craft_many, noise_like
-from .engine import environment
-from .evaluation import evaluate
-from .workflows import TrainingOptions, train_and_validate
+from ...core import Progress, Recording, Template, silent
+from ...core.eeg.victim import target_class
+from ...core.storage import file_hash, slug, write_atomically
+from ...core.workers import Worker
+from ...decoder import DEFENCES, MODELS
+from ...jammer import Goal, craft, craft_many, noise_like
+from ..engine import environment
+from ..evaluation import evaluate
+from ..workflows import TrainingOptions, train_and_validate
 
 if TYPE_CHECKING:
-    from ..decoder import Decoder
+    from ...decoder import Decoder
 
 Stage = Callable[[str], AbstractContextManager[Progress]]
 
@@ -59,36 +55,6 @@ class _Made(NamedTuple):
 
 class _Title(str):
     """The note that begins a stage."""
-
-
-def hold_out(recordings: Sequence[Recording]) -> tuple[list[Recording], Recording]:
-    """The data to train and craft on, and the last recording or the last third of a single one."""
-    *others, last = recordings
-    if not others:
-        split = _between_characters(last, last.start + 2 * last.n_times // 3)
-        return [last.crop(last.start, split)], last.crop(split, last.stop)
-    check_no_copies(recordings)
-    sides = {"needed_by": others[0].name, "source": last.name}
-    match_channels(others[0].ch_names, last.ch_names, **sides)
-    match_rate(others[0].sfreq, last.sfreq, **sides)
-    return others, last
-
-
-def _between_characters(recording: Recording, position: int) -> int:
-    """The position, or for a speller the nearest one that lies just before a character."""
-    tagged = [(sample, read_tags(label)) for sample, label in recording.events]
-    starts = [sample for sample, tags in tagged if tags.meant is not None and not tags.groups]
-    flashes = np.unique([sample for sample, tags in tagged if tags.groups])
-    if len(flashes) < 3:
-        return position
-    gaps = np.diff(flashes)
-    starts = starts or flashes[1:][gaps > max(2 * np.median(gaps), gaps.max() / 2)].tolist()
-    inner = [each for each in starts if flashes[0] < each <= flashes[-1]]
-    if not inner:
-        return position
-    start = min(inner, key=lambda each: abs(each - position))
-    pause = start - int(flashes[flashes < start][-1])
-    return start - pause // 3  # The last flash keeps its window, and the filter has time to settle.
 
 
 def prepare_demo(
