@@ -13,6 +13,7 @@ from ...audit import defences
 from ...core import Inject, InputError, Template, Timing
 from ...core.errors import spelled
 from ...core.measures import Estimate
+from ...core.storage import file_hash, read_file
 from ...jammer import Goal, TemplateOptions
 from ...jammer.attacks import template_attack
 from .. import options
@@ -89,7 +90,8 @@ def craft(
             seed=seed,
             progress=progress,
         )
-    destination.write(result.template.to_bytes())
+    sha256 = file_hash(read_file(decoder_path, "decoder"))
+    destination.write(result.template.made_for(sha256).to_bytes())
     report(result, as_json, _crafted(result, ranked=isinstance(shape.electrodes, int)), path)
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 
 from ..errors import InputError, listing, option
 from ..reprs import Summarised
-from ..storage import check_names, pack, read_file, unpack, write_atomically
+from ..storage import check_names, file_hash, pack, read_file, unpack, write_atomically
 from .names import match_channels, match_rate
 from .provenance import Provenance, sources_from_json, sources_to_json
 from .speller import Speller
@@ -198,6 +198,14 @@ class Template(Summarised):
             )
         return replace(self, text=self.speller.text(text))
 
+    def made_for(self, decoder_sha256: str) -> "Template":
+        """The same template, with a note of the decoder that it was crafted against.
+
+        Args:
+            decoder_sha256: The hash of that decoder's file.
+        """
+        return replace(self, origin={**self.origin, "decoder": fingerprint(decoder_sha256)})
+
     def to_bytes(self) -> bytes:
         """The content of its file. Equal templates give equal bytes."""
         metadata: dict[str, Any] = {**vars(self), "crafted_on": sources_to_json(self.crafted_on)}
@@ -232,6 +240,11 @@ class Template(Summarised):
             path: A file that ``save`` or ``neurojam craft`` wrote.
         """
         return cls.from_bytes(read_file(path, "template"), source=str(path))
+
+
+def fingerprint(sha256: str) -> str:
+    """Tells a decoder from others. Its file's own hash is the address at which that is served."""
+    return file_hash(sha256.encode())
 
 
 def check_aim(

@@ -88,7 +88,7 @@ class LiveUpdates:
             "health": monitor.health(),
             "source": source,
             "playback": monitor.playback(),
-            "recordings": list(store.recordings.entries.values()),
+            "recordings": store.recordings.listed(decoder),
             "decoder": decoder and decoder.model_dump(exclude={"trained_on"}),
             "decoders": list(store.decoders.entries.values()),
             "detector": monitor.detector(),

@@ -5,24 +5,24 @@ from functools import partial
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter, Response, UploadFile
-from pydantic import ConfigDict, Field
+from fastapi import APIRouter, File, Response, UploadFile
+from pydantic import AfterValidator, ConfigDict, Field
 
 from ...core import Template, find_name
+from ...core.eeg.speller import MAX_TEXT
 from ...core.eeg.template import MAX_CHANNELS
 from ...jammer import ATTACKS, Goal, TemplateOptions
 from ..guard import MAX_UPLOAD_BYTES
 from ..jobs.background import BackgroundTasks
 from ..jobs.eeg import TEMPLATE_FILE, check_attack, craft_template
 from ..jobs.queue import Json, Work
-from ..records import (
-    JammerState,
-)
+from ..records import JammerState
 from ..state.analysis import RecentSignal, TemplateAnalysis, analyse
 from ..state.control import Control
 from ..state.files import SUFFIX
 from ..state.monitor import Monitor
-from ..state.templates import TemplateInfo
+from ..state.names import MAX_NAME, one_line
+from ..state.templates import StoredTemplate, TemplateInfo
 from .schemas import (
     IN_USE,
     NO_DATA,
@@ -40,17 +40,42 @@ from .schemas import (
 
 _NO_TEMPLATE = {404: "No template has this id."}
 _BAD_TEMPLATE = {413: f"It is over {MAX_UPLOAD_BYTES >> 20} MiB.", 422: "It is not a template."}
+_NAME_TAKEN = {409: "Another template has this name."}
+_A_FILE = problems(_NO_TEMPLATE)
+_A_FILE[200] = {"content": {"application/octet-stream": {}}}
+_FILE = File(description="A template's .safetensors file.")
 
 Electrodes = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_CHANNELS)]
 
 
+def _shown(name: str) -> str:
+    if not (line := one_line(name)):
+        raise ValueError("a name needs a character that can be seen")
+    return line
+
+
+TemplateName = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_shown)]
+
+
 class JammerRequest(Order):
-    template: str | None = Field(description="A template's id, or null for off.")
+    model_config = ConfigDict(json_schema_extra={"examples": [{"template": None}]})
+
+    template: str | None = Field(
+        description="A template's id, or null for off.", json_schema_extra={"maxLength": 100}
+    )
     gain: float = Field(default=1.0, ge=0, le=1, description="Scales the template, from 0 to 1.")
     spell: str | None = Field(
         default=None,
-        description="The attacker's text, for a `chosen` template. Null for the template's own.",
+        json_schema_extra={"maxLength": MAX_TEXT},  # The speller checks it, and says more.
+        description=f"The attacker's text, for a `chosen` template: 1 to {MAX_TEXT:,} keys. Null "
+        "for the template's own.",
     )
+
+
+class RenameRequest(Order):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"name": "My first try"}]})
+
+    name: TemplateName = Field(description="What the pages call it. Its id stays.")
 
 
 # FastAPI needs each of these models built at once, and not on first use as other settings are.
@@ -59,6 +84,11 @@ class CraftRequest(TemplateOptions, Goal, defer_build=False):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"xi": 0.3}]})
 
+    name: TemplateName | None = Field(
+        default=None,
+        description="What the pages call it. By default its target, or else its method. A name "
+        "that is taken gets a number.",
+    )
     method: Name | None = Field(default=None, description="Null for the first with the `settings`.")
     settings: OwnSettings = Field(default={}, description="Those of the method.")
     electrodes: Annotated[int, Field(ge=1, le=MAX_CHANNELS)] | Electrodes | None = Field(
@@ -67,10 +97,21 @@ class CraftRequest(TemplateOptions, Goal, defer_build=False):
     seed: Seed = 0
 
 
+def _title(wanted: CraftRequest, decoder: str) -> str:
+    if wanted.name:
+        return f"Template “{wanted.name}” for {decoder}"
+    if wanted.target:
+        return f"Template towards “{wanted.target[:100]}” for {decoder}"
+    return f"Template for {decoder}"
+
+
 def template_routes(
     monitor: Monitor, control: Control, recent: RecentSignal, tasks: BackgroundTasks
 ) -> APIRouter:
     router, files = APIRouter(prefix="/api", tags=["Templates"]), monitor.store.templates
+
+    def described(entry: StoredTemplate) -> TemplateInfo:
+        return entry.describe(monitor.source, monitor.decoder, monitor.store.decoders)
 
     @router.get("/jammer")
     async def jammer() -> JammerState:
@@ -88,13 +129,13 @@ def template_routes(
         return monitor.templates()
 
     @router.post("/templates", status_code=201, responses=problems(_BAD_TEMPLATE | NOT_STORED))
-    async def upload(file: UploadFile) -> TemplateInfo:
+    async def upload(file: Annotated[UploadFile, _FILE]) -> TemplateInfo:
         """Upload a file made by `neurojam craft`. It is kept over restarts."""
-        entry = await asyncio.to_thread(files.add, file.filename or "", await file.read())
-        return entry.describe(monitor.source, monitor.decoder)
+        content = await file.read()
+        return described(await asyncio.to_thread(files.add, file.filename or "", content))
 
-    def keep(result: Json, made: dict[str, bytes]) -> Json:
-        entry = files.add(result["target"] or result["method"], made[TEMPLATE_FILE])
+    def keep(name: str | None, result: Json, made: dict[str, bytes]) -> Json:
+        entry = files.add(result["target"] or result["method"], made[TEMPLATE_FILE], name)
         return {"template": entry.id, **result}
 
     @router.post("/templates/craft", status_code=202, responses=problems(NO_DATA | QUEUE_PROBLEMS))
@@ -105,13 +146,26 @@ def template_routes(
         tasks.look_up(ATTACKS, check_attack, wanted.method, wanted.settings, wanted.target)
         if wanted.target is not None and (decoder := monitor.decoder):
             find_name("class", wanted.target[:100], decoder.classes)
-        victim = monitor.store.decoders.current.content
+        victim = monitor.store.decoders.current
         goal, options = part_of(wanted, Goal), part_of(wanted, TemplateOptions)
         how = wanted.model_dump(include={"method", "settings", "seed"})
-        task = partial(craft_template, victim, data, goal, options, **how, device=tasks.device)
-        return Started(job=tasks.jobs.submit("craft", Work(task, keep)))
+        task = partial(
+            craft_template, victim.content, data, goal, options, **how, device=tasks.device
+        )
+        work = Work(
+            task,
+            partial(keep, wanted.name),
+            title=_title(wanted, victim.id),
+            request=wanted.model_dump(mode="json", exclude_unset=True),
+        )
+        return Started(job=tasks.jobs.submit("craft", work))
 
-    @router.get("/templates/{id}", response_class=Response, responses=problems(_NO_TEMPLATE))
+    @router.patch("/templates/{id}", responses=problems(_NO_TEMPLATE | _NAME_TAKEN | NOT_STORED))
+    async def rename(id: str, wanted: RenameRequest) -> TemplateInfo:
+        """Name a template. The name is kept over restarts, and its id and its file stay."""
+        return described(await asyncio.to_thread(files.rename, id, wanted.name))
+
+    @router.get("/templates/{id}", response_class=Response, responses=_A_FILE)
     def download(id: str) -> Response:
         """Download a template's file."""
         entry = files.get(id)

@@ -18,9 +18,11 @@ from ...core.live.messages import (
     SwapRefused,
     WantedDecoder,
 )
+from ...core.storage import file_hash
 from ..errors import Refusal
 from ..records import DecoderState, JammerState
 from .monitor import Monitor
+from .recordings import OWN
 
 ANSWER_S = 5.0
 _STATUS = {"unfit": 422, "unavailable": 503}
@@ -34,6 +36,7 @@ class Control:
         self._send = send
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._waiting: dict[int | str, asyncio.Future[Any]] = {}  # by a request's id or hash
+        self._last_choice: int | None = None  # the id of the latest order of a recording
 
     def on_confirmed(self, confirmed: SwapConfirmed) -> None:
         self._monitor.on_confirmed(confirmed)
@@ -63,11 +66,12 @@ class Control:
 
     async def swap(self, template_id: str | None, gain: float, spell: str | None) -> JammerState:
         monitor, files = self._monitor, self._monitor.store.templates
-        text = await asyncio.to_thread(files.text, template_id, spell)
+        async with self._turns["text"]:  # Or a later swap could overtake this one.
+            text = await asyncio.to_thread(files.text, template_id, spell)
 
         def request() -> tuple[int, Swap]:
             entry = None if template_id is None else files.get(template_id)
-            if entry and (misfit := entry.describe(monitor.source, monitor.decoder).misfit):
+            if entry and (misfit := entry.misfit_on(monitor.source, monitor.decoder)):
                 raise InputError(misfit)
             swap = Swap(sha256=entry.sha256 if entry else None, gain=gain, spell=text)
             monitor.expect(swap.id, entry)
@@ -119,6 +123,48 @@ class Control:
         answer = await self._ask("streamer", lambda: (order.id, order))
         if answer.refusal:
             raise Refusal(answer.refusal, 503)
+
+    async def play_recording(self, key: str, order: Playback) -> None:
+        """Make ``order`` with another recording, unless a later choice comes while it is read."""
+        store = self._monitor.store
+        store.recordings.get(key)
+        self._last_choice, store.recordings.loading = order.id, key
+        try:
+            with store.recordings.offering(key):
+                address, content = OWN, b""
+                if key != OWN:
+                    address, content = await self._read_recording(key, order)
+                async with self._turns["recording"]:
+                    self._check_is_last(order)
+                    with store.lending(address, content):
+                        await self.play(order.model_copy(update={"recording": address}))
+        finally:
+            if self._last_choice == order.id:
+                store.recordings.loading = None
+
+    async def _read_recording(self, key: str, order: Playback) -> tuple[str, bytes]:
+        """Its hash and its content, if the decoder can take it."""
+        files = self._monitor.store.recordings
+        if self._monitor.decoder is None:
+            raise Refusal("No decoder is running yet. Try again when the bench is ready.", 503)
+        async with self._turns["reading"]:
+            self._check_is_last(order)
+            content = await asyncio.to_thread(files.read, key)
+        if misfit := files.misfit(key, self._monitor.decoder):
+            raise InputError(misfit)
+        return await asyncio.to_thread(file_hash, content), content
+
+    def _check_is_last(self, order: Playback) -> None:
+        if self._last_choice != order.id:
+            raise Refusal("Another recording was chosen meanwhile, so nothing was changed.", 409)
+
+    async def remove_recording(self, key: str) -> None:
+        files = self._monitor.store.recordings
+        async with self._turns["recording"]:
+            playback = self._monitor.playback()
+            if key in (OWN, files.loading) or (playback and playback.recording == key):
+                raise Refusal(f"The streamer needs {key!r}. Choose another recording first.", 409)
+            await asyncio.to_thread(files.remove, key)
 
     def _answer(self, key: int | str, message: Message) -> None:
         if (answer := self._waiting.get(key)) and not answer.done():

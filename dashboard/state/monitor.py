@@ -96,6 +96,7 @@ class Monitor:
             self._transcript.on_loss()
 
     def on_source(self, source: ReplaySource) -> None:
+        self.store.recordings.on_source(source)
         old, self.source = self.source, source
         changed = old and (old.recordings, old.sha256) != (source.recordings, source.sha256)
         if changed or not old:
@@ -296,7 +297,7 @@ class Monitor:
 
     def templates(self) -> list[TemplateInfo]:
         entries = self.store.templates.entries.values()
-        return [entry.describe(self.source, self.decoder) for entry in entries]
+        return [entry.describe(self.source, self.decoder, self.store.decoders) for entry in entries]
 
     def stats(self) -> Stats:
         setup = self.setup()

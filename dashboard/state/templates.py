@@ -10,17 +10,20 @@ from pydantic import BaseModel, Field
 from ...core import Inject, InputError, Speller, Template, Timing, listing, option
 from ...core.eeg.names import match_channels, match_rate
 from ...core.eeg.provenance import Provenance
-from ...core.eeg.template import check_aim, with_text
+from ...core.eeg.template import check_aim, fingerprint, with_text
 from ...core.live.messages import DecoderInfo, ReplaySource
 from ...core.storage import file_hash, read_file, slug
 from ..errors import NotFound
-from .files import SUFFIX, Files, StoredFile, base_name
+from .decoders import DecoderFiles
+from .files import SUFFIX, base_name
+from .names import MAX_NAME, NamedFile, NamedFiles
 
 log = logging.getLogger(__name__)
 
 
 class TemplateInfo(BaseModel):
     id: str
+    name: str = Field(description="For people. No other template has it.")
     method: str
     target: str | None = Field(description="Null if it is untargeted, spells, or is noise.")
     timing: Timing
@@ -29,9 +32,16 @@ class TemplateInfo(BaseModel):
     xi: float = Field(description="The budget, as a share of each channel's spread.")
     max_uv: float = Field(description="The most that is added to any channel, in microvolts.")
     misfit: str | None = Field(description="Why it cannot be added to the running stream.")
+    made_for: str | None = Field(
+        description="The id of the decoder that it was crafted against, if that is on offer."
+    )
+    for_running: bool | None = Field(
+        description="Whether that is the running decoder. Null if the template does not say. One "
+        "that fails on another decoder proves nothing about that decoder."
+    )
 
 
-class StoredTemplate(TemplateInfo, StoredFile):
+class StoredTemplate(TemplateInfo, NamedFile):
     """A stored template, less its pattern, which stays on disk."""
 
     path: Path
@@ -41,19 +51,29 @@ class StoredTemplate(TemplateInfo, StoredFile):
     crafted_on: tuple[Provenance, ...]
     speller: Speller | None
     text: str
+    victim: str | None  # the fingerprint of the decoder that it was crafted against
 
     @classmethod
     def of(cls, content: bytes, path: Path, *, uploaded: bool, source: str) -> Self:
-        template = Template.from_bytes(content, source=source)
+        template, sha256 = Template.from_bytes(content, source=source), file_hash(content)
         key = path.stem if uploaded else slug(path.stem, "template")
         facts = {name: getattr(template, name, None) for name in cls.model_fields}
-        facts |= {"id": key, "path": path, "sha256": file_hash(content), "uploaded": uploaded}
-        return cls.model_construct(None, **facts | {"kept": path if uploaded else None})
+        facts |= {"id": key, "name": key.removesuffix(f"-{sha256[:8]}"), "sha256": sha256}
+        facts |= {"path": path, "uploaded": uploaded, "kept": path if uploaded else None}
+        return cls.model_construct(None, **facts | {"victim": template.origin.get("decoder")})
 
-    def describe(self, source: ReplaySource | None, decoder: DecoderInfo | None) -> TemplateInfo:
-        return TemplateInfo.model_validate(dict(self) | {"misfit": self._misfit(source, decoder)})
+    def describe(
+        self, source: ReplaySource | None, decoder: DecoderInfo | None, decoders: DecoderFiles
+    ) -> TemplateInfo:
+        offered = decoders.entries.values()
+        made_for = (each.id for each in offered if fingerprint(each.sha256) == self.victim)
+        facts: dict[str, object] = {"made_for": next(made_for, None)}
+        if self.victim and decoder:
+            facts["for_running"] = self.victim == fingerprint(decoder.sha256)
+        facts["misfit"] = self.misfit_on(source, decoder)
+        return TemplateInfo.model_validate(dict(self) | facts)
 
-    def _misfit(self, source: ReplaySource | None, decoder: DecoderInfo | None) -> str | None:
+    def misfit_on(self, source: ReplaySource | None, decoder: DecoderInfo | None) -> str | None:
         """Why the template cannot be used on this bench, as far as the bench is known."""
         if self.inject != "stream":
             way_out = option("inject", "stream")
@@ -76,25 +96,29 @@ class StoredTemplate(TemplateInfo, StoredFile):
         return None
 
 
-class TemplateFiles(Files[StoredTemplate]):
+class TemplateFiles(NamedFiles[StoredTemplate]):
     """The uploads, and the ``given`` templates, which are read and never changed."""
 
     def __init__(self, home: Path, given: Sequence[Path]) -> None:
         super().__init__("template", home)
         for path in given:
-            self._load(path, uploaded=False)
+            self.offer(path)
         for path in sorted(self.folder.glob(f"*{SUFFIX}")):
             try:
                 self._load(path, uploaded=True)
             except InputError as error:
                 log.warning("Left out a stored template. %s", error)
 
-    def _load(self, path: Path, *, uploaded: bool) -> None:
+    def offer(self, path: Path) -> StoredTemplate:
+        """List a given file."""
+        return self._load(path, uploaded=False)
+
+    def _load(self, path: Path, *, uploaded: bool) -> StoredTemplate:
         content = read_file(path, "template")
         entry = StoredTemplate.of(content, path, uploaded=uploaded, source=str(path))
         if other := self.entries.get(entry.id):
             raise InputError(f"{other.path} and {path} would both be {entry.id!r}. Rename one.")
-        self.put(entry)
+        return self.put_named(entry)
 
     def read(self, entry: StoredTemplate) -> bytes:
         try:
@@ -114,8 +138,11 @@ class TemplateFiles(Files[StoredTemplate]):
         assert spelling
         return spelling.text
 
-    def add(self, filename: str, content: bytes) -> StoredTemplate:
-        path = self.upload_path(base_name(filename).removesuffix(SUFFIX), content)
+    def add(self, filename: str, content: bytes, name: str | None = None) -> StoredTemplate:
+        """One that is listed already keeps its name, unless it is given a ``name``."""
+        stem = base_name(filename).removesuffix(SUFFIX)
+        path = self.upload_path(stem, content)
         entry = StoredTemplate.of(content, path, uploaded=True, source="The upload")
-        self.write(path, content)
-        return self.put(entry)
+        listed = self.entries.get(entry.id)
+        entry.name = name or (listed.name if listed else stem[:MAX_NAME])
+        return self.keep(entry, content)

@@ -13,9 +13,9 @@ from neurojam.core.eeg.spelling import Characters, flash_scores
 from neurojam.core.live.messages import Status, Swap, SwapConfirmed, Wanted
 from neurojam.core.measures import share
 from neurojam.core.storage import file_hash
-from neurojam.dashboard.api.replay import _check_fit
 from neurojam.dashboard.history import database
 from neurojam.dashboard.spelling import counts, transcript
+from neurojam.dashboard.state.recording_files import check_fit
 
 CLASSES = ("nontarget", "target")
 SPELLER = Speller(layout="ABC DE_", n_groups=5, repetitions=2)
@@ -88,9 +88,9 @@ def test_a_text_from_before_the_start_is_shown(client, others, template):
 def test_a_recording_fits_by_its_flashes(toy_recording, decoder_info):
     recording = replace(toy_recording(), name="run")
     decoder = decoder_info.model_copy(update={"ch_names": recording.ch_names})
-    _check_fit(replace(recording, events=(Event(9, "char/A"), Event(10, "row1"))), decoder)
+    check_fit(replace(recording, events=(Event(9, "char/A"), Event(10, "row1"))), decoder)
     with pytest.raises(InputError, match="do not say what flashed"):
-        _check_fit(replace(recording, events=(Event(10, "target"),)), decoder)
+        check_fit(replace(recording, events=(Event(10, "target"),)), decoder)
 
 
 class Typist:

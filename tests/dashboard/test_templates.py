@@ -20,6 +20,7 @@ def test_the_list_describes_each_template(client):
     fists, noise = client.get("/api/templates").json()
     assert fists == {
         "id": "fists",
+        "name": "fists",
         "method": "tlm",
         "target": "fists",
         "timing": "free",
@@ -28,6 +29,8 @@ def test_the_list_describes_each_template(client):
         "xi": 0.2,
         "max_uv": pytest.approx(4),
         "misfit": None,
+        "made_for": None,
+        "for_running": None,
     }
     assert (noise["id"], noise["target"]) == ("noise", None)
 
@@ -56,13 +59,56 @@ def test_an_upload_never_replaces_another(client, template):
     assert [client.get(f"/api/templates/{name}").content for name in names] == contents
 
 
+def names(home, given):
+    """As after a restart."""
+    return {key: each.name for key, each in Store({}, home, given).templates.entries.items()}
+
+
+def test_names_are_distinct_and_are_kept_while_ids_stay(client, template, given, tmp_path):
+    def rename(key, name):
+        return client.patch(f"/api/templates/{key}", json={"name": name})
+
+    contents = [replace(template, xi=xi).to_bytes() for xi in (0.1, 0.3)]
+    first, second = (upload(client, each, "My try.safetensors").json() for each in contents)
+    assert (first["name"], second["name"]) == ("My try", "My try (2)")
+    assert rename(first["id"], " <b>../仰卧\n ").json() == first | {"name": "<b>../仰卧"}
+    assert rename("fists", "My try").json()["name"] == "My try"
+    assert upload(client, contents[0], "My try.safetensors").json()["name"] == "<b>../仰卧"
+    refused = [rename("noise", name).status_code for name in ("My try", " ", "x" * 101, None)]
+    assert (refused, rename("absent", "x").status_code) == ([409, 422, 422, 422], 404)
+
+    assert client.get(f"/api/templates/{first['id']}").content == contents[0]
+    assert names(tmp_path / "home", given) == {
+        "fists": "My try",
+        "noise": "noise",
+        first["id"]: "<b>../仰卧",
+        second["id"]: "My try (2)",
+    }
+    given[0].write_bytes(contents[1])  # Another template does not inherit the name with the id.
+    assert names(tmp_path / "home", given)["fists"] == "fists"
+
+
+def test_a_template_says_which_decoder_it_was_made_for(client, others, template, decoder_info):
+    def made_for(sha256):
+        found = upload(client, template.made_for(sha256).to_bytes()).json()
+        return found["made_for"], found["for_running"]
+
+    others.monitor.store.decoders.add("twin", twin := pack("decoder", 1, {}, {"model": "twin"}))
+    assert made_for(decoder_info.sha256) == ("plain", True)
+    assert made_for(file_hash(twin)) == ("twin", False)
+    assert made_for("0" * 64) == (None, False)
+    others.monitor.on_decoder(decoder_info.model_copy(update={"sha256": file_hash(twin)}))
+    assert made_for(decoder_info.sha256) == ("plain", False)
+    assert made_for(file_hash(twin)) == ("twin", True)
+
+
 @pytest.mark.parametrize(
     "name", ["../../up", "..\\up", "..", '<img onerror="x">', "a\r\nX-Added: 1", "仰卧", "𠀀" * 300]
 )
 def test_a_file_name_stays_text(client, template, tmp_path, name):
     added = upload(client, template.to_bytes(), name).json()["id"]
     assert added.replace("-", "").isalnum()
-    assert [path.parent.name for path in tmp_path.rglob(f"{added}*")] == ["templates"]
+    assert {path.parent.name for path in tmp_path.rglob(f"{added}*")} == {"templates"}
     response = client.get(f"/api/templates/{added}")
     assert response.headers["content-disposition"].endswith(f"''{quote(added)}.safetensors")
 
