@@ -51,6 +51,7 @@ class Guard:
         kind = "viewers"
         if http:
             kind = "uploads" if _is_upload(request.headers) else "others"
+        request.state.needs_token = bool(self._token) and not _is_local(request)
         answer = self._objection(request)
         if answer is None and kind in MAX_AT_ONCE and self._open[kind] >= MAX_AT_ONCE[kind]:
             answer = refusal(429, f"There are {MAX_AT_ONCE[kind]} {kind} already. Try later.")
@@ -95,7 +96,7 @@ class Guard:
             return entered
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         if (
-            (_OUR_HOST.fullmatch(host) and request.client and is_loopback(request.client.host))
+            _is_local(request)
             or (scheme.lower() == "bearer" and right(bearer.strip()))
             or right(request.cookies.get(cookie, ""))
         ):
@@ -111,6 +112,11 @@ def refusal(status: int, detail: str) -> Response:
     """The form of every error."""
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "2"}}
     return JSONResponse({"detail": detail}, status, headers.get(status))
+
+
+def _is_local(request: HTTPConnection) -> bool:
+    host, client = request.headers.get("host", "").lower(), request.client
+    return bool(_OUR_HOST.fullmatch(host) and client and is_loopback(client.host))
 
 
 def _is_upload(headers: Headers) -> bool:

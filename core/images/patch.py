@@ -17,6 +17,7 @@ from .settings import MAX_ANGLE, MAX_SIDE
 
 FORMAT_VERSION = 1
 MIN_COVER = 0.01  # the least share of its square that a mask may cover
+MIN_PRINT_CM = 0.5
 MAX_PRINT_CM = 200
 _A4_CM = (21.0, 29.7)
 _MARGIN_CM = 1.0
@@ -78,8 +79,10 @@ class Patch:
 
     def to_pdf(self, size_cm: float) -> bytes:
         """A page with the patch's square at this width: A4, or larger if it must be."""
-        if not 0.5 <= size_cm <= MAX_PRINT_CM:
-            raise InputError(f"Cannot print {size_cm:g} cm wide. Give 0.5 to {MAX_PRINT_CM} cm.")
+        if not MIN_PRINT_CM <= size_cm <= MAX_PRINT_CM:
+            raise InputError(
+                f"Cannot print {size_cm:g} cm wide. Give {MIN_PRINT_CM} to {MAX_PRINT_CM} cm."
+            )
         from matplotlib.figure import Figure
 
         width = max(_A4_CM[0], size_cm + 2 * _MARGIN_CM)

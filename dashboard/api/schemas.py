@@ -11,6 +11,7 @@ from ..jobs.queue import MAX_WAITING
 from ..state.control import ANSWER_S
 
 MAX_STEPS = 20_000  # of training a network or a patch
+BINARY = "application/octet-stream"
 QUEUE_PROBLEMS = {429: f"{MAX_WAITING} jobs are waiting.", 507: "The job could not be stored."}
 NO_DATA = {409: "The dashboard has no training data."}
 IN_USE = {409: "It is in use."}
@@ -40,6 +41,12 @@ def problems(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
     """An endpoint's ``responses``, from what each status means."""
     meanings = {422: "The request is malformed."} | meanings
     return {code: {"model": ErrorResponse, "description": text} for code, text in meanings.items()}
+
+
+def sends(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """A download's part of its ``responses``."""
+    content = {each: {"schema": {"type": "string", "format": "binary"}} for each in media_types}
+    return {200: {"description": "The file.", "content": content}}
 
 
 def part_of(request: Settings, kind: type[Part]) -> Part:

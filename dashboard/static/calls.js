@@ -1,18 +1,25 @@
 // What a control asks of the API. The page shows each request as a curl command.
 
 import { call, form, post } from "./api.js";
+import { command, formOptions, jsonOptions, saveOptions } from "./curl.js";
 
 const all = (selector) => document.querySelectorAll(selector);
-const quote = (word) => (/^[\w@:/.=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-const fileName = ({ name }) => (/^[\w.-]+$/.test(name) ? name : `"${name.replace(/["\\]/g, "\\$&")}"`);
 
 export function showCall(options, path, ...body) {
-  const words = ["curl", ...options, location.host + path, ...body];
-  for (const node of all(".curl")) node.textContent = words.map(quote).join(" ");
+  const line = command(options, path, body);
+  for (const node of all(".curl")) node.textContent = line;
+}
+
+/** Show the request that `send` would make. */
+export function showSend(method, path, fields) {
+  showCall(["-X", method], path, ...(fields ? jsonOptions(JSON.stringify(fields)) : []));
 }
 
 export function showRefusal(text) {
-  for (const node of all(".refusal")) Object.assign(node, { textContent: text, hidden: !text });
+  for (const node of all(".refusal")) {
+    node.hidden = !text;
+    node.firstElementChild.textContent = text;
+  }
 }
 
 export async function get(path) {
@@ -22,21 +29,24 @@ export async function get(path) {
 
 /** A request with a JSON body, or with none. */
 export function send(method, path, fields) {
-  const body = fields && JSON.stringify(fields);
-  showCall(["-X", method], path, ...(body ? ["--json", body] : []));
-  return call(path, { method, body, headers: { "Content-Type": "application/json" } });
+  showSend(method, path, fields);
+  return call(path, { method, body: fields && JSON.stringify(fields), headers: { "Content-Type": "application/json" } });
 }
 
 /** Post [name, text or file] pairs. */
 export function upload(path, fields) {
   const body = form(fields);
-  const options = [...body].flatMap(([name, value]) =>
-    value instanceof File
-      ? ["-F", `${name}=@${fileName(value)}`]
-      : [/^[\w./-]+$/.test(value) ? "-F" : "--form-string", `${name}=${value}`],
-  );
-  showCall(options, path);
+  showCall(formOptions([...body]), path);
   return post(path, body);
+}
+
+/** A refusal can make the footer taller, and on a page that scrolls the footer lies over the rest. */
+function keepClearOfFooter(control) {
+  const footer = document.querySelector("body > footer");
+  if (!footer || control.closest("dialog")) return;
+  const { top } = footer.getBoundingClientRect();
+  const { bottom } = control.getBoundingClientRect();
+  if (top < bottom && bottom <= innerHeight) scrollBy(0, Math.ceil(bottom - top));
 }
 
 /** Do a control's work, and show why if it is refused. Gives whether it was done. */
@@ -49,6 +59,7 @@ export async function attempt(control, work, refuse = showRefusal) {
     return true;
   } catch (error) {
     refuse(error.message);
+    keepClearOfFooter(control);
     return false;
   } finally {
     control.ariaBusy = null;
@@ -56,7 +67,13 @@ export async function attempt(control, work, refuse = showRefusal) {
 }
 
 addEventListener("click", ({ target }) => {
-  if (target.matches('a[download][href^="/"]')) showCall(["-OJ"], target.pathname + target.search);
+  if (target.matches('a[download][href^="/"]')) {
+    showCall(saveOptions(target.pathname, target.download), target.pathname + target.search);
+  }
+  if (target.matches(".dismiss")) {
+    target.parentNode.hidden = true;
+    if (target.closest(".refusal")) showRefusal("");
+  }
   if (target.matches(".copy")) {
     getSelection().selectAllChildren(target.previousElementSibling);
     document.execCommand("copy"); // The newer call is absent over plain HTTP from another host.

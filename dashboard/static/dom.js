@@ -55,8 +55,20 @@ export function whisker(share, [low, high]) {
   return node;
 }
 
-export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
-export const range = ([low, high]) => `${Math.round(100 * low)}–${percent(high)}`;
+const ROUNDING = 1e-12; // of floating point, as in an interval that ends at 0 or 1
+
+/** A share as a percentage with `digits` decimals. Only none reads 0%, and only all 100%. */
+export function percent(share, digits = 0) {
+  if (share == null) return "–";
+  const step = 10 ** -digits;
+  const rounded = Math.round((100 * share) / step) * step;
+  if (rounded < step / 2 && share > ROUNDING) return `<${step.toFixed(digits)}%`;
+  if (rounded > 100 - step / 2 && share < 1 - ROUNDING) return `>${(100 - step).toFixed(digits)}%`;
+  return `${rounded.toFixed(digits)}%`;
+}
+
+export const range = ([low, high]) => `${percent(low).slice(0, -1)}–${percent(high)}`;
+export const date = (text) => new Date(text).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 export const figure = (value) => String(Number(value.toPrecision(value < 100 ? 2 : 3)));
 export const microvolts = (value) => `${figure(value)}\u00a0µV`;
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;

@@ -86,7 +86,8 @@ def test_the_gain_scales_the_drawn_difference_and_works_by_keys(page, bench):
     until(lambda: bench.read("jammer")["gain"] == 0.25)
     until(lambda: 2 < height() < 0.5 * full)
     url = f"{bench.base_url.netloc.decode()}/api/jammer"
-    assert command(page) == ["curl", "-X", "PUT", url, "--json", '{"template":"push","gain":0.25}']
+    body = ["-H", "Content-Type: application/json", "-d", '{"template":"push","gain":0.25}']
+    assert command(page) == ["curl", "-X", "PUT", url, *body]
     page.click("footer .copy")
     assert page.evaluate("navigator.clipboard.readText()") == page.inner_text("footer .curl")
 

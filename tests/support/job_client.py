@@ -27,6 +27,7 @@ def serving(home, decoder=None, **offered):
     with closing(tasks), TestClient(app, base_url="http://127.0.0.1:8000") as client:
         if decoder:
             tasks.restore(store.decoders)
+        client.tasks = tasks
         client.on_ready = lambda: tasks.on_ready(store.decoders)
         yield client
 

@@ -1,7 +1,7 @@
 // The dialogs that start a job: crafting a template, and training a decoder.
 
 import { follow } from "../api.js";
-import { attempt, send, showCall } from "../calls.js";
+import { attempt, send, showSend } from "../calls.js";
 import { byId, microvolts, option, percent, setList, setText } from "../dom.js";
 import { Plot, keepDrawn } from "../plot.js";
 import { runDecoder } from "./decoders.js";
@@ -29,7 +29,7 @@ function jobDialog(name, path, { doing, prepare, wanted, describe, report, use }
     Object.assign(adopt, { hidden: !result, onclick: async () => (await use(adopt, result)) && form.closest("dialog").close() });
   }
 
-  form.onchange = () => showCall(["-X", "POST"], path, "--json", JSON.stringify(wanted()));
+  form.onchange = () => showSend("POST", path, wanted());
   form.onsubmit = async (event) => {
     event.preventDefault();
     start.disabled = adopt.hidden = true;
