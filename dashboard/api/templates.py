@@ -24,6 +24,7 @@ from ..state.monitor import Monitor
 from ..state.names import MAX_NAME, one_line
 from ..state.templates import StoredTemplate, TemplateInfo
 from .schemas import (
+    BINARY,
     IN_USE,
     NO_DATA,
     NOT_CHANGED,
@@ -36,13 +37,13 @@ from .schemas import (
     Started,
     part_of,
     problems,
+    sends,
 )
 
 _NO_TEMPLATE = {404: "No template has this id."}
 _BAD_TEMPLATE = {413: f"It is over {MAX_UPLOAD_BYTES >> 20} MiB.", 422: "It is not a template."}
 _NAME_TAKEN = {409: "Another template has this name."}
-_A_FILE = problems(_NO_TEMPLATE)
-_A_FILE[200] = {"content": {"application/octet-stream": {}}}
+_A_FILE = problems(_NO_TEMPLATE) | sends(BINARY)
 _FILE = File(description="A template's .safetensors file.")
 
 Electrodes = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_CHANNELS)]

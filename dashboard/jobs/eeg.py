@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 from ... import audit, decoder
 from ...audit import TrainingOptions
 from ...core import Inject, Progress, Speller, Timing
+from ...core.storage import file_hash
 from ...decoder import Scaling, Thresholds, Validation
 from ...jammer import Goal, TemplateOptions
 from ...jammer.attacks import template_attack
@@ -119,7 +120,8 @@ def craft_template(
         warnings = [*crafted.warnings, UNCUED]
         unknown = {"crafting_bca": None, "clean_bca": None}
         crafted = crafted.model_copy(update=unknown | {"warnings": warnings})
-    return crafted.model_dump(mode="json"), {TEMPLATE_FILE: crafted.template.to_bytes()}
+    template = crafted.template.made_for(file_hash(content))
+    return crafted.model_dump(mode="json"), {TEMPLATE_FILE: template.to_bytes()}
 
 
 def train_decoder(

@@ -82,7 +82,8 @@ def test_the_gain_scales_the_drawn_difference_and_works_by_keys(page, bench):
     full = until(lambda: (rows := height()) > 10 and rows)
     bench.set("jammer", template="push", gain=0.3)
     expect(page.locator("#gain")).to_have_value("0.3")
-    page.press("#gain", "ArrowLeft")
+    for _ in range(5):
+        page.press("#gain", "ArrowLeft")
     until(lambda: bench.read("jammer")["gain"] == 0.25)
     until(lambda: 2 < height() < 0.5 * full)
     url = f"{bench.base_url.netloc.decode()}/api/jammer"
@@ -132,7 +133,7 @@ def test_crafting_can_be_cancelled_watched_and_used(page, bench, kit, check_look
     page.select_option("#craft-method", "deepfool")
     expect(page.locator("#craft-target")).to_be_disabled()
     page.click("#craft-start")
-    expect(page.locator("#craft-note")).to_have_text("Waiting for other jobs…")
+    expect(page.locator("#craft-note")).to_contain_text("Queued: waiting for “")
     page.click("#craft-cancel")
     expect(page.locator("#craft-note")).to_have_text("Cancelled.")
     bench.delete(f"/api/jobs/{ahead}")

@@ -5,22 +5,19 @@ import { byId, count, element, figure, microvolts, setList, setText } from "../d
 import { Plot, keepDrawn, roundUp } from "../plot.js";
 import { drawScalp } from "./scalp.js";
 import { plainName } from "./traces.js";
+import { TIMINGS, madeFor, purpose } from "./wording.js";
 
 const MAX_ROWS = 8;
-const TIMINGS = {
-  free: ["Repeats", "end to end, with no markers (free)"],
-  locked: ["At each cue", "whatever its class (locked)"],
-  mini: ["Short bursts", "at random moments (mini)"],
-  chosen: ["At chosen flashes", "those that light the attacker's key (chosen)"],
-};
 
 let template = null;
 let analysis = null;
 
-export function purpose({ attack, target, timing }) {
-  if (target !== null) return `Towards “${target}”`;
-  if (attack?.is_control) return "Random control";
-  return timing === "chosen" ? "Spells any text" : "Any wrong class";
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+
+function decoderFact() {
+  if (template.attack?.is_control) return ["No decoder", "it is random"];
+  if (!madeFor(template)) return ["Unknown", "its file does not say"];
+  return [madeFor(template), template.for_running ? "the one that is running" : "not the one that is running"];
 }
 
 function showFacts() {
@@ -28,8 +25,9 @@ function showFacts() {
   const absent = analysis ? "needs 4 s of a stream that fits" : "being measured…";
   const ratio = spr == null ? absent : `the EEG is ${figure(10 ** (spr / 20))} times as large`;
   const facts = [
-    ["Aim", purpose(template), template.attack?.title ?? template.method],
-    ["Timing", ...TIMINGS[template.timing]],
+    ["Aim", capitalised(purpose(template)), template.attack?.title ?? template.method],
+    ["Timing", TIMINGS[template.timing].title, TIMINGS[template.timing].about],
+    ["Made for", ...decoderFact()],
     ["Budget", `At most ${microvolts(template.max_uv)}`, `${figure(template.xi)} of each channel's spread (xi)`],
     ["Signal to perturbation (SPR)", spr == null ? "–" : `${spr.toFixed(1)} dB`, ratio],
   ];
@@ -87,12 +85,17 @@ function draw() {
 
 const address = () => `/api/templates/${encodeURIComponent(template.id)}`;
 
+function showName(name) {
+  setText("analysis-name", `Template “${name}”`);
+  byId("template-name").value = template.name = name;
+}
+
 export function openAnalysis(chosen) {
   [template, analysis] = [chosen, null];
-  setText("analysis-name", `Template “${template.id}”`);
+  showName(template.name);
   setText("template-delete", template.uploaded ? "Delete" : "Take off the list");
   Object.assign(byId("misfit"), { textContent: template.misfit, hidden: !template.misfit });
-  byId("template-download").href = address();
+  Object.assign(byId("template-download"), { href: address(), download: `${template.id}.safetensors` });
   showFacts();
   byId("analysis").showModal();
   draw();
@@ -106,7 +109,14 @@ export function openAnalysis(chosen) {
 }
 
 byId("template-delete").onclick = async ({ target }) => {
-  if (template.uploaded && !confirm(`Delete the template ${template.id} for good?`)) return;
+  if (template.uploaded && !confirm(`Delete the template ${template.name} for good?`)) return;
   if (await attempt(target, () => send("DELETE", address()))) byId("analysis").close();
+};
+byId("template-naming").onsubmit = (event) => {
+  event.preventDefault();
+  attempt(byId("template-rename"), async () => {
+    const { name } = await (await send("PATCH", address(), { name: byId("template-name").value })).json();
+    showName(name);
+  });
 };
 keepDrawn(byId("waveform"), draw);

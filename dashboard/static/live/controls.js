@@ -12,10 +12,29 @@ export function follow(id, value) {
   byId(id).value = value;
 }
 
-export async function put(control, path, fields) {
-  const done = await attempt(control, () => send("PUT", path, fields));
-  if (!done) confirmed.clear();
-  return done;
+const latest = new Map(); // the last request for each setting
+
+/**
+ * Ask for a change, and give the answer. It is null if the request was refused or a later one has
+ * replaced it. Requests for one setting go in turn, so the last wins. Only a recording does not
+ * wait, since the dashboard drops one that it is still reading.
+ */
+export async function put(control, path, fields, refuse) {
+  const [setting] = Object.keys(fields);
+  const before = setting === "recording" ? null : latest.get(setting);
+  const request = Promise.allSettled([before]).then(async () => (await send("PUT", path, fields)).json());
+  latest.set(setting, request);
+  let answer = null;
+
+  async function wait() {
+    const [{ value, reason }] = await Promise.allSettled([request]);
+    if (latest.get(setting) !== request) return;
+    if (reason) throw reason;
+    answer = value;
+  }
+
+  if (!(await attempt(control, wait, refuse))) confirmed.clear();
+  return answer;
 }
 
 /** A row that deletes `id` from the API's `collection`. Only a `kept` one has a file to lose. */

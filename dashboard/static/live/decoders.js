@@ -6,18 +6,19 @@ import { titleOf } from "./registry.js";
 
 export const runDecoder = (control, decoder) => put(control, "/api/decoder", { decoder });
 
-function decoderButton({ id, model, defence, state, error }) {
+function decoderButton({ id, model, defence, state, error, barred }) {
   const about = { ready: defence, failed: "training failed" }[state] ?? "";
-  const button = choice(id, id, about, () => runDecoder(button, id));
-  button.disabled = state === "preparing";
-  button.title = error ?? `${id}: ${model}, ${defence}`;
+  const button = choice(id, id, barred ? "cannot be run here" : about, () => runDecoder(button, id));
+  button.disabled = state === "preparing" || barred;
+  button.title = barred ? "The decoder service runs a file of its own." : (error ?? `${id}: ${model}, ${defence}`);
   return button;
 }
 
 export function showDecoders({ decoder, decoders, stats }) {
   setText("model", decoder ? `${decoder.model_title ?? decoder.model} · ${decoder.paradigm_title ?? decoder.paradigm}` : "");
   const titled = ({ progress, model, defence, ...rest }) => ({ ...rest, model: titleOf("models", model), defence: titleOf("defences", defence) ?? "no defence" });
-  setList("decoders", decoders.map(titled), decoderButton);
+  const isBarred = ({ id }) => Boolean(decoder?.fixed) && id !== stats.decoder;
+  setList("decoders", decoders.map((each) => ({ ...titled(each), barred: isBarred(each) })), decoderButton);
   decoders.forEach(({ state, progress }, i) => {
     if (state === "preparing") byId("decoders").children[i].lastChild.textContent = `training ${percent(progress)}`;
   });

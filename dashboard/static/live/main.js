@@ -4,11 +4,13 @@ import { showCall, showRefusal } from "../calls.js";
 import { byId } from "../dom.js";
 import { showAnswers } from "./answers.js";
 import { showBench, showDisconnected } from "./bench.js";
+import { crafting, showCrafting } from "./crafting.js";
 import { showCurve } from "./curve.js";
 import { showDecoders } from "./decoders.js";
 import { flickers, showFlicker } from "./flicker.js";
 import { showJammer } from "./jammer.js";
-import { showTargets } from "./jobs.js";
+import { openAddressed } from "./job-dialog.js";
+import { keepField } from "./memory.js";
 import { find, load } from "./registry.js";
 import { showReplay } from "./replay.js";
 import { showScores } from "./scores.js";
@@ -16,6 +18,7 @@ import { Signal } from "./signal.js";
 import { showSpeller } from "./speller.js";
 import { Steering } from "./steering.js";
 import { Traces } from "./traces.js";
+import { showTraining, training } from "./training.js";
 
 const RETRY_MS = 1000;
 const SILENCE_MS = 5000; // the state comes four times a second, so this much silence is a fault
@@ -34,7 +37,14 @@ function showState() {
   classList.toggle("flicker", flicker);
   const views = speller ? [showSpeller] : [showAnswers, showScores, showCurve];
   if (flicker) views.push(showFlicker);
-  for (const show of [showBench, showJammer, showDecoders, showReplay, showTargets, ...views]) show(state);
+  for (const show of [showBench, showJammer, showDecoders, showReplay, showCrafting, showTraining, ...views]) show(state);
+}
+
+/** Find the jobs again. Their dialogs need the bench's state. */
+async function comeBack() {
+  addEventListener("hashchange", openAddressed);
+  await Promise.allSettled([crafting.pickUp(), training.pickUp()]);
+  await openAddressed();
 }
 
 function connect() {
@@ -60,10 +70,12 @@ function connect() {
     watchdog = setTimeout(giveUp, SILENCE_MS);
     const message = JSON.parse(data);
     if (message.type === "signal") return signal.add(message);
+    const isFirst = state === null;
     state = message;
     for (const template of state.templates) template.attack = find("attacks", template.method);
     byId("controls").disabled = false;
     showState();
+    if (isFirst) comeBack();
   };
 }
 
@@ -79,6 +91,7 @@ function animate(now) {
   if (byId("steering").offsetParent) steering.draw(state);
 }
 
+for (const id of ["watched", "rows", "spell", "recording-unit", "recording-sfreq"]) keepField(id);
 showCall([], "/api/stats");
 connect();
 requestAnimationFrame(animate);

@@ -28,3 +28,10 @@ export function settingsOf(id, choice) {
   const typed = [...byId(id).querySelectorAll("input")].map(({ name, value }) => [name, value.trim()]).filter(([, value]) => value);
   return typed.length ? Object.fromEntries(typed) : undefined;
 }
+
+/** Show the fields of `choice`, with these `values` in them. */
+export function fillSettings(id, choice, values = {}) {
+  settingsOf(id, choice);
+  for (const field of byId(id).querySelectorAll("input")) field.value = values[field.name] ?? "";
+  byId(id).parentNode.open = Object.keys(values).length > 0;
+}

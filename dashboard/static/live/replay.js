@@ -1,7 +1,7 @@
 // The controls of the replay, and the recordings on offer.
 
-import { attempt, send, showCall, showRefusal, upload } from "../calls.js";
-import { byId, option, setList, setText } from "../dom.js";
+import { attempt, showCall, showRefusal, upload } from "../calls.js";
+import { byId, element, option, setList, setText } from "../dom.js";
 import { confirmed, follow, put, removableRow } from "./controls.js";
 import { registered } from "./registry.js";
 
@@ -10,25 +10,62 @@ const SPEEDS = [0.5, 1, 2, 5, 10];
 const play = (control, fields) => put(control, "/api/playback", fields);
 
 let state = null;
-let ownName = null; // of what the streamer was started with, once it has been seen
+let asked = null; // the last choice of a recording on this page, until it is answered
+let nChoices = 0;
+let uploading = null; // a file's name
+
+async function choose(control, recording) {
+  const fields = { recording };
+  asked = fields;
+  nChoices += 1;
+  showStatus();
+  const answer = await play(control, fields);
+  if (asked === fields) asked = null;
+  return answer;
+}
+
+/** The recording that is on its way, whoever chose it. */
+function loading() {
+  return state.recordings.find((each) => (asked ? each.id === asked.recording : each.loading));
+}
+
+function showStatus() {
+  const { source, playback } = state;
+  let status = "";
+  if (uploading) status = `Uploading ${uploading}…`;
+  else if (loading()) status = `Loading ${loading().name}…`;
+  setText("loading", status);
+  setText("source", source && !status ? `${source.ch_names.length} channels, ${source.sfreq} Hz` : "");
+  byId("no-replay").hidden = !source || Boolean(playback);
+  byId("transport").hidden = !byId("no-replay").hidden;
+}
+
+/** One that the decoder cannot take is left out, unless it is playing. */
+function showMenu() {
+  const { source, playback, recordings } = state;
+  const playing = playback?.recording ?? "own";
+  const offered = recordings.filter(({ id, misfit }) => !misfit || id === playing);
+  const names = new Map(offered.map(({ id, name }) => [id, source ? name : "None yet"]));
+  if (!names.has(playing)) names.set(playing, source.recordings.join(", "));
+  const first = byId("recording").firstChild;
+  setList("recording", [...names], option);
+  if (byId("recording").firstChild !== first) confirmed.delete("recording"); // A new list forgets the choice.
+  follow("recording", names.has(loading()?.id) ? loading().id : playing);
+}
+
+function libraryRow({ id, name, uploaded, misfit }) {
+  const row = removableRow("recordings", id, name, uploaded);
+  if (misfit) row.append(element("p", { className: "muted" }, `Not in the menu. ${misfit}`));
+  return row;
+}
 
 export function showReplay(latest) {
   state = latest;
-  const { source, playback, recordings } = state;
-  setText("source", source ? `${source.ch_names.length} channels, ${source.sfreq} Hz` : "");
+  const { playback, recordings } = state;
   byId("playback").disabled = !playback;
-  const playing = source?.recordings.join(", ") ?? "None yet";
-  if (playback?.recording === "own") ownName = playing;
-  const [own, ...others] = recordings;
-  const names = new Map([[own.id, ownName ?? own.name]]);
-  for (const { id, name } of others) names.set(id, name === ownName ? `All of ${name}` : name);
-  const chosen = playback?.recording ?? "";
-  if (!names.has(chosen)) names.set(chosen, playing);
-  setList("recording", [...names], option);
-  // A new list forgets the choice, and reading a recording takes a moment.
-  if (!byId("recording").ariaBusy && !byId("recording").matches(":focus")) confirmed.delete("recording");
-  follow("recording", chosen);
-  setList("recordings", others, ({ id, name, uploaded }) => removableRow("recordings", id, name, uploaded));
+  showStatus();
+  showMenu();
+  setList("recordings", recordings.slice(1).map(({ loading, ...rest }) => rest), libraryRow);
 
   const speed = playback?.speed ?? 1;
   const speeds = [...new Set([...SPEEDS, speed])].sort((a, b) => a - b);
@@ -37,10 +74,27 @@ export function showReplay(latest) {
   setText("pause", playback?.paused ? "Resume" : "Pause");
 }
 
+/** Gives the new recording, or null. One that the decoder cannot take is kept, and refused. */
+async function uploadRecording(button) {
+  const [file] = byId("recording-file").files;
+  const fields = [["file", file], ...["unit", "sfreq"].map((name) => [name, byId(`recording-${name}`).value])];
+  let added = null;
+  uploading = file.name;
+  Object.assign(button, { disabled: true, textContent: "Uploading and reading the file…" });
+  await attempt(button, async () => {
+    const recording = await upload("/api/recordings", fields);
+    if (recording.misfit) throw new Error(recording.misfit);
+    added = recording;
+  });
+  uploading = null;
+  Object.assign(button, { disabled: false, textContent: "Upload" });
+  return added;
+}
+
 byId("pause").onclick = ({ target }) => play(target, { paused: !state.playback.paused });
 byId("restart").onclick = ({ target }) => play(target, { restart: true });
 byId("speed").onchange = ({ target }) => play(target, { speed: Number(target.value) });
-byId("recording").onchange = ({ target }) => play(target, { recording: target.value });
+byId("recording").onchange = ({ target }) => choose(target, target.value);
 byId("library-open").onclick = () => {
   showRefusal("");
   showCall([], "/api/recordings");
@@ -50,12 +104,8 @@ byId("library-open").onclick = () => {
 byId("recording-form").onsubmit = async (event) => {
   event.preventDefault();
   const button = byId("recording-upload");
-  const fields = [["file", byId("recording-file").files[0]], ...["unit", "sfreq"].map((name) => [name, byId(`recording-${name}`).value])];
-  Object.assign(button, { disabled: true, textContent: "Reading the file…" });
-  const done = await attempt(button, async () => {
-    const { id } = await upload("/api/recordings", fields);
-    await send("PUT", "/api/playback", { recording: id });
-  });
-  Object.assign(button, { disabled: false, textContent: "Upload" });
-  if (done) byId("library").close();
+  const before = nChoices;
+  const added = await uploadRecording(button);
+  if (!added || nChoices !== before) return; // A choice that was made during the upload stands.
+  if (await choose(button, added.id)) byId("library").close();
 };
