@@ -4,8 +4,16 @@ from .analysis import (
     scalp_position as scalp_position,
 )
 from .auditing import check_study as check_study, prepare as prepare, run_study as run_study
-from .demo.assets import prepare_demo as prepare_demo
-from .demo.split import hold_out as hold_out, unseen_parts as unseen_parts
+from .demo.assets import DemoAssets as DemoAssets
+from .demo.goals import first_goals as first_goals
+from .demo.own import prepare_own as prepare_own
+from .demo.split import (
+    Part as Part,
+    hold_out as hold_out,
+    split_for as split_for,
+    unseen_parts as unseen_parts,
+)
+from .demo.training import prepare_demo as prepare_demo
 from .diagnosis import diagnose as diagnose
 from .evaluation import evaluate as evaluate
 from .evaluation_result import Evaluation as Evaluation, LiveRun as LiveRun, Trial as Trial

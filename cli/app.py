@@ -16,10 +16,10 @@ from ..core import InputError
 from ..core.errors import spelled
 from ..core.live.service import tell_supervisor
 from ..core.workers import spare_collections
-from .commands import attacks, audit, decoders, demo, image, recordings, services, system
+from .commands import attacks, audit, decoders, demo, image, recordings, serve, services, system
 from .commands.importing import import_model
 from .commands.substitute import substitute
-from .options import Reads, ReadsHeldOut, ReadsTraining, as_flag
+from .options import Reads, ReadsHeldOut, ReadsOrListens, ReadsTraining, as_flag
 from .output import BAD_INPUT, err, exit_at_fault
 
 app = typer.Typer(
@@ -29,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command(cls=Reads)(demo.demo)
+app.command(cls=ReadsOrListens)(demo.demo)
 app.command(cls=Reads)(recordings.inspect)
 app.command(cls=system.ListsChoices)(decoders.train)
 app.command(cls=system.ListsChoices)(attacks.craft)
@@ -44,7 +44,7 @@ app.add_typer(image.image, name="image")
 app.command(cls=Reads)(services.stream)
 app.command()(services.jam)
 app.command()(services.decode)
-app.command()(demo.serve)
+app.command()(serve.serve)
 app.command()(services.broker)
 app.command()(system.token)
 app.command("list")(system.list_all)

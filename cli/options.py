@@ -308,6 +308,24 @@ class ReadsHeldOut(Reads):
     part = "held_out"
 
 
+class ReadsOrListens(Reads):
+    """With ``--source``, four reading options describe that stream, and go to ``ctx.meta``."""
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.params["feed"]:
+            described = ("markers", "unit", "names", "channels")
+            ctx.meta["stream"] = {name: ctx.params.pop(name) for name in described}
+        return super().invoke(ctx)
+
+
+def refuse_typed(ctx: Context, names: Container[str], why: str) -> None:
+    """Refuse those parameters that would do nothing, if they were typed."""
+    for parameter in ctx.command.params:
+        source = ctx.get_parameter_source(parameter.name or "")
+        if parameter.name in names and source and source.name == "COMMANDLINE":
+            raise InputError(f"{parameter.opts[0]} {why}")
+
+
 def refuse_reading(chosen: dict[str, Any]) -> None:
     """Where no recording is named, the reading options would do nothing."""
     if given := [name for name, value in chosen.items() if value]:

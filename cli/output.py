@@ -2,8 +2,9 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core import Progress, Template
+from ..core.progress import in_lines
 
 BAD_INPUT = 2  # exit codes
 INVALID = 3
@@ -73,9 +75,30 @@ def if_simulated(simulated: bool) -> str:
     return " on simulated EEG" if simulated else ""
 
 
+def progress_bar(title: str) -> AbstractContextManager[Progress]:
+    """A bar on standard error, or plain lines if that is no terminal.
+
+    It appears with the first report, so after input is checked.
+    """
+    return _bar(title) if err.is_interactive else _lines(title)
+
+
 @contextmanager
-def progress_bar(title: str) -> Iterator[Progress]:
-    """A bar on standard error. It appears with the first report, so after input is checked."""
+def _lines(title: str) -> Iterator[Progress]:
+    began, has_begun = time.monotonic(), False
+
+    def write(line: str) -> None:
+        nonlocal has_begun
+        has_begun = True
+        err.print(line)
+
+    yield in_lines(title, write)
+    if has_begun:
+        err.print(f"{title}: done in {time.monotonic() - began:.0f} s")
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Progress]:
     bar = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),

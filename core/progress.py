@@ -1,9 +1,12 @@
 """How long computations report to whoever shows their progress."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Self, TypeVar
 
 T = TypeVar("T")
+
+LINE_EVERY_S = 10.0  # of progress, where there is no terminal to redraw
 
 Progress = Callable[[float, str], None]
 """Called with the share done, from 0 to 1, and a short note. Raising from it cancels the work."""
@@ -28,6 +31,19 @@ class RateNote(str):
 
 def silent(done: float, note: str) -> None:
     """Report to nobody."""
+
+
+def in_lines(title: str, write: Callable[[str], object]) -> Progress:
+    """Report as plain lines for a log: at once, and then every ``LINE_EVERY_S`` at most."""
+    due = 0.0
+
+    def report(done: float, note: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + LINE_EVERY_S
+            write(f"{title}: {done:.0%}, {note}" if note else f"{title}: {done:.0%}")
+
+    return report
 
 
 def part(progress: Progress, start: float, stop: float) -> Progress:

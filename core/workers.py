@@ -233,7 +233,9 @@ def _run_next(parent: Parent) -> object:
     def progress(done: float, note: str) -> None:
         nonlocal due
         # A note that is more than text holds a value, so it is never left out. Nor is the end.
-        if type(note) is not str or done >= 1 or time.monotonic() >= due:
+        if type(note) is not str or done >= 1:
+            parent.send(("progress", (float(done), note)))
+        elif time.monotonic() >= due:
             due = time.monotonic() + REPORT_EVERY_S
             parent.send(("progress", (float(done), note)))
 

@@ -64,7 +64,7 @@ def serve(
         closing(tasks or BackgroundTasks(home)) as tasks,
         asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner,
     ):
-        tasks.restore(store.decoders)
+        tasks.restore(store)
         with closing(Recorder(home)) as recorder:
             monitor = Monitor(store, recorder=recorder)
             feed, folders = LiveUpdates(monitor, notes), [home / "reports", *reports]
@@ -148,7 +148,7 @@ async def _run(
                     made_from = monitor.made_from()
                     client.send(made_from)
                 if monitor.health().ready:
-                    tasks.on_ready(monitor.store.decoders)
+                    tasks.on_ready(monitor.store)
                 await asyncio.sleep(0.1)
     finally:
         for task in repeating:

@@ -339,6 +339,10 @@ class DecoderSpec(Settings):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """That of a decoder's file. It needs no torch, and runs none of the file's code."""
-        content = read_file(path, "decoder")
-        with unpack(content, "decoder", FORMAT_VERSION, source=str(path)) as (_, metadata):
+        return cls.from_bytes(read_file(path, "decoder"), source=str(path))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, *, source: str = "The file") -> Self:
+        """As ``load``, from a file's ``content``, which messages call ``source``."""
+        with unpack(content, "decoder", FORMAT_VERSION, source=source) as (_, metadata):
             return cls.from_json(metadata)

@@ -2,15 +2,55 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...core import Recording
-from ...core.eeg.names import match_channels, match_rate
+from ...core import InputError, Recording, listing
+from ...core.eeg.names import match_channels, match_rate, same_rate
 from ...core.eeg.provenance import Provenance, Span
-from ...core.eeg.recording import check_no_copies
+from ...core.eeg.recording import check_no_copies, check_sources
 from ...core.eeg.tags import read_tags
 from ...decoder import DecoderSpec, pipeline
+from ...streamer import Source
+from ..study import learned_from
+
+
+class Split(NamedTuple):
+    """The parts of some recordings, by what a decoder's bench does with them.
+
+    Attributes:
+        training: What the decoder was made from. It is crafted on.
+        spare: What else is crafted on.
+        replayed: What is tested on.
+    """
+
+    training: list[Recording]
+    spare: list[Recording]
+    replayed: list[Recording]
+
+
+class Part(NamedTuple):
+    """Where a part lies in a list of recordings, so that another process can read it again."""
+
+    number: int
+    crop: tuple[float, float] | None  # seconds
+    resample: float | None  # Hz
+
+    @classmethod
+    def of(cls, part: Recording, among: Sequence[Recording], sfreq: float) -> Self:
+        """``part`` is a crop, and so a view, of one of them. It is wanted at ``sfreq`` Hz."""
+        number = [np.may_share_memory(each.data, part.data) for each in among].index(True)
+        is_whole = part.n_times == among[number].n_times
+        crop = None if is_whole else (part.start / part.sfreq, part.stop / part.sfreq)
+        return cls(number, crop, None if same_rate(part.sfreq, sfreq) else sfreq)
+
+    def source(self, among: Sequence[Source]) -> str:
+        """As the command line takes it."""
+        whole = among[self.number]
+        changes = {"crop": self.crop, "resample": self.resample}
+        given = {name: value for name, value in changes.items() if value}
+        return str(Source(whole.path, whole.options.replace(**given)))
 
 
 def hold_out(recordings: Sequence[Recording]) -> tuple[list[Recording], Recording]:
@@ -41,6 +81,48 @@ def _between_characters(recording: Recording, position: int) -> int:
     start = min(inner, key=lambda each: abs(each - position))
     pause = start - int(flashes[flashes < start][-1])
     return start - pause // 3  # The last flash keeps its window, and the filter has time to settle.
+
+
+def split_for(spec: DecoderSpec, recordings: Sequence[Recording], *, replay: bool = True) -> Split:
+    """Craft on what a decoder was made from and replay the rest, as an audit does.
+
+    If it was made from none of them, they are split as ``hold_out`` does it.
+
+    Args:
+        spec: The decoder's.
+        recordings: In any order.
+        replay: Whether anything is replayed. If not, all is crafted on.
+    """
+    check_sources(recordings, way_out="and upload the template on the page")
+    check_no_copies(recordings)
+    split = Split([], [], [])
+    for each in recordings:
+        if not _with_trials(spec, each, [(each.start, each.stop)]):
+            raise pipeline.no_trials(spec, each)
+        seen, _ = learned_from({"the decoder": spec.trained_on}, each, recordings)
+        # What release 0.1.0's files know by its name alone is not tested, but neither trained on.
+        is_certain = each.used_by(spec.trained_on, by_name=False)
+        (split.training if is_certain else split.spare).extend(_with_trials(spec, each, seen))
+    rest = unseen_parts(spec, recordings)
+    if not replay:
+        return split._replace(spare=split.spare + rest)
+    if not rest:
+        raise InputError(
+            f"No trial is left to replay: all those of {listing(each.name for each in recordings)} "
+            "went into the making of the decoder, so its figures would be too good. Add a "
+            "recording that played no part in that."
+        )
+    if split.training or split.spare:
+        return split._replace(replayed=rest)
+    if len(rest) > 1:
+        return Split([], rest[:-1], rest[-1:])
+    spare, held_out = hold_out(rest)
+    if not all(_with_trials(spec, each, [(each.start, each.stop)]) for each in (*spare, held_out)):
+        raise InputError(
+            f"{held_out.name} has too few trials to craft on some and replay the others. Add a "
+            "recording, at best one that the decoder was made from."
+        )
+    return Split([], spare, [held_out])
 
 
 def unseen_parts(

@@ -11,13 +11,14 @@ from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from pathlib import Path
 
-from ...core import InputError
+from ...core import InputError, Progress, listing, silent
 from ...core.live.address import LOOPBACK, BenchAddress, free_port, listens
 from ...core.live.messages import SERVICES, Service, Status
 from ...core.live.mqtt import MqttClient
-from .supervisor import Supervisor
+from .supervisor import Listener, Supervisor
 
 START_S = 120.0
+_READY = ("running", "paused", "finished")
 
 
 class Pipeline:
@@ -51,9 +52,12 @@ class Pipeline:
     def _note(self, status: Status) -> None:
         self.statuses[status.service] = status
 
-    def _ready(self) -> bool:
-        states = [status.state for status in self.statuses.copy().values()]
-        return sum(state in ("running", "paused", "finished") for state in states) == len(SERVICES)
+    def _reached(self, states: Sequence[str], progress: Progress) -> bool:
+        """Whether every service is in one of these states."""
+        ready = {name for name, each in self.statuses.copy().items() if each.state in states}
+        missing = [name for name in SERVICES if name not in ready]
+        progress(len(ready) / len(SERVICES), f"waiting for {listing(missing)}" if missing else "")
+        return not missing
 
 
 def replay_arguments(sources: Sequence[str], start: int, speed: float, loop: bool) -> list[str]:
@@ -76,14 +80,19 @@ def launch(
     hold: bool = False,
     device: str = "auto",
     trust_code: bool = False,
+    feed: Sequence[str] = (),
+    progress: Progress = silent,
+    on_log: Listener | None = None,
 ) -> Iterator[Pipeline]:
     """Run a bench with a run id of its own. The block is entered when every service is ready.
 
     ``sources`` are replayed in turn, the first from position ``start``. With ``hold`` the streamer
     stays ``paused`` before its first sample until the jammer has confirmed a swap, any swap.
     With ``trust_code`` the decoder service reads the file itself, and runs the code in it.
-    A ``loop`` has no end, so ``Pipeline.wait`` restarts its services. A single pass is a
-    measurement, which a restart would spoil. Logs go to ``home/logs``.
+    A ``feed`` takes the place of ``sources``: the options of ``neurojam jam`` that name another
+    program's stream. The block is then entered even while the services wait for that.
+    A ``loop`` or a ``feed`` has no end, so ``Pipeline.wait`` restarts its services. A single pass
+    is a measurement, which a restart would spoil. Logs go to ``home/logs``, and to ``on_log``.
     ``port`` is the dashboard's, and 0 picks a free one. The dashboard is started as::
 
         neurojam serve --broker=HOST:PORT --run=ID --port=N --home=DIR [OPTIONS] -- DECODER
@@ -100,7 +109,7 @@ def launch(
         if threading.current_thread() is threading.main_thread():
             previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             stack.callback(signal.signal, signal.SIGTERM, previous)
-        supervisor = stack.enter_context(Supervisor(Path(home, "logs") / f"{port}.jsonl"))
+        supervisor = stack.enter_context(Supervisor(Path(home, "logs") / f"{port}.jsonl", on_log))
         pipeline = Pipeline(address, port, supervisor)
         pipeline.may_finish = [] if loop else ["streamer"]
         supervisor.start("broker", ["broker", f"--port={broker_port}"])
@@ -114,12 +123,15 @@ def launch(
         own_file = ["--trust-code", "--", str(decoder)] if trust_code else []
         supervisor.start("decoder", ["decode", *fetching, f"--device={device}", *own_file])
         supervisor.start("dashboard", ["serve", *serving, "--", str(decoder)])
-        supervisor.start(
-            "streamer", ["stream", *replaying, *replay_arguments(sources, start, speed, loop)]
+        if not feed:  # Otherwise the jammer's process plays the streamer's part too.
+            replay = replay_arguments(sources, start, speed, loop)
+            supervisor.start("streamer", ["stream", *replaying, *replay])
+        supervisor.start("jammer", ["jam", *fetching, *feed])
+        states = (*_READY, "waiting") if feed else _READY
+        pipeline.wait(
+            lambda: pipeline._reached(states, progress) and listens(port), timeout=START_S
         )
-        supervisor.start("jammer", ["jam", *fetching])
-        pipeline.wait(lambda: pipeline._ready() and listens(port), timeout=START_S)
-        pipeline.restarting = loop
+        pipeline.restarting = loop or bool(feed)
         yield pipeline
 
 

@@ -9,12 +9,12 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import psutil
 
@@ -32,6 +32,9 @@ LOG_BYTES = 8 * 2**20
 
 log = logging.getLogger(__name__)
 
+Listener = Callable[[dict[str, Any]], None]
+"""Takes each entry of a service's log, on another thread."""
+
 
 def command(arguments: Sequence[str]) -> list[str]:
     # -P keeps a user's own decoder.py in the working folder from being imported.
@@ -43,6 +46,14 @@ def become(arguments: Sequence[str]) -> NoReturn:
     os.execve(sys.executable, command(arguments), os.environ | ONE_THREAD)
 
 
+def _entry(line: str) -> dict[str, Any] | None:
+    """A service's own entries are JSON. A traceback or a library's print is not."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(entry := json.loads(line), dict):
+            return entry
+    return None
+
+
 class _LogFile(RotatingFileHandler):
     """The services' lines as JSON. A log that cannot be written stops nothing."""
 
@@ -52,11 +63,7 @@ class _LogFile(RotatingFileHandler):
         super().__init__(path, "a", LOG_BYTES, 1, "utf-8", delay=True)
 
     def format(self, record: logging.LogRecord) -> str:
-        """A service's own entries are JSON already. A traceback or a library's print is not."""
-        with suppress(ValueError, RecursionError):
-            if isinstance(json.loads(record.msg), dict):
-                return record.msg
-        return JsonLines(service=record.name).format(record)
+        return record.msg if _entry(record.msg) else JsonLines(service=record.name).format(record)
 
     def handleError(self, record: logging.LogRecord) -> None:
         pass
@@ -65,7 +72,13 @@ class _LogFile(RotatingFileHandler):
 class Child:
     """One ``neurojam`` command. It uses the network only if its own arguments say so."""
 
-    def __init__(self, name: str, arguments: Sequence[str], log_file: logging.Handler) -> None:
+    def __init__(
+        self,
+        name: str,
+        arguments: Sequence[str],
+        log_file: logging.Handler,
+        on_log: Listener | None,
+    ) -> None:
         inherited = {key: value for key, value in os.environ.items() if key not in (NETWORK, PEERS)}
         self.name = name
         self.arguments = arguments
@@ -79,7 +92,7 @@ class Child:
             stderr=subprocess.PIPE,
             process_group=0 if os.name == "posix" else None,  # Ctrl-C goes to the parent alone.
         )
-        self._log_file = log_file
+        self._log_file, self._on_log = log_file, on_log
         self._usage = psutil.Process(self.process.pid)
         self._beaten = False
         self._cpu_s = self._silent_s = self._idle_s = 0.0
@@ -100,6 +113,9 @@ class Child:
             for line in lines:
                 self._lines.append(line.decode(errors="replace").rstrip())
                 self.write_log(self._lines[-1])
+                if self._on_log and (entry := _entry(self._lines[-1])):
+                    with suppress(OSError):  # The pipe must be read on, or the service would block.
+                        self._on_log(entry)
 
     def _listen(self) -> None:
         assert self.process.stdout
@@ -147,17 +163,18 @@ class Child:
 class Supervisor:
     """Starts commands by name, and ends them all on leaving its ``with`` block.
 
-    ``log_file`` gets every line of theirs, and each restart, as JSON.
+    ``log_file`` gets every line of theirs, and each restart, as JSON. ``on_log`` hears them.
     """
 
-    def __init__(self, log_file: Path | None = None) -> None:
+    def __init__(self, log_file: Path | None = None, on_log: Listener | None = None) -> None:
+        self._on_log = on_log
         self.children: dict[str, Child] = {}
         self._checked = time.monotonic()
         self._log_file = _LogFile(log_file) if log_file else logging.NullHandler()
 
     def start(self, name: str, arguments: Sequence[str]) -> None:
         def start() -> None:
-            self.children[name] = Child(name, arguments, self._log_file)
+            self.children[name] = Child(name, arguments, self._log_file, self._on_log)
 
         with ThreadPoolExecutor(1) as thread:  # where Ctrl-C cannot leave a child unlisted
             thread.submit(start).result()

@@ -16,7 +16,7 @@ from .file import (
     study_schema as study_schema,
 )
 from .inclusion import Inclusion as Inclusion
-from .made_elsewhere import DecoderFile as DecoderFile
+from .made_elsewhere import DecoderFile as DecoderFile, learned_from as learned_from
 from .places import datasets_to_download as datasets_to_download
 from .protocols import PROTOCOLS as PROTOCOLS
 from .schema import (

@@ -12,6 +12,7 @@ from typer import Argument, Exit, Option
 
 from ... import audit as audits
 from ...core import DEFAULT_XI, InputError, listing
+from ...core.progress import LINE_EVERY_S
 from ...core.storage import stored_kind
 from .. import options
 from ..destination import check_writable
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 EXIT_CODES = {"passed": 0, "measured": 0, "vulnerable": 1, "inconclusive": 1, "invalid": INVALID}
 _UNITS = (("h", 3600, 7200), ("min", 60, 120), ("s", 1, 0))  # their seconds, and from when on
-_LOG_SECONDS = 10.0  # between lines of progress, where there is no terminal to redraw
 
 
 def audit(
@@ -150,7 +150,7 @@ def _status_line() -> Iterator[Callable[["RunStatus"], None]]:
         first_estimate = status.seconds_left is not None and not timed
         if time.monotonic() >= due or first_estimate or status.done == status.total:
             err.print(describe_status(status))
-            due, timed = time.monotonic() + _LOG_SECONDS, timed or first_estimate
+            due, timed = time.monotonic() + LINE_EVERY_S, timed or first_estimate
 
     yield log
 

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 MARKER_WAIT_MS = 50.0
 
-Feed = Annotated[str | None, Option(metavar="NAME", help="Another program's LSL stream of EEG.")]
+Feed = Annotated[
+    str | None, Option("--source", metavar="NAME", help="Another program's LSL stream of EEG.")
+]
 Markers = Annotated[str | None, Option(metavar="NAME", help="Its stream of markers.")]
 MarkerWait = Annotated[float, Option(metavar="MS", help="How long samples wait for their markers.")]
 Unit = Annotated[str | None, Option("--unit", metavar="UNIT", help="Its unit, if it does not say.")]
@@ -78,6 +80,9 @@ def jam(
     unit: Unit = None,
     names: Names = None,
     channels: Channels = None,
+    patient: bool = Option(
+        False, "--patient", help="Wait while the stream is no EEG, or does not fit --cues-of."
+    ),
     template_path: options.TemplateFile = None,
     spell: options.Spell = None,
     dashboard: options.Dashboard = DEFAULT_DASHBOARD,
@@ -93,7 +98,9 @@ def jam(
     from ...streamer.service import Bridge, BridgeOptions
 
     described = {"unit": unit, "names": names, "channels": channels}
-    _check_source(source, markers=markers, events=events, cues_of=cues_of, **described)
+    _check_source(
+        source, markers=markers, events=events, cues_of=cues_of, patient=patient, **described
+    )
     bench = options.lsl_bench(broker, run, network, peers)
     stop = stop_signal()
     template = options.read_template(template_path, spell)
@@ -103,8 +110,9 @@ def jam(
         relay.run()
         return
     labels = tuple(parse_events(events or ""))
-    if cues_of:
-        labels += decoders.DecoderSpec.load(cues_of).cue_labels
+    spec = decoders.DecoderSpec.load(cues_of) if cues_of else None
+    if spec:
+        labels += spec.cue_labels
     elif template and not labels:
         labels = template.speller.labels() if template.speller else template.cue_labels
     theirs = BridgeOptions(
@@ -113,6 +121,8 @@ def jam(
         tuple(dict.fromkeys(labels)),
         marker_wait / 1e3,
         ReadOptions.of(**described),
+        patient,
+        spec.rows_in if spec and patient else None,
     )
     bridge = Bridge(bench, theirs, stop)
     confine_discovery()

@@ -16,10 +16,13 @@ from ..errors import Refusal
 from ..state.catalogue import ImageCatalogue
 from ..state.decoders import DecoderFiles, Trusted
 from ..state.files import SUFFIX
+from ..state.store import Store
 from .abilities import Abilities, Ability
 from .data import JobData
 from .eeg import DECODER_FILE, train_decoder
 from .feed import Feed
+from .first_templates import FirstTemplates
+from .logs import JobLog
 from .queue import Job, Jobs, Json, Work
 
 HARDENED = "hardened"  # the id of the decoder that ``harden`` asks for
@@ -37,6 +40,8 @@ class BackgroundTasks:
         test_on: Recordings to test on, as far as nothing was made from them.
         feed: The bench's own stream, from which jobs record what no recording gives them.
         trust_code: Whether jobs may run the code in the first decoder's file, and in no other.
+        first_templates: A folder of templates for the first decoder. Once the bench is live, those
+            that it lacks are crafted, and kept there.
         harden: A name in ``DEFENCES``. Once the bench is live, the first decoder is trained again
             with it, and offered as `hardened`.
         image_models: Image classifiers to offer besides the bundled ones: files, folders or hub
@@ -54,6 +59,7 @@ class BackgroundTasks:
         test_on: Sequence[str] = (),
         feed: Feed | None = None,
         trust_code: bool = False,
+        first_templates: Path | None = None,
         harden: str | None = None,
         image_models: Sequence[str] = (),
         image_data: Path | None = None,
@@ -65,9 +71,12 @@ class BackgroundTasks:
         self._must_harden = False
         self._data = JobData(tuple(craft_on), tuple(spare), tuple(test_on), feed)
         self._trust_code = trust_code
+        if first_templates and (reason := self._data.why_no_crafting()):
+            raise InputError(reason)
         self.device = device
         self.catalogue = ImageCatalogue(home, image_models, image_data)
         self.jobs = Jobs(home)
+        self._first_templates = FirstTemplates(first_templates) if first_templates else None
         # These answer at once. Each has a process of its own, so no job holds it up.
         self._workers = [Worker(low_priority=True, max_calls=MAX_CALLS) for _ in range(3)]
         self.previews, self.predictions, self._lookups = self._workers
@@ -94,8 +103,11 @@ class BackgroundTasks:
     def abilities(self, decoders: DecoderFiles) -> Abilities:
         return Abilities.of(self._data, decoders.first)
 
-    def restore(self, decoders: DecoderFiles) -> None:
-        """Offer the decoders that earlier runs made from the first, and list the one to come."""
+    def restore(self, store: Store) -> None:
+        """Offer what earlier runs made from the first decoder, and list the decoder to come."""
+        decoders = store.decoders
+        if self._first_templates:
+            self._first_templates.restore(store)
         if self._trust_code:
             decoders.first.content = Trusted(decoders.first.content)
         if self._harden:
@@ -116,8 +128,11 @@ class BackgroundTasks:
                     if not decoders.find(file_hash(content)):
                         decoders.add(path.stem, content, path)
 
-    def on_ready(self, decoders: DecoderFiles) -> None:
-        """The bench is live, so the hardening that would have slowed its start may begin."""
+    def on_ready(self, store: Store) -> None:
+        """The bench is live, so the work that would have slowed its start may begin."""
+        decoders = store.decoders
+        if self._first_templates:
+            self._first_templates.craft_missing(store, self.jobs, self._data, self.device)
         if self._must_harden:
             self._must_harden = False
             try:
@@ -154,7 +169,10 @@ class BackgroundTasks:
         given = changes.model_dump(exclude_unset=True)
         announce = partial(decoders.announce, name, given.get("model"), given.get("defence"))
 
+        logged = JobLog()
+
         def watch(job: Job) -> None:
+            logged(job)
             if job.active or job.error:
                 announce(progress=job.progress, error=job.error)
             elif (entry := decoders.entries.get(name)) and not entry.content:
@@ -173,6 +191,8 @@ class BackgroundTasks:
 
         original = decoders.first.content
         task = partial(train_decoder, original, self._data, changes, settings, self.device)
-        request = changes.model_dump(mode="json", exclude_unset=True) | {"settings": settings}
+        request = changes.model_dump(mode="json", exclude_unset=True)
+        if settings:
+            request["settings"] = settings
         work = Work(task, keep, watch, title=f"Train the decoder {name}", request=request)
         return self.jobs.submit("train", work)

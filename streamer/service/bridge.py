@@ -5,7 +5,7 @@ That gives each sample an index and its marker, which is what the jammer and the
 
 import queue
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -29,6 +29,7 @@ from ...core.live.lsl import (
 )
 from ...core.live.messages import ReplaySource
 from ...core.live.mqtt import MqttClient
+from ...core.live.service import working
 from ..readers.base import ReadOptions, name_channels
 from .aligner import Aligner
 from .pacing import FlowControl
@@ -36,6 +37,7 @@ from .pacing import FlowControl
 PROBE_S = 1.0  # of signal: its size is checked before any is passed on
 IDLE_S = 0.1
 SILENT_S = 2.0
+RETRY_S = 3.0  # until an unfit stream is tried again
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class BridgeOptions:
         labels: The markers that are cues.
         marker_wait_s: How long samples are held back for their markers.
         reading: Its ``unit``, ``channels`` and ``names``.
+        patient: Whether to wait while it is unfit, and say why. Otherwise that ends the bridge.
+        check: Takes its channels, its rate and its name, and raises if they are unfit.
     """
 
     name: str
@@ -55,6 +59,8 @@ class BridgeOptions:
     labels: Sequence[str] = ()
     marker_wait_s: float = 0.05
     reading: ReadOptions = field(default_factory=ReadOptions)
+    patient: bool = False
+    check: Callable[[tuple[str, ...], float, str], object] | None = None
 
 
 class _Channels:
@@ -70,6 +76,8 @@ class _Channels:
         is_eeg = list(map(stream_channel_is_eeg, header.labels, header.kinds))
         chosen = name_channels(header.labels, is_eeg, feed.reading, source)
         self._rows, self.names = list(chosen), tuple(chosen.values())
+        if feed.check:
+            feed.check(self.names, header.sfreq, source)
         scales = [feed.reading.unit or lsl_microvolts(header.units[row]) or 1.0 for row in chosen]
         self._scale = np.array(scales)
         described = enumerate(zip(header.labels, header.kinds, strict=True))
@@ -113,6 +121,7 @@ class Bridge:
         self._mqtt = MqttClient(bench, "streamer", self._flow.handlers, stop)
         self._markers: queue.SimpleQueue[tuple[float, str] | InputError] = queue.SimpleQueue()
         self._has_markers = not feed.markers
+        self._was_unfit = False
         self._origin = self._position = 0  # the index of position 0, and the next position
         self._counts = dict.fromkeys(("samples", "samples_lost", "markers_late"), 0)
 
@@ -123,12 +132,30 @@ class Bridge:
         with self._mqtt:
             self._origin = self._flow.first_index()
             while not self._stop.is_set():
-                if inlet := ForeignInlet.open(self._feed.name):
-                    with suppress(StreamLost):
-                        self._serve(inlet)
-                else:
-                    seen = f"for the stream {self._feed.name} (found: {listing(stream_names())})"
-                    self._mqtt.report(state="waiting", detail=seen)
+                with suppress(StreamLost):
+                    if found := self._find():
+                        self._serve(*found)
+
+    def _find(self) -> tuple[ForeignInlet, _Channels] | None:
+        """The feed, if it is there and fit. Otherwise say what is waited for."""
+        try:
+            if not (inlet := ForeignInlet.open(self._feed.name)):
+                self._was_unfit = False
+                seen = f"for the stream {self._feed.name} (found: {listing(stream_names())})"
+                self._mqtt.report(state="waiting", detail=seen)
+                return None
+            channels = _Channels(inlet.header, self._feed)
+            self._probe(inlet, channels)
+        except InputError as error:
+            if not self._feed.patient:
+                raise
+            self._was_unfit = True
+            cause = str(error).removesuffix(".")
+            self._mqtt.report(state="waiting", detail=f"for a stream that fits. {cause}")
+            self._stop.wait(RETRY_S)
+            return None
+        self._was_unfit = False
+        return inlet, channels
 
     def _read_markers(self) -> None:
         """On a thread of its own: an experiment may start its stream late, or many times."""
@@ -146,11 +173,13 @@ class Bridge:
             self._markers.put(error)
 
     def _probe(self, inlet: ForeignInlet, channels: _Channels) -> None:
-        self._mqtt.report(state="waiting", detail=f"for samples of {channels.source}")
+        if not self._was_unfit:  # Or the cause would come and go.
+            self._mqtt.report(state="waiting", detail=f"for samples of {channels.source}")
         parts: list[NDArray[np.float32]] = []
         while sum(part.shape[1] for part in parts) < PROBE_S * inlet.header.sfreq:
             if self._stop.is_set():
                 raise StreamLost
+            working()
             rows, _ = inlet.pull(IDLE_S)
             # Some amplifiers send zeros until they have settled.
             if len(rows) and np.nan_to_num(channels.microvolts(rows)).any():
@@ -173,10 +202,8 @@ class Bridge:
         self._mqtt.send(ReplaySource(recordings=(header.name,), speed=1.0, loop=False, **shared))
         return layout
 
-    def _serve(self, inlet: ForeignInlet) -> None:
-        feed, channels = self._feed, _Channels(inlet.header, self._feed)
-        self._probe(inlet, channels)
-        layout = self._announce(inlet.header, channels)
+    def _serve(self, inlet: ForeignInlet, channels: _Channels) -> None:
+        feed, layout = self._feed, self._announce(inlet.header, channels)
         wait_s = feed.marker_wait_s if feed.markers else 0.0
         aligner = Aligner(layout.sfreq, channels.labels, wait_s, self._position)
         heard, next_report = clock(), 0.0

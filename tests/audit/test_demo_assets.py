@@ -1,13 +1,12 @@
 from contextlib import contextmanager
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from neurojam.audit import TrainingOptions, hold_out, prepare_demo
-from neurojam.audit.demo import assets as demo
-from neurojam.audit.demo.assets import name_templates
+from neurojam.audit.demo import assets, training
+from neurojam.audit.demo.goals import template_names
 from neurojam.core import InputError
 from neurojam.streamer import simulate
 from toy_speller import speller_recording
@@ -25,8 +24,8 @@ def test_the_last_recording_is_held_out(runs):
 
 
 def test_the_last_third_of_a_single_recording_is_held_out(runs):
-    (training,), held_out = hold_out(runs[:1])
-    assert (training.start, training.stop, held_out.stop) == (0, held_out.start, runs[0].stop)
+    (seen,), held_out = hold_out(runs[:1])
+    assert (seen.start, seen.stop, held_out.stop) == (0, held_out.start, runs[0].stop)
     assert held_out.n_times == pytest.approx(runs[0].n_times / 3, abs=1)
 
 
@@ -34,8 +33,8 @@ def test_the_last_third_of_a_single_recording_is_held_out(runs):
 def test_a_speller_is_split_between_characters(markers):
     recording = speller_recording("ABCDE")
     events = tuple(each for each in recording.events if markers or "char" not in each.label)
-    (training,), held_out = hold_out([replace(recording, events=events)])
-    counts = [sum("target" in label for _, label in each.events) for each in (training, held_out)]
+    (seen,), held_out = hold_out([replace(recording, events=events)])
+    counts = [sum("target" in label for _, label in each.events) for each in (seen, held_out)]
     assert counts == [3 * 24, 2 * 24]
 
 
@@ -61,7 +60,8 @@ def test_a_held_out_recording_that_does_not_fit_is_refused_before_training(runs)
 
 def test_the_assets_are_reused_only_for_the_same_data_and_settings(runs, tmp_path, monkeypatch):
     files = {"plain.safetensors": b"decoder", "templates/left.safetensors": b"left"}
-    monkeypatch.setattr(demo, "_make_apart", lambda *_, stage: (files.copy(), ["doubtful"], []))
+    facts = {"warnings": ["doubtful"], "defences": []}
+    monkeypatch.setattr(assets, "_make_apart", lambda *_: (files.copy(), facts))
     upload = tmp_path / "templates/mine.safetensors"
     upload.parent.mkdir()
     upload.write_bytes(b"mine")
@@ -87,7 +87,7 @@ def test_the_assets_are_reused_only_for_the_same_data_and_settings(runs, tmp_pat
 def test_they_are_made_in_another_process_whose_stages_show_here(
     toy_recording, tmp_path, monkeypatch
 ):
-    monkeypatch.delattr(demo, "train_and_validate")
+    monkeypatch.delattr(training, "train_and_validate")
     shown = {}
 
     @contextmanager
@@ -96,14 +96,14 @@ def test_they_are_made_in_another_process_whose_stages_show_here(
         yield lambda done, note: shown[title].append(done)
 
     options = TrainingOptions(model="linear")
-    assets = prepare_demo([toy_recording(0)], toy_recording(1), options, tmp_path, "cpu", stage)
-    assert [path.stem for path in assets.templates] == ["a", "b", "mini", "noise"]
+    made = prepare_demo([toy_recording(0)], toy_recording(1), options, tmp_path, "cpu", stage)
+    assert [path.stem for path in made.templates] == ["a", "b", "mini", "noise"]
     assert [title.split()[0] for title in shown] == ["Training", "Crafting", "Crafting"]
     assert [shares[-1] for shares in shown.values()] == [1, 1, 1]
-    assert "adversarial" not in assets.defences
+    assert "adversarial" not in made.defences
 
 
 def test_templates_are_named_after_their_classes():
     classes = ["Left hand", "left/hand", "noise", "../..", "仰卧"]
-    named = name_templates([SimpleNamespace(target=name) for name in classes], {"noise": None})
-    assert list(named) == ["left-hand", "left-hand-2", "noise-2", "template", "仰卧", "noise"]
+    names = template_names(classes, ["noise"])
+    assert names == ["left-hand", "left-hand-2", "noise-2", "template", "仰卧"]

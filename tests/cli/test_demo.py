@@ -1,18 +1,13 @@
 """`neurojam demo` as a user runs it, with a real browser on its page."""
 
-import os
 import re
-import signal
 import socket
 import subprocess
-import sys
-from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-import httpx
 import numpy as np
-import psutil
 import pytest
+from demo_process import command, demo
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
@@ -26,41 +21,6 @@ from waiting import until
 
 PATIENCE_S = 600  # Workers have a low priority, so on a busy machine they crawl.
 pytestmark = pytest.mark.timeout(600)
-
-
-def command(home, port, *arguments):
-    options = [f"--home={home}", f"--port={port}"]
-    return [sys.executable, "-m", "neurojam.cli", "demo", *options, *map(str, arguments)]
-
-
-@contextmanager
-def demo(home, *arguments, **environment):
-    """Yields a client of the live bench, then presses Ctrl-C and checks that all has ended."""
-    port = free_port()
-    with (
-        (home / "log").open("w") as log,
-        subprocess.Popen(
-            command(home, port, *arguments),
-            stdout=subprocess.PIPE,
-            stderr=log,
-            text=True,
-            env=os.environ | environment,
-        ) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
-    ):
-        try:
-            assert f"127.0.0.1:{port}" in process.stdout.readline(), (home / "log").read_text()
-            until(lambda: client.get("/api/health").json()["ready"])
-            mapped = psutil.Process(process.pid).memory_maps()
-            assert not [each.path for each in mapped if "libtorch" in each.path]
-            yield client
-            children = psutil.Process(process.pid).children(recursive=True)
-            process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 0
-            assert len(children) >= 5
-            assert not [child for child in children if child.is_running()]
-        finally:
-            process.kill()
 
 
 def stats_after(client, n_trials):
@@ -163,6 +123,10 @@ def test_the_simulated_subject_is_replayed_from_its_last_third_and_kept(simulate
         content = client.get("/api/templates/mini").content
         upload = client.post("/api/templates", files={"file": ("mine", content)}).json()
     assert max(source.stop for source in made_from(home)) == split
+    for stage in ("Training the decoder", "Crafting a mini template", "Starting the services"):
+        assert re.search(
+            rf"^{stage}: \d+%.*^{stage}: done", (home / "log").read_text(), re.S | re.M
+        )
     assert f"{split / 128:.0f} to {recording.n_times / 128:.0f} s" in (home / "log").read_text()
 
     browser = home / "browser"
@@ -301,6 +265,7 @@ class TestBesideTheStream:
         (["--speed=0"], "speed"),
         (["--image-model=absent.safetensors"], "not an image classifier"),
         (["--port={taken}"], "--port"),
+        (["--decoder=absent.safetensors", "simulated:mi"], "absent.safetensors"),
     ],
 )
 def test_bad_input_is_refused_before_any_training(tmp_path, arguments, cause):

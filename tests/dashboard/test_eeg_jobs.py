@@ -1,15 +1,22 @@
 """Crafting and training, through the endpoints."""
 
+from contextlib import closing
+from functools import partial
+
 import pytest
 from job_client import ENDLESS, PATCH, download, result, serving, start, wait
+from louder import Louder
 
 from neurojam.audit import training_data
-from neurojam.core import Template
+from neurojam.core import InputError, Template
 from neurojam.core.storage import pack
 from neurojam.core.workers import Worker
+from neurojam.dashboard import BackgroundTasks
 from neurojam.dashboard.jobs import background
 from neurojam.dashboard.jobs.eeg import CraftResult, TrainResult
-from neurojam.decoder import PARADIGMS, Decoder, Preprocessing, train
+from neurojam.dashboard.jobs.predictions import describe_model
+from neurojam.dashboard.state.store import Store
+from neurojam.decoder import PARADIGMS, Decoder, Preprocessing, from_sklearn, train
 from neurojam.streamer import read_recording
 
 pytestmark = pytest.mark.timeout(900)  # The worker has a low priority.
@@ -77,6 +84,38 @@ def test_crafting_refuses_data_that_the_decoder_was_not_trained_on(tmp_path, dec
         job = wait(other, other.post("/api/templates/craft").json()["job"])
         assert "not trained on" in job["error"]
         assert other.get("/api/templates").json() == []
+
+
+def test_the_first_templates_are_crafted_once_and_kept(tmp_path, decoder):
+    offered = {"craft_on": [EEG], "first_templates": tmp_path / "first"}
+    for n_jobs in (2, 3):
+        with serving(tmp_path, decoder.to_bytes(), **offered) as client:
+            client.on_ready()
+            client.on_ready()
+            jobs = client.get("/api/jobs").json()
+            assert len(jobs) == n_jobs
+            for job in jobs:
+                result(client, job["id"])
+            listed = client.get("/api/templates").json()
+            assert sorted((each["id"], each["target"], each["made_for"]) for each in listed) == [
+                (name, name, "plain") for name in ("nontarget", "target")
+            ]
+        (tmp_path / "first/target.safetensors").write_bytes(b"damaged")
+
+
+def test_only_the_first_decoders_code_is_trusted(tmp_path, toy_recording):
+    described = {"channels": ["C1", "C2"], "sfreq": 128, "band": [8, 30], "unit": "uV"}
+    first, other = (
+        from_sklearn(Louder(), described | {"classes": "a b", "window": [0, end]}, toy_recording())
+        for end in (1, 2)
+    )
+    store = Store({"first": first.to_bytes(), "other": other.to_bytes()}, tmp_path)
+    with closing(BackgroundTasks(tmp_path, trust_code=True)) as tasks:
+        tasks.restore(store)
+        ask = partial(tasks.predictions.call, describe_model, device="cpu")
+        assert ask(store.decoders.get("first").content)["classes"] == ("a", "b")
+        with pytest.raises(InputError, match="holds a pickle"):
+            ask(store.decoders.get("other").content)
 
 
 def states(client):

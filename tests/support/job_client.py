@@ -26,9 +26,9 @@ def serving(home, decoder=None, **offered):
     app = create_app(monitor, Control(monitor, print), LiveUpdates(monitor, []), tasks)
     with closing(tasks), TestClient(app, base_url="http://127.0.0.1:8000") as client:
         if decoder:
-            tasks.restore(store.decoders)
+            tasks.restore(store)
         client.tasks = tasks
-        client.on_ready = lambda: tasks.on_ready(store.decoders)
+        client.on_ready = lambda: tasks.on_ready(store)
         yield client
 
 

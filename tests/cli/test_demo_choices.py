@@ -1,0 +1,30 @@
+"""Options of `demo` that contradict each other are refused before anything is read or made."""
+
+import pytest
+
+from neurojam.core.live.address import free_port
+
+OWN = ["--decoder=mine.safetensors", "run.edf"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([*OWN, "--model=eegnet"], "--model says how to train"),
+        ([*OWN, "--paradigm=p300"], "--paradigm says how to train"),
+        ([*OWN, "--events=a,b"], "--events says how to train"),
+        ([*OWN, "--seed=1"], "--seed says how to train"),
+        ([*OWN, "--record=5"], "--record is for another program's stream"),
+        ([*OWN, "--network", "--peers=localhost"], "--peers is for another program's stream"),
+        ([*OWN, "--source=amp", "--speed=2"], "--speed is for a replay"),
+        ([*OWN, "--source=amp", "--unit=furlongs"], "furlongs"),
+        ([*OWN, "--source=amp", "--peers=localhost"], "needs --network"),
+        (["--decoder=mine.safetensors"], "--decoder needs EEG"),
+        (["--source=amp", "--unit=V"], "--source needs a decoder"),
+        (["--trust-code"], "--trust-code is for the file of --decoder"),
+    ],
+)
+def test_they_are_refused_by_name(neurojam, tmp_path, arguments, cause):
+    code, _, messages = neurojam("demo", f"--home={tmp_path}", f"--port={free_port()}", *arguments)
+    assert (code, cause in messages) == (2, True), messages
+    assert not list(tmp_path.iterdir())
