@@ -4,15 +4,16 @@ Rates are shares from 0 to 1.
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from ..core import Speller
 from ..core.live.messages import Detection
 from ..core.measures import Estimate
 
 What = Literal["start", "template", "decoder", "recording"]
+Over = Literal["trials", "windows"]
 Interval = tuple[float, float]
 
 _LEAK = "Which of `decoder` and `template` was made from the replayed data. Then no figure holds."
@@ -53,7 +54,7 @@ class DetectorState(BaseModel):
     state: Literal["alarm", "quiet", "listening", "offline"] = Field(
         description="`listening` is before a first reading, which takes 8 s from each seam."
     )
-    alarms: int = Field(description="Raised in this run.")
+    alarms: int = Field(description="Raised in this run. One that a loop repeats counts once.")
     reading: Detection | None = Field(description="The latest, unless it is out of date.")
 
 
@@ -74,12 +75,31 @@ class Setup(BaseModel):
     defence: str | None
     classes: tuple[str, ...] = Field(description="In the order of the probabilities.")
     overlap_s: float = Field(description="The length of the decoder's window.")
-    recordings: tuple[str, ...]
+    recordings: tuple[str, ...] = Field(description="The names of their files.")
     sfreq: float
     simulated: bool
     made_from_replay: tuple[str, ...] = Field(description=_LEAK)
     spell: str | None = Field(default=None, description="The attacker's text.")
     speller: Speller | None = Field(default=None, description="If the decoder is one.")
+    template_name: str | None = Field(default=None, description="As in the list of templates.")
+    recording_name: str = Field(default="", description="As in the menu of recordings.")
+    digests: tuple[str, ...] = Field(
+        default=(),
+        description="Of what is replayed of each recording. Empty for another program's stream, "
+        "and in a run of release 0.1.0.",
+    )
+    decoder_sha256: str | None = None
+    evoked: bool = Field(default=False, description="Whether only trials say anything.")
+    trial_words: tuple[str, str] = Field(
+        default=("trial", "trials"), description="What the paradigm calls one trial, and several."
+    )
+
+    @model_validator(mode="after")
+    def _fill_in_names(self) -> Self:
+        """Release 0.1.0 stored none."""
+        self.template_name = self.template_name or self.template
+        self.recording_name = self.recording_name or ", ".join(self.recordings)
+        return self
 
 
 class Change(Setup):
@@ -141,14 +161,25 @@ class SpellerMeasures(BaseModel):
     )
 
 
-class DecisionMeasures(BaseModel):
-    trials: int = Field(description="Distinct trials. One that a loop repeats counts once.")
-    windows: int = Field(description="Sliding windows, without those that straddle the swap.")
-    class_rates: dict[str, float] | None = Field(description="Over windows of the jammed stream.")
-    clean_class_rates: dict[str, float] | None = Field(description="The same windows, clean.")
-    fooling_rate: float | None = Field(description="The share of windows whose decision changed.")
+class Rates(BaseModel):
+    class_rates: dict[str, float] | None = Field(description="Each class's share, jammed.")
+    clean_class_rates: dict[str, float] | None = Field(description="Of the same decisions, clean.")
+    fooling_rate: float | None = Field(description="The share of decisions that changed.")
     target_rate: float | None = Field(description="The target's class rate, if there is one.")
     clean_target_rate: float | None
+
+
+class DecisionMeasures(Rates):
+    over: Over = Field(
+        description="What the class, target and fooling rates are over: the distinct trials, or "
+        "the sliding windows of a rhythm that has had no trial. The pages show these rates."
+    )
+    sliding: Rates | None = Field(
+        description="The rates over sliding windows, which are no evidence. Null for an evoked "
+        "response, where no stimulus aligns with them."
+    )
+    trials: int = Field(description="Distinct trials. One that a loop repeats counts once.")
+    windows: int = Field(description="Sliding windows, without those that straddle the swap.")
     n_trials: int = Field(description="The same as `trials`, under the name that `evaluate` uses.")
     clean: Accuracy | None = Field(description="Over trials.")
     attacked: Effect | None = Field(description="Over trials. Null while the jammer is off.")

@@ -1,4 +1,4 @@
-"""Counting what the services report: decisions, their recent shares, delays and lost samples."""
+"""Counting what the services report: decisions, their rates over time, delays and lost samples."""
 
 import time
 from collections import Counter, deque
@@ -8,18 +8,19 @@ from typing import Any
 
 from ..core import measures
 from ..core.live.messages import SERVICES, STALE_S, Decision, Decisions, LateDecisions, Status
-from .records import DecisionMeasures, Health, Setup, Side
+from .records import DecisionMeasures, Health, Over, Rates, Setup, Side
 from .spelling.counts import CharacterCounts
 
 MAX_TRIALS = 50_000  # beyond this the oldest make way
 
-HORIZON_S = 10.0  # each point of the curve is a share of the windows in this much signal
-STEP_S = 0.5
+STEP_S = 0.5  # of signal, between the curve's points
 SPAN_S = 120.0
 
 _ENDED = ("finished", "stopped", "lost")  # no heartbeat follows these
 _AT_WORK = ("running", "paused")
 _N_DELAYS = 15  # the latest, whose median is reported
+
+Answers = Counter[tuple[str, str]]  # decisions, by their clean and their jammed class
 
 
 def _side(labels: Sequence[str], decided: Sequence[str], found: measures.Measures) -> Side:
@@ -35,13 +36,29 @@ def _side(labels: Sequence[str], decided: Sequence[str], found: measures.Measure
     )
 
 
+def _rates(answers: Answers, classes: Sequence[str], target: str | None) -> Rates:
+    if not (total := answers.total()):
+        return Rates.model_validate(dict.fromkeys(Rates.model_fields))
+    clean, jammed = Counter[str](), Counter[str]()
+    for (before, after), count in answers.items():
+        clean[before] += count
+        jammed[after] += count
+    changed = sum(count for (before, after), count in answers.items() if before != after)
+    return Rates(
+        class_rates={name: jammed[name] / total for name in classes},
+        clean_class_rates={name: clean[name] / total for name in classes},
+        fooling_rate=changed / total,
+        target_rate=None if target is None else jammed[target] / total,
+        clean_target_rate=None if target is None else clean[target] / total,
+    )
+
+
 class DecisionCounts:
     """The decisions that count for one swap, and a speller's ``characters``."""
 
     def __init__(self) -> None:
         self.characters = CharacterCounts()
-        self._clean, self._jammed = Counter[str](), Counter[str]()  # windows, by class
-        self._changed = 0
+        self._answers: dict[Over, Answers] = {"trials": Counter(), "windows": Counter()}
         # The clean and the jammed class, by recording, cue and label.
         self._trials: dict[tuple[int, int, str], tuple[str, str]] = {}
         self._scores: dict[tuple[str | None, bool], dict[str, Any]] = {}
@@ -54,40 +71,43 @@ class DecisionCounts:
             self.add_trial(decision.recording, decision.cue, decision.label, *answers)
 
     def add_windows(self, clean: str, jammed: str, count: int) -> None:
-        self._clean[clean] += count
-        self._jammed[jammed] += count
-        if clean != jammed:
-            self._changed += count
+        self._answers["windows"][clean, jammed] += count
 
     def add_trial(self, recording: int, cue: int, label: str, clean: str, jammed: str) -> None:
         if (key := (recording, cue, label)) in self._trials:  # A loop adds no evidence.
             return
         self._trials[key] = clean, jammed
+        self._answers["trials"][clean, jammed] += 1
         if len(self._trials) > MAX_TRIALS:
-            del self._trials[next(iter(self._trials))]
+            oldest = self._trials.pop(next(iter(self._trials)))
+            self._answers["trials"][oldest] -= 1
         self._scores.clear()
+
+    def rates(
+        self, classes: Sequence[str], target: str | None, *, evoked: bool
+    ) -> tuple[Over, Rates]:
+        """The rates that every view shows. A rhythm's windows stand in until it has a trial."""
+        over: Over = "trials" if self._trials or evoked else "windows"
+        return over, _rates(self._answers[over], classes, target)
 
     def measures(self, setup: Setup | None) -> DecisionMeasures:
         classes, target = (setup.classes, setup.target) if setup else ((), None)
+        if target not in classes:  # Another decoder has taken over, and cannot say it.
+            target = None
         on = bool(setup and setup.template is not None)
         if (target, on) not in self._scores:
             span = round(setup.overlap_s * setup.sfreq) if setup else 0
             self._scores[target, on] = self._score(target, on, span)
         speller = setup.speller if setup else None
-        n_windows = self._clean.total()
-        clean, jammed = (
-            {name: side[name] / n_windows for name in classes} if n_windows else None
-            for side in (self._clean, self._jammed)
-        )
+        evoked, windows = bool(setup and setup.evoked), self._answers["windows"]
+        over, rates = self.rates(classes, target, evoked=evoked)
         return DecisionMeasures(
+            **dict(rates),
+            over=over,
+            sliding=None if evoked else _rates(windows, classes, target),
             trials=len(self._trials),
             n_trials=len(self._trials),
-            windows=n_windows,
-            class_rates=jammed,
-            clean_class_rates=clean,
-            fooling_rate=self._changed / n_windows if n_windows else None,
-            target_rate=jammed.get(target) if jammed and target is not None else None,
-            clean_target_rate=clean.get(target) if clean and target is not None else None,
+            windows=windows.total(),
             speller=self.characters.measures(speller, on=on) if speller else None,
             **self._scores[target, on],
         )
@@ -114,30 +134,34 @@ class DecisionCounts:
 
 
 class RateCurve:
-    """Each class's share of the latest sliding windows, over time. Times are seconds of signal.
+    """The class rates since the last swap, as they stood over time. Times are seconds of signal.
 
-    It follows the stream across swaps, so a new template shows in full after ``HORIZON_S``.
+    Its last point is always the present one. The points of one swap share their ``part``.
     """
 
     def __init__(self) -> None:
-        self.points: deque[dict[str, Any]] = deque(maxlen=round(SPAN_S / STEP_S) + 1)
+        self.points: deque[dict[str, Any]] = deque(maxlen=round(SPAN_S / STEP_S) + 2)
         self.alarms: deque[float] = deque(maxlen=round(SPAN_S))  # the readings that rang
-        self._recent: deque[tuple[float, str, str]] = deque(maxlen=4096)
+        self.now_s = 0.0  # of the latest decision, also if that counts for no swap
+        self._part = 0
 
-    def add(self, time_s: float, decision: Decision, classes: Sequence[str]) -> None:
-        if self._recent and time_s < self._recent[-1][0]:
+    def begin_part(self) -> None:
+        self._part += 1
+
+    def add(self, over: Over, rates: Rates) -> None:
+        if not rates.clean_class_rates or not rates.class_rates:
             return
-        self._recent.append((time_s, decision.clean, decision.jammed))
-        while self._recent[0][0] <= time_s - HORIZON_S:
-            self._recent.popleft()
-        if self.points and time_s < self.points[-1]["time_s"] + STEP_S - 1e-6:
-            return
-        _, clean, jammed = zip(*self._recent, strict=True)
-        self.points.append(
+        points = self.points
+        goes_on = len(points) > 1 and points[-2]["part"] == self._part
+        if goes_on and points[-1]["time_s"] < points[-2]["time_s"] + STEP_S - 1e-6:
+            points.pop()  # It was kept only as the present one.
+        points.append(
             {
-                "time_s": time_s,
-                "clean": [round(clean.count(name) / len(clean), 3) for name in classes],
-                "jammed": [round(jammed.count(name) / len(jammed), 3) for name in classes],
+                "time_s": self.now_s,
+                "part": self._part,
+                "over": over,
+                "clean": [round(rate, 6) for rate in rates.clean_class_rates.values()],
+                "jammed": [round(rate, 6) for rate in rates.class_rates.values()],
             }
         )
 

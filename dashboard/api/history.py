@@ -55,13 +55,13 @@ def history_routes(recorder: Recorder) -> APIRouter:
     def runs() -> list[Run]:
         """The latest 500 runs, the newest first. A run lasts as long as its dashboard."""
         with snapshot() as database:
-            return list_runs(database, recorder.run)
+            return list_runs(database, recorder)
 
     @router.get("/{id}", responses=problems(_UNKNOWN))
     def run(id: RunId) -> RunDetail:
         """A run's swaps and alarms, and the measures of each swap and each condition."""
         with snapshot() as database:
-            return read_run(database, id, recorder.run)
+            return read_run(database, id, recorder)
 
     @router.get("/{id}/decisions.csv", response_class=Response, responses=problems(_UNKNOWN))
     def table(id: RunId) -> Response:
@@ -71,7 +71,7 @@ def history_routes(recorder: Recorder) -> APIRouter:
     @router.get("/{id}/export.json", response_class=Response, responses=problems(_UNKNOWN))
     def everything(id: RunId) -> Response:
         """A run, with all its `decisions`."""
-        write = partial(as_json, current=recorder.run)
+        write = partial(as_json, recorder=recorder)
         return download(id, "export.json", "application/json", write)
 
     @router.delete(

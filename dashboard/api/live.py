@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import PurePath
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Path, Response, WebSocket, WebSocketDisconnect
+from fastapi.responses import PlainTextResponse
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_LATEST
@@ -20,12 +21,17 @@ from ..history.recorder import DecisionReceiver
 from ..records import DetectorState, Health, Stats
 from ..state.analysis import RecentSignal
 from ..state.monitor import Monitor
-from ..stats import HORIZON_S, SPAN_S
-from .schemas import problems
+from ..stats import SPAN_S
+from .schemas import problems, sends
 
 STATE_EVERY_S = 0.25
 MAX_BACKLOG = 32  # messages for one viewer; one who falls further behind misses the oldest
-_MARKED = {"what", "from_sample", "template", "gain", "decoder", "recordings"}
+_BYTES = "application/octet-stream"
+_A_FILE = problems({404: "No such file."}) | sends(_BYTES)
+_MARKED = {
+    *("what", "from_sample", "gain", "decoder"),
+    *("template", "template_name", "recordings", "recording_name"),
+}
 
 
 class LiveUpdates:
@@ -82,7 +88,11 @@ class LiveUpdates:
         if source:
             names = tuple(PurePath(name).name for name in source.recordings)
             source = source.model_copy(update={"recordings": names})
-        curve = {"horizon_s": HORIZON_S, "span_s": SPAN_S, "points": list(monitor.curve.points)}
+        curve = {
+            "now_s": monitor.curve.now_s,
+            "span_s": SPAN_S,
+            "points": list(monitor.curve.points),
+        }
         state = {
             "type": "state",
             "health": monitor.health(),
@@ -123,10 +133,12 @@ def bench_routes(monitor: Monitor, feed: LiveUpdates) -> APIRouter:
         """Whether the detector, which sees only the jammed stream, has raised its alarm."""
         return monitor.detector()
 
-    @router.get(FILE_ROUTE, response_class=Response, responses=problems({404: "No such file."}))
-    def file(sha256: str) -> Response:
+    @router.get(FILE_ROUTE, response_class=Response, responses=_A_FILE)
+    def file(
+        sha256: Annotated[str, Path(description="Of the file's content, in hexadecimal.")],
+    ) -> Response:
         """The file with this SHA-256. The services fetch their files here."""
-        return Response(monitor.store.file(sha256), media_type="application/octet-stream")
+        return Response(monitor.store.file(sha256), media_type=_BYTES)
 
     router.add_api_websocket_route("/api/live", feed.serve)
     return router
@@ -171,8 +183,8 @@ def _figures(monitor: Monitor, receiver: DecisionReceiver, client: MqttClient) -
         ("broker_connected", "Whether the dashboard has its broker.", client.connected),
         ("history_saving", "Whether the history is being written.", saving),
         ("decisions_missing", "Made, but not arrived.", receiver.missing),
-        ("fooling_rate", "Over the windows since the last swap.", stats.fooling_rate),
-        ("target_rate", "Over the windows since the last swap.", stats.target_rate),
+        ("fooling_rate", "Since the last swap, as in /api/stats.", stats.fooling_rate),
+        ("target_rate", "Since the last swap, as in /api/stats.", stats.target_rate),
     ):
         if value is not None:
             yield GaugeMetricFamily(f"neurojam_{name}", meaning, value)
@@ -185,7 +197,7 @@ def metrics_routes(monitor: Monitor, receiver: DecisionReceiver, client: MqttCli
         def collect(self) -> list[Metric]:
             return [*_figures(monitor, receiver, client), *process.collect()]
 
-    @router.get("/metrics", response_class=Response)
+    @router.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """States, counts and delays, for Prometheus."""
         return Response(generate_latest(Figures()), media_type=CONTENT_TYPE_LATEST)

@@ -164,7 +164,9 @@ def template_routes(
     @router.patch("/templates/{id}", responses=problems(_NO_TEMPLATE | _NAME_TAKEN | NOT_STORED))
     async def rename(id: str, wanted: RenameRequest) -> TemplateInfo:
         """Name a template. The name is kept over restarts, and its id and its file stay."""
-        return described(await asyncio.to_thread(files.rename, id, wanted.name))
+        entry = await asyncio.to_thread(files.rename, id, wanted.name)
+        monitor.on_renamed(entry)
+        return described(entry)
 
     @router.get("/templates/{id}", response_class=Response, responses=_A_FILE)
     def download(id: str) -> Response:

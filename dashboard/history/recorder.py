@@ -36,6 +36,10 @@ _SWAP = (
     "INSERT INTO swaps (run, swap_id, stint, from_sample, facts) VALUES (?, ?, ?, ?, ?) "
     "ON CONFLICT (run, swap_id, stint) DO UPDATE SET facts = excluded.facts"
 )
+_RENAME = (
+    "UPDATE swaps SET facts = json_set(facts, '$.template_name', ?3) "
+    "WHERE run = ?1 AND json_extract(facts, '$.template') = ?2"
+)
 _DECISION = f"INSERT OR IGNORE INTO decisions VALUES ({', '.join('?' * 14)})"
 _CHARACTER = "INSERT OR REPLACE INTO characters VALUES (?, ?, ?, ?, ?)"
 _RECEIPT = "INSERT OR REPLACE INTO receipts (sender, taken) VALUES (?2, ?3)"
@@ -76,6 +80,9 @@ class Recorder:
 
     def swap(self, swap_id: int, session: int, change: Change) -> None:
         self._queue(_SWAP, swap_id, session, change.from_sample, change.model_dump_json())
+
+    def rename(self, template: str, name: str) -> None:
+        self._queue(_RENAME, template, name)
 
     def decision(self, decision: Decision, session: int | None) -> None:
         self._queue(

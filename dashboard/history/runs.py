@@ -13,6 +13,8 @@ from ...core.sheets import csv_lines
 from ..errors import NotFound
 from ..records import Change, Character, DecisionMeasures, Setup
 from ..stats import DecisionCounts
+from .conditions import Entry, arrange
+from .recorder import Recorder
 
 MAX_LISTED = 500
 _PAGE = 2000  # rows
@@ -27,6 +29,9 @@ COLUMNS = (
     *_OF_DECISION,
     *_PROBABILITIES,
     "spell",
+    "template_name",
+    "condition",
+    "recording_id",
 )
 _ALL_DECISIONS = "FROM decisions JOIN swaps USING (run, swap_id, stint) WHERE run = ?"
 
@@ -36,6 +41,7 @@ class Run(BaseModel):
     started: datetime
     updated: datetime = Field(description="When it last had news.")
     current: bool = Field(description="Whether this dashboard is writing it.")
+    live: bool = Field(description="Whether it, or another with the same home, still is.")
     recordings: list[str]
     decoders: list[str]
     templates: list[str]
@@ -50,8 +56,12 @@ class StoredSwap(Change):
 
 
 class SwapCondition(Setup):
-    """All swaps to one template, gain, text, decoder and recording. Each trial counts once."""
+    """All swaps to one template, gain, text, decoder and recording. Each trial counts once.
 
+    A recording is known by its content.
+    """
+
+    number: int = Field(description="From 1, as in the exported decisions' `condition`.")
     swaps: list[int]
     stats: DecisionMeasures
 
@@ -75,19 +85,20 @@ def find_run(database: sqlite3.Connection, run: int) -> sqlite3.Row:
     raise NotFound(f"There is no run {run}. GET /api/runs lists them.")
 
 
-def read_swaps(database: sqlite3.Connection, run: int) -> dict[int, Change]:
+def read_swaps(database: sqlite3.Connection, run: int) -> dict[int, Entry]:
     """In order, by their rows' ids."""
     rows = database.execute("SELECT id, facts FROM swaps WHERE run = ? ORDER BY id", [run])
-    return {row["id"]: Change.model_validate_json(row["facts"]) for row in rows}
+    return arrange({row["id"]: Change.model_validate_json(row["facts"]) for row in rows})
 
 
-def _summary(database: sqlite3.Connection, row: sqlite3.Row, current: int) -> Run:
-    changes = read_swaps(database, row["id"]).values()
+def _summary(database: sqlite3.Connection, row: sqlite3.Row, recorder: Recorder) -> Run:
+    changes = [entry.change for entry in read_swaps(database, row["id"]).values()]
     counted = database.execute("SELECT count(*) FROM decisions WHERE run = ?", [row["id"]])
     return Run(
         **row,
-        current=row["id"] == current,
-        recordings=list(dict.fromkeys(name for each in changes for name in each.recordings)),
+        current=row["id"] == recorder.run,
+        live=recorder.is_live(row["id"]),
+        recordings=list(dict.fromkeys(each.recording_name for each in changes)),
         decoders=list(dict.fromkeys(each.decoder for each in changes)),
         templates=list(dict.fromkeys(each.template for each in changes if each.template)),
         simulated=any(each.simulated for each in changes),
@@ -96,58 +107,63 @@ def _summary(database: sqlite3.Connection, row: sqlite3.Row, current: int) -> Ru
     )
 
 
-def list_runs(database: sqlite3.Connection, current: int) -> list[Run]:
+def list_runs(database: sqlite3.Connection, recorder: Recorder) -> list[Run]:
     rows = database.execute("SELECT * FROM runs ORDER BY id DESC LIMIT ?", [MAX_LISTED]).fetchall()
-    return [_summary(database, row, current) for row in rows]
+    return [_summary(database, row, recorder) for row in rows]
 
 
-def _identity(setup: Setup) -> str:
-    return setup.model_dump_json(include=set(Setup.model_fields) - {"made_from_replay"})
-
-
-def read_run(database: sqlite3.Connection, run: int, current: int) -> RunDetail:
-    row, changes = find_run(database, run), read_swaps(database, run)
-    identities = {key: _identity(change) for key, change in changes.items()}
-    counts = defaultdict[int | str, DecisionCounts](DecisionCounts)  # of swaps and of conditions
-    for key, *counted in database.execute(
+def _count(
+    database: sqlite3.Connection, run: int, entries: dict[int, Entry]
+) -> tuple[dict[int, DecisionCounts], dict[int, DecisionCounts]]:
+    """The counts of each swap and of each condition, by their numbers."""
+    of_swaps = {entry.number: DecisionCounts() for entry in entries.values()}
+    of_conditions = {entry.condition: DecisionCounts() for entry in entries.values()}
+    both = {
+        key: (of_swaps[entry.number], of_conditions[entry.condition])
+        for key, entry in entries.items()
+    }
+    for key, *windows in database.execute(
         f"SELECT swaps.id, clean, jammed, count(*) {_ALL_DECISIONS} AND kind = 'window' "
         "GROUP BY 1, 2, 3",
         [run],
     ):
-        counts[key].add_windows(*counted)
-        counts[identities[key]].add_windows(*counted)
+        for counts in both[key]:
+            counts.add_windows(*windows)
     for key, *trial in database.execute(
         f"SELECT swaps.id, recording, cue, label, clean, jammed {_ALL_DECISIONS} "
         "AND kind = 'trial' AND cue IS NOT NULL AND label IS NOT NULL ORDER BY sample",
         [run],
     ):
-        counts[key].add_trial(*trial)
-        counts[identities[key]].add_trial(*trial)
+        for counts in both[key]:
+            counts.add_trial(*trial)
     for key, stored in database.execute(
         "SELECT swaps.id, characters.facts FROM characters JOIN swaps USING (run, swap_id, stint) "
         "WHERE run = ? ORDER BY sample",
         [run],
     ):
-        character = Character.model_validate_json(stored)
-        counts[key].characters.add(character)
-        counts[identities[key]].characters.add(character)
+        for counts in both[key]:
+            counts.characters.add(Character.model_validate_json(stored))
+    return of_swaps, of_conditions
 
-    swaps = [
-        StoredSwap(**dict(change), number=number, stats=counts[key].measures(change))
-        for number, (key, change) in enumerate(changes.items(), 1)
-    ]
-    groups: defaultdict[str, list[StoredSwap]] = defaultdict(list)
-    for swap in swaps:
-        groups[_identity(swap)].append(swap)
+
+def read_run(database: sqlite3.Connection, run: int, recorder: Recorder) -> RunDetail:
+    row, entries = find_run(database, run), read_swaps(database, run)
+    of_swaps, of_conditions = _count(database, run, entries)
+    swaps = []
+    groups: defaultdict[int, list[StoredSwap]] = defaultdict(list)
+    for number, condition, change, _ in entries.values():
+        swap = StoredSwap(**dict(change), number=number, stats=of_swaps[number].measures(change))
+        swaps.append(swap)
+        groups[condition].append(swap)
     conditions = []
-    for identity, group in groups.items():
+    for number, group in groups.items():
         facts = dict(max(group, key=lambda swap: len(swap.made_from_replay)))
-        facts["stats"] = counts[identity].measures(group[0])
+        facts |= {"number": number, "stats": of_conditions[number].measures(group[0])}
         conditions.append(SwapCondition(**facts, swaps=[swap.number for swap in group]))
     alarms = database.execute("SELECT sample, kind FROM alarms WHERE run = ? ORDER BY 1", [run])
     last = database.execute("SELECT max(sample) FROM decisions WHERE run = ?", [run]).fetchone()
     return RunDetail(
-        **dict(_summary(database, row, current)),
+        **dict(_summary(database, row, recorder)),
         version=row["version"],
         last_sample=last[0],
         swaps=swaps,
@@ -158,12 +174,14 @@ def read_run(database: sqlite3.Connection, run: int, current: int) -> RunDetail:
 
 def _pages(database: sqlite3.Connection, run: int) -> Iterator[list[dict[str, Any]]]:
     """The decisions a page at a time, so that memory stays flat."""
+    shown = {*_OF_SWAP, "made_from_replay", "spell", "template_name"}
     swaps = {
         key: (
-            {"swap": number, **change.model_dump(include={*_OF_SWAP, "made_from_replay", "spell"})},
-            dict(enumerate(change.recordings)),
+            entry.change.model_dump(include=shown)
+            | {"swap": entry.number, "condition": entry.condition},
+            dict(enumerate(entry.recordings())),
         )
-        for number, (key, change) in enumerate(read_swaps(database, run).items(), 1)
+        for key, entry in read_swaps(database, run).items()
     }
     rows = database.execute(
         "SELECT swaps.id, decisions.* FROM decisions LEFT JOIN swaps USING (run, swap_id, stint) "
@@ -176,7 +194,7 @@ def _pages(database: sqlite3.Connection, run: int) -> Iterator[list[dict[str, An
         return {
             **dict.fromkeys(COLUMNS),
             **facts,
-            "recording": recordings.get(row["recording"]),
+            **recordings.get(row["recording"], {}),
             **{name: row[name] for name in _OF_DECISION},
             **{name: json.loads(row[name]) for name in _PROBABILITIES},
         }
@@ -197,9 +215,9 @@ def as_csv(database: sqlite3.Connection, run: int) -> Iterator[str]:
         yield csv_lines((map(_cell, record.values()) for record in page), "\r\n")
 
 
-def as_json(database: sqlite3.Connection, run: int, current: int) -> Iterator[str]:
+def as_json(database: sqlite3.Connection, run: int, recorder: Recorder) -> Iterator[str]:
     """The run as ``GET /api/runs/{id}`` gives it, and its ``decisions``."""
-    yield read_run(database, run, current).model_dump_json()[:-1] + ',"decisions":['
+    yield read_run(database, run, recorder).model_dump_json()[:-1] + ',"decisions":['
     for number, page in enumerate(_pages(database, run)):
         yield ("," if number else "") + json.dumps(page)[1:-1]
     yield "]}"

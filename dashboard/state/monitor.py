@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Any
 
 from ...core.live.messages import (
     NO_SWAP,
@@ -37,6 +37,7 @@ from ..records import (
 )
 from ..spelling.transcript import Transcript
 from ..stats import DecisionCounts, HealthTracker, RateCurve
+from .alarms import Alarms
 from .store import Store
 from .templates import StoredTemplate, TemplateInfo
 
@@ -44,13 +45,16 @@ _REMEMBERED_SWAPS = 64
 _REMEMBERED_DECISIONS = 8192  # to know a message that is delivered twice
 _REMEMBERED_KEYS = 1024  # of the attacker's, while the decoder is behind the jammer
 _SHOWN_TRIALS = 12
-_READING_S = 5.0  # of signal, for which a reading of the detector stands
 
 
 def _remember(mapping: dict[Any, Any], key: object, value: object, limit: int) -> None:
     mapping[key] = value
     if len(mapping) > limit:
         del mapping[next(iter(mapping))]
+
+
+def _replayed(source: ReplaySource) -> tuple[object, ...]:
+    return source.recordings, source.sha256, source.digests
 
 
 class Monitor:
@@ -86,8 +90,7 @@ class Monitor:
         self._counts = DecisionCounts()
         self._early: dict[int, DecisionCounts] = {}  # for swaps that are not yet confirmed
         self._seen: dict[tuple[Any, ...], None] = {}
-        self._detection: Detection | None = None
-        self._alarms = 0
+        self._alarms = Alarms()
 
     def on_status(self, status: Status) -> None:
         lost = self.services.lost
@@ -98,7 +101,7 @@ class Monitor:
     def on_source(self, source: ReplaySource) -> None:
         self.store.recordings.on_source(source)
         old, self.source = self.source, source
-        changed = old and (old.recordings, old.sha256) != (source.recordings, source.sha256)
+        changed = old and _replayed(old) != _replayed(source)
         if changed or not old:
             self._since["recording"] = source.first_index
         if changed:
@@ -142,14 +145,19 @@ class Monitor:
             self._begin_session()
         self._swap_id = confirmed.stream_id
         self._counts = self._early.pop(self._swap_id, DecisionCounts())
+        self._alarms.on_swap()
+        self.curve.begin_part()
+        self._extend_curve()
         self._note("template", confirmed.from_sample)
 
     def _begin_session(self) -> None:
         self._session += 1
         self._counts = DecisionCounts()
         self._early.clear()
-        self.window = self._detection = self._transcript = None
+        self.window = self._transcript = None
         self.trials.clear()
+        self._alarms.on_session()
+        self.curve.begin_part()
 
     def _note(self, what: What, from_sample: int | None) -> None:
         """Add a change, or with no ``from_sample`` bring the last one up to date."""
@@ -173,10 +181,20 @@ class Monitor:
                 continue
             _remember(self._seen, key, None, _REMEMBERED_DECISIONS)
             outdated = decision.index < max(self._since.values())
+            if (
+                not outdated
+                and (first := self._first_copy(decision.recording)) != decision.recording
+            ):
+                decision = decision.model_copy(update={"recording": first})
             if self.recorder:
                 self.recorder.decision(decision, None if outdated else self._session)
             if not outdated:
                 self._count(decision)
+
+    def _first_copy(self, recording: int) -> int:
+        """A playlist may hold the same content twice, and its trials count once."""
+        digests = self.source.digests if self.source else ()
+        return digests.index(digests[recording]) if recording < len(digests) else recording
 
     def _counts_of(self, swap_id: int) -> DecisionCounts:
         if swap_id == self._swap_id:
@@ -191,9 +209,15 @@ class Monitor:
         if decision.kind == "trial":
             self.trials.append(decision)
             self._spell(decision)
-        elif self.decoder:
+        else:
             self.window = decision
-            self.curve.add(decision.index / self.decoder.sfreq, decision, self.decoder.classes)
+        if self.decoder:
+            self.curve.now_s = max(self.curve.now_s, decision.index / self.decoder.sfreq)
+            self._extend_curve()
+
+    def _extend_curve(self) -> None:
+        if decoder := self.decoder:
+            self.curve.add(*self._counts.rates(decoder.classes, None, evoked=decoder.evoked))
 
     def _spell(self, decision: Decision) -> None:
         if decision.flash and self.decoder and self.decoder.speller:
@@ -218,13 +242,13 @@ class Monitor:
         return self._transcript.view(self._swap_id) if self._transcript else None
 
     def on_detection(self, detection: Detection) -> None:
-        if self._detection and detection.index <= self._detection.index:
+        if self._alarms.is_old(detection):
             return
-        self._detection = detection
-        self._alarms += detection.raised
+        n_recordings = len(self.source.recordings) if self.source else 1
+        is_new = self._alarms.add(detection, self._first_copy(detection.segment % n_recordings))
         if detection.alarm and self.decoder:
             self.curve.alarms.append(detection.index / self.decoder.sfreq)
-        if detection.raised and self.recorder:
+        if is_new and self.recorder:
             self.recorder.alarm(detection)
 
     def counts(self, decision: Decision) -> bool:
@@ -249,17 +273,9 @@ class Monitor:
         return PlaybackState(recording=recording, speed=source.speed, paused=source.paused)
 
     def detector(self) -> DetectorState:
-        reading, window = self._detection, self.window
         if self.health().services["decoder"] != "running" or not self.decoder:
-            return DetectorState(state="offline", alarms=self._alarms, reading=None)
-        if reading and window and window.index > reading.index:
-            age_s = (window.index - reading.index) / self.decoder.sfreq
-            if window.segment != reading.segment or age_s > _READING_S:
-                reading = None
-        if not reading:
-            return DetectorState(state="listening", alarms=self._alarms, reading=None)
-        state: Literal["alarm", "quiet"] = "alarm" if reading.alarm else "quiet"
-        return DetectorState(state=state, alarms=self._alarms, reading=reading)
+            return DetectorState(state="offline", alarms=self._alarms.count, reading=None)
+        return self._alarms.state(self.window, self.decoder.sfreq)
 
     def made_from(self) -> MadeFrom:
         """What the decoder and the template in force were made from."""
@@ -288,12 +304,31 @@ class Monitor:
             simulated=source.simulated or decoder.simulated,
             spell=self.jammer.spell,
             speller=decoder.speller,
+            template_name=self._template_name(),
+            recording_name=self.store.recordings.name_of(source),
+            digests=source.digests,
+            decoder_sha256=decoder.sha256,
+            evoked=decoder.evoked,
+            trial_words=decoder.trial_words,
             made_from_replay=tuple(
                 name
                 for name, segments in origins.items()
                 if any(segment.digest in replayed for segment in segments)
             ),
         )
+
+    def _template_name(self) -> str | None:
+        """The store has it as it is now."""
+        entry = self.template and self.store.templates.entries.get(self.template.id, self.template)
+        return entry.name if entry else None
+
+    def on_renamed(self, entry: StoredTemplate) -> None:
+        """This run's earlier swaps to a template get its new name."""
+        for change in self.changes:
+            if change.template == entry.id:
+                change.template_name = entry.name
+        if self.recorder:
+            self.recorder.rename(entry.id, entry.name)
 
     def templates(self) -> list[TemplateInfo]:
         entries = self.store.templates.entries.values()

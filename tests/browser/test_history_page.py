@@ -3,16 +3,19 @@
 import csv
 import io
 import json
-import math
 from collections import Counter
 
 import pytest
 from playwright.sync_api import expect
 
+from figures import at_rest, percent
 from neurojam.dashboard.history.recorder import Recorder
-from waiting import until
 
 pytestmark = pytest.mark.timeout(600)
+
+TOO_WIDE = """() => [...document.querySelectorAll('html, main, .card, td')]
+  .filter(e => e.scrollWidth > e.clientWidth + 1 || e.getBoundingClientRect().right > innerWidth)
+  .map(e => e.outerHTML.slice(0, 90))"""
 
 
 @pytest.fixture(scope="module")
@@ -29,19 +32,6 @@ def bench(start, kit, tmp_path_factory):
             bench.stats_after(12)
         bench.set("playback", paused=True)
         yield bench
-
-
-def percent(share):
-    return f"{math.floor(100 * share + 0.5)}%"
-
-
-def at_rest(bench):
-    """The stats, once the last decisions have come."""
-    statuses = bench.pipeline.statuses
-    until(lambda: statuses["streamer"].state == "paused")
-    until(lambda: statuses["decoder"].next_index == statuses["streamer"].next_index)
-    until(lambda: bench.read("runs")[0]["n_decisions"] == statuses["decoder"].decisions)
-    return bench.read("stats")
 
 
 def test_the_pages_the_stats_and_the_exports_agree(page, bench, kit, download, check_looks):
@@ -63,7 +53,8 @@ def test_the_pages_the_stats_and_the_exports_agree(page, bench, kit, download, c
     windows = [each for each in last if each["kind"] == "window"]
     trials = {each["cue"]: each for each in reversed(last) if each["kind"] == "trial"}.values()
     rate = sum(each["jammed"] == kit.formula for each in windows) / len(windows)
-    assert (len(windows), len(trials), rate) == (stats["windows"], 12, stats["target_rate"])
+    assert (len(windows), len(trials)) == (stats["windows"], 12)
+    assert stats["sliding"]["target_rate"] == rate
     pairs = {side: Counter((t["label"], t[side]) for t in trials) for side in ("clean", "jammed")}
     bca = {side: sum(pairs[side][name, name] for name in classes) / 12 for side in pairs}
     hits = {side: sum(t[side] == kit.formula for t in trials) / 12 for side in pairs}
@@ -73,9 +64,11 @@ def test_the_pages_the_stats_and_the_exports_agree(page, bench, kit, download, c
     expect(page.locator("#conditions strong")).to_have_text(["Off", "noise", "push at 90%"])
     figures = [percent(share) for share in (*hits.values(), *bca.values())]
     expect(page.locator("#conditions tr:last-child .estimate b")).to_have_text(figures)
-    expect(page.locator("#swaps tr:last-child td").nth(8)).to_have_text(percent(rate))
+    expect(page.locator("#swaps tr:last-child td").nth(8)).to_have_text(figures[1])
     expect(page.locator("#conditions")).to_contain_text(kit.markup)
     check_looks()
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate(TOO_WIDE) == []
 
     page.goto("/")
     for side in pairs:
@@ -83,7 +76,6 @@ def test_the_pages_the_stats_and_the_exports_agree(page, bench, kit, download, c
         order = page.locator(f"#{side}-matrix th[scope=row]").all_text_contents()
         counts = [str(pairs[side][meant, said]) for meant in order for said in order]
         expect(page.locator(f"#{side}-matrix td[data-count]")).to_have_text(counts)
-    bench.set("playback", paused=False)  # All trials are in, so a loop changes nothing.
     expect(page.locator("#headline b")).to_have_text(figures[1::-1])
 
 

@@ -37,6 +37,10 @@ def test_the_second_cannot_delete_what_the_first_is_using(page, first, bench):
     for path in ("runs/1", f"templates/{template}", f"recordings/{recording}"):
         assert bench.delete(f"/api/{path}").status_code == 409
 
+    page.goto("/history#1")
+    expect(page.locator("#current")).to_contain_text("Still running on another bench")
+    expect(page.locator("#delete")).to_be_disabled()
+
     page.goto("/")
     page.click(f"#templates .view[value='{template}']")
     page.click("#template-delete")

@@ -1,10 +1,12 @@
+import csv
+import io
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from neurojam.core import InputError
-from neurojam.core.live.messages import Detection, Swap, SwapConfirmed
+from neurojam.core.live.messages import LIFE, Detection, Swap, SwapConfirmed
 from neurojam.dashboard.history import database
 from neurojam.dashboard.history.recorder import Recorder
 
@@ -32,6 +34,104 @@ def test_a_condition_joins_its_swaps_and_counts_each_trial_once(client, others):
     ]
     decisions = client.get("/api/runs/1/export.json").json()["decisions"]
     assert [each["swap"] for each in decisions] == [None, 2, 2, None, 3, None, 4, 4]
+
+
+def play(others, source, names, digests="", first_index=None):
+    """Replay another playlist, whose digests are of one letter each, and one trial of each."""
+    others.index = first_index or others.index
+    facts = {"recordings": names, "digests": tuple(letter * 64 for letter in digests)}
+    facts |= {"first_index": others.index, "sha256": f"{others.index:064}"}
+    others.monitor.on_source(source.model_copy(update=facts))
+    for number in range(len(names)):
+        others.decide("feet", "feet", cue=100, label="feet", recording=number)
+
+
+def conditions(client):
+    """Those with a trial."""
+    found = client.get("/api/runs/1").json()["conditions"]
+    rows = [(each["recording_name"], each["swaps"], each["stats"]["trials"]) for each in found]
+    return [row for row in rows if row[2]]
+
+
+def distinct_trials(client, *columns):
+    rows = csv.DictReader(io.StringIO(client.get("/api/runs/1/decisions.csv").text))
+    return {tuple(row[name] for name in (*columns, "cue", "label")) for row in rows}
+
+
+def test_recordings_are_pooled_by_content_and_not_by_name(client, others, source):
+    for name, digest in (("a.edf", "a"), ("a.edf", "b"), ("copy.edf", "a")):
+        play(others, source, (name,), digest)
+    assert conditions(client) == [("a.edf (aaaaaa)", [2, 4], 1), ("a.edf (bbbbbb)", [3], 1)]
+    assert len(distinct_trials(client, "condition", "recording_id")) == 2
+
+
+def test_a_streamer_that_comes_back_with_another_file_of_the_name_is_noticed(
+    client, others, source
+):
+    for digest in "ab":
+        others.monitor.on_source(source.model_copy(update={"digests": (digest * 64,)}))
+        assert client.get("/api/stats").json()["trials"] == 0
+        others.decide("feet", "feet", cue=100, label="feet")
+    assert [swaps for _, swaps, _ in conditions(client)] == [[2], [3]]
+
+
+def test_a_playlist_counts_each_content_once(client, others, source):
+    play(others, source, ("x/a.edf", "y/a.edf", "copy.edf"), "aba")
+    assert client.get("/api/stats").json()["trials"] == 2
+    assert conditions(client) == [("a.edf, a.edf, copy.edf", [2], 2)]
+    names = {name for _, name, *_ in distinct_trials(client, "swap", "recording")}
+    assert names == {"a.edf (1 of 3)", "a.edf (2 of 3)"}
+
+
+def test_recordings_with_no_digest_are_pooled_only_within_one_replay(client, others, source):
+    """Release 0.1.0 stored none."""
+    play(others, source, ("a.edf",))
+    swap(client, "fists")
+    swap(client, None)
+    others.decide("feet", "feet", cue=200, label="feet")
+    play(others, source, ("a.edf",))
+    others.index = LIFE  # The streamer has restarted, with whatever file.
+    swap(client, "fists")
+    swap(client, None)
+    others.decide("feet", "feet", cue=200, label="feet")
+    assert conditions(client) == [
+        ("a.edf (replay 2)", [2, 4], 2),
+        ("a.edf (replay 3)", [5], 1),
+        ("a.edf (replay 4)", [7], 1),
+    ]
+
+
+def test_a_decoder_that_is_trained_again_under_its_name_is_not_pooled(client, others):
+    first = others.monitor.changes[0]
+    others.monitor.recorder.swap(0, 1, first.model_copy(update={"decoder_sha256": "1" * 64}))
+    assert len(client.get("/api/runs/1").json()["conditions"]) == 2
+
+
+def test_a_swap_that_adds_the_same_keeps_the_counts_and_is_not_stored(client, others):
+    others.decide("feet", "feet", cue=100, label="feet")
+    others.answer = lambda asked: SwapConfirmed(swap=asked, from_sample=25, continues=0)
+    swap(client, None, gain=0.4)
+    others.decide("feet", "feet", cue=200, label="feet", swap=0)
+    assert client.get("/api/jammer").json()["gain"] == 0.4
+    assert client.get("/api/stats").json()["trials"] == 2
+    assert conditions(client) == [("run.edf", [1], 2)]
+
+
+def test_stored_swaps_to_off_are_one_condition_at_any_gain(client, others):
+    for cue, gain in enumerate((0.5, 0.2)):  # Release 0.1.0 stored each.
+        swap(client, None, gain=gain)
+        others.decide("feet", "feet", cue=cue, label="feet")
+    assert conditions(client) == [("run.edf", [1, 2, 3], 2)]
+
+
+def test_a_template_has_its_latest_name_in_all_of_the_run(client, others):
+    for template in ("fists", "noise", "fists"):
+        swap(client, template)
+    client.patch("/api/templates/fists", json={"name": 'My "best"'}).raise_for_status()
+    swap(client, "fists", gain=0.5)
+    names = [each["template_name"] for each in client.get("/api/runs/1").json()["swaps"]]
+    assert names == [None, 'My "best"', "noise", 'My "best"', 'My "best"']
+    assert [change.template_name for change in others.monitor.changes] == names
 
 
 def test_a_decision_belongs_to_the_decoder_that_made_it(client, others, decoder_info):
@@ -68,6 +168,29 @@ def test_an_alarm_is_stored_once_and_an_old_reading_is_not_shown(client, others)
     assert client.get("/api/runs/1").json()["alarms"] == [{"sample": 800, "kind": "repeating"}]
     others.decide("feet", "feet", index=1100, segment=1)
     assert client.get("/api/detector").json()["state"] == "listening"
+
+
+def test_an_alarm_that_a_loop_repeats_counts_once(client, others):
+    def hear(segment, readings):
+        """Each is quiet, ringing, or raised by the detector. It gives the count of alarms."""
+        for mark in readings:
+            others.index += 200
+            scores = {"seconds": 8, "repeating": 2, "locked": 0, "period_s": 0.5}
+            alarm = {"alarm": None if mark == "." else "repeating", "raised": mark == "!"}
+            others.monitor.on_detection(
+                Detection(index=others.index, segment=segment, **scores, **alarm)
+            )
+        return client.get("/api/detector").json()["alarms"]
+
+    swap(client, "fists")
+    assert [hear(0, ".!r..!r"), hear(1, "!r"), hear(2, ".!r..!r")] == [2, 2, 2]
+    swap(client, "fists", gain=0.9)
+    assert [hear(2, "r"), hear(3, "!r"), hear(4, ".!r")] == [2, 2, 2]
+    swap(client, None)
+    assert hear(5, "..") == 2
+    swap(client, "fists")
+    assert [hear(5, "!r"), hear(6, ".!")] == [3, 3]
+    assert len(client.get("/api/runs/1").json()["alarms"]) == 3
 
 
 def test_deleting_a_run_leaves_nothing_of_it_and_spares_the_others(client, others, tmp_path):

@@ -16,7 +16,8 @@ def test_nothing_is_claimed_before_the_first_decision(client):
     counts = {name: found.pop(name) for name in ("trials", "n_trials", "windows", "samples_lost")}
     assert set(counts.values()) == {0}
     assert (found.pop("simulated"), found.pop("made_from_replay")) == (False, [])
-    assert found.pop("decoder") == "plain"
+    assert (found.pop("decoder"), found.pop("over")) == ("plain", "windows")
+    assert set(found.pop("sliding").values()) == {None}
     assert set(found.values()) == {None}
 
 
@@ -44,11 +45,19 @@ def test_the_measures_since_the_last_swap(client, others):
         "trials": 3,
         "windows": 4,
         "samples_lost": 0,
-        "class_rates": {"fists": 0.75, "feet": 0.25},
-        "clean_class_rates": {"fists": 0.25, "feet": 0.75},
-        "fooling_rate": 0.5,
-        "target_rate": 0.75,
-        "clean_target_rate": 0.25,
+        "over": "trials",
+        "class_rates": {"fists": 1, "feet": 0},
+        "clean_class_rates": {"fists": 2 / 3, "feet": 1 / 3},
+        "fooling_rate": 1 / 3,
+        "target_rate": 1,
+        "clean_target_rate": 2 / 3,
+        "sliding": {
+            "class_rates": {"fists": 0.75, "feet": 0.25},
+            "clean_class_rates": {"fists": 0.25, "feet": 0.75},
+            "fooling_rate": 0.5,
+            "target_rate": 0.75,
+            "clean_target_rate": 0.25,
+        },
         "n_trials": 3,
         "speller": None,
         "clean": {"rca": pytest.approx(2 / 3), "bca": 0.75},
@@ -110,11 +119,51 @@ def test_another_recording_starts_the_count_again(client, others, source):
     assert (read(client)["windows"], read(client)["simulated"]) == (0, True)
 
 
-def test_the_curve_shows_recent_shares(others):
-    for jammed in ["feet"] * 40 + ["fists"] * 21:  # four windows a second
+def test_the_curve_ends_in_the_rates_and_begins_again_at_a_swap(client, others):
+    points = others.monitor.curve.points
+    for jammed in ["feet"] * 7 + ["fists"]:  # four windows a second
         others.decide("feet", jammed)
-    last = others.monitor.curve.points[-1]
-    assert last == {"time_s": 15.25, "clean": [0, 1], "jammed": [0.525, 0.475]}
+    assert [point["time_s"] for point in points] == [0.25, 0.75, 1.25, 1.75, 2]
+    assert (points[-1]["over"], points[-1]["jammed"]) == ("windows", [0.125, 0.875])
+    others.decide("feet", "fists", cue=100, label="feet")
+    others.decide("feet", "feet")
+    assert (points[-1]["over"], points[-1]["jammed"]) == ("trials", [1, 0])
+
+    client.put("/api/jammer", json={"template": "fists"})
+    others.decide("fists", "feet")
+    assert (points[-1]["clean"], points[-1]["jammed"]) == ([1, 0], [0, 1])
+    assert points[-1]["part"] != points[-2]["part"]
+
+
+def test_an_evoked_response_is_never_measured_over_windows(client, others, decoder_info):
+    others.monitor.on_decoder(decoder_info.model_copy(update={"evoked": True}))
+    client.put("/api/jammer", json={"template": "fists"})
+    others.decide("fists", "feet")
+    assert (read(client)["class_rates"], len(others.monitor.curve.points)) == (None, 0)
+    others.decide("feet", "fists", cue=100, label="feet")
+    others.decide("fists", "feet")
+    found = read(client)
+    assert (found["target_rate"], found["clean_target_rate"], found["sliding"]) == (1, 0, None)
+    assert others.monitor.curve.points[-1]["jammed"] == [1, 0]
+    assert client.get("/api/runs/1").json()["swaps"][-1]["stats"].items() <= found.items()
+
+
+def test_a_target_that_the_decoder_lacks_has_no_rate(client, others, decoder_info):
+    client.put("/api/jammer", json={"template": "fists"})
+    other = {"sha256": "1" * 64, "classes": ("left", "right")}
+    others.monitor.on_decoder(decoder_info.model_copy(update=other))
+    others.decide("left", "right", cue=100, label="left")
+    found = read(client)
+    assert (found["target_rate"], found["attacked"]["target_rate"]) == (None, None)
+    assert found["fooling_rate"] == 1
+
+
+def test_the_rates_follow_the_trials_that_are_kept(client, others, monkeypatch):
+    monkeypatch.setattr(stats, "MAX_TRIALS", 2)
+    client.put("/api/jammer", json={"template": "fists"})
+    for cue, jammed in enumerate(["feet", "fists", "fists"]):
+        others.decide("feet", jammed, cue=cue, label="feet")
+    assert read(client)["target_rate"] == read(client)["attacked"]["target_rate"] == 1
 
 
 def test_memory_stays_flat(others, monkeypatch):

@@ -22,7 +22,7 @@ function drawTimeline() {
     const [colour, strength] = swap.template ? ["jammed-ink", 0.25 + 0.6 * swap.gain] : ["clean-ink", 0.3];
     plot.box(x(swap.from_sample), plot.top, right, plot.bottom, colour, strength);
   });
-  const label = (swap) => `${swap.number}. ${swap.what === "decoder" ? swap.decoder : templateName(swap)}`;
+  const label = (swap) => `${swap.number}. ${{ decoder: swap.decoder, recording: swap.recording_name }[swap.what] ?? templateName(swap)}`;
   plot.marks(swaps.map((swap) => [x(swap.from_sample), label(swap)]));
   alarms.forEach(({ sample }, i) => {
     const room = (alarms[i + 1] ? x(alarms[i + 1].sample) : plot.right) - x(sample);
@@ -39,11 +39,11 @@ function showRun() {
   markChoice("runs", run.id);
   setText("run-name", `Run ${run.id}, ${date(run.started)}`);
   byId("simulated").hidden = !run.simulated;
-  setText("current", `Still running. As of ${new Date().toLocaleTimeString()}`);
-  byId("current").hidden = !run.current;
-  Object.assign(byId("delete"), { disabled: run.current, title: run.current ? "It is still being written." : "" });
+  setText("current", `Still running${run.current ? "" : " on another bench"}. As of ${new Date().toLocaleTimeString()}`);
+  byId("current").hidden = !run.live;
+  Object.assign(byId("delete"), { disabled: run.live, title: run.live ? "It is still being written." : "" });
   const counts = [count(run.n_swaps, "swap"), count(run.n_decisions, "decision"), count(run.alarms.length, "alarm")];
-  setText("summary", [run.recordings.join(", "), ...counts].filter(Boolean).join(" · "));
+  setText("summary", [...run.recordings, ...counts].filter(Boolean).join(" · "));
   byId("csv").href = `/api/runs/${run.id}/decisions.csv`;
   byId("json").href = `/api/runs/${run.id}/export.json`;
   const spellers = run.conditions.filter(({ speller }) => speller);
@@ -52,7 +52,8 @@ function showRun() {
   setList("conditions", others, conditionRow);
   byId("on-characters").hidden = !spellers.length;
   byId("on-trials").hidden = spellers.length > 0 && !others.length;
-  byId("understated").hidden = !spellers.length;
+  byId("of-spellers").hidden = !spellers.length;
+  byId("of-windows").hidden = !run.swaps.some(({ stats }) => stats.over === "windows" && stats.windows);
   setList("swaps", run.swaps, swapRow);
   drawTimeline();
 }

@@ -3,6 +3,11 @@
 import { SIDES, byId, element, setList, setText } from "../dom.js";
 
 const N_TRIALS = 12;
+// No paradigm has a class of these names, as it may of "right", "correct" and "wrong".
+const [RECOGNISED, MISREAD] = ["✓ recognised", "✗ misread"];
+
+/** The latest trial, unless it is from before the swap and so says nothing of it. */
+export const latestTrial = ({ trials }) => (trials.at(-1)?.counts ? trials.at(-1) : null);
 
 function showWord(name, word, verdict) {
   setText(`${name}-answer`, word ?? "–");
@@ -14,27 +19,30 @@ function showWord(name, word, verdict) {
 function mark(side, trial) {
   if (!trial) return element("td");
   const [label, answer, counts] = [trial.label, trial[side], trial.counts];
-  const title = `Meant ${label}, decided ${answer}${counts ? "" : ", before the last swap"}`;
+  const title = `Truly ${label}, decided ${answer}${counts ? "" : ", before the last swap"}`;
   const className = counts ? (answer === label ? "" : "wrong") : "earlier";
   return element("td", { className, title }, answer === label ? "✓" : "✗");
 }
 
-export function showAnswers({ trials, window }) {
-  // A trial from before the swap says nothing of it, so the latest window stands in until the next.
-  const trial = trials.at(-1)?.counts ? trials.at(-1) : null;
-  const shown = trial ?? window;
-  setText("answered", trial ? "in the latest trial" : shown ? "right now, until a trial ends" : "");
+export function showAnswers(state) {
+  const { trials, window, decoder } = state;
+  const [one, several] = decoder?.trial_words ?? ["trial", "trials"];
+  const trial = latestTrial(state);
+  // A rhythm's latest window stands in until the next trial. No stimulus aligns with an evoked one's.
+  const shown = trial ?? (decoder?.evoked ? null : window);
+  setText("answered", trial ? `in the latest ${one}` : shown ? "right now, until a trial ends" : "");
+  setText("meant-title", decoder?.evoked ? `The ${one} was` : "The person meant");
   showWord("meant", trial?.label, trial ? "as cued" : "not known yet");
   for (const side of SIDES) {
-    showWord(side, shown?.[side], trial ? (trial[side] === trial.label ? "✓ right" : "✗ wrong") : "");
+    showWord(side, shown?.[side], trial ? (trial[side] === trial.label ? RECOGNISED : MISREAD) : "");
   }
   const changed = shown?.clean !== shown?.jammed;
   byId("jammed-tile").classList.toggle("changed", changed);
   if (changed) byId("jammed-verdict").append(trial ? ", changed" : "changed");
 
   const latest = Array.from({ length: N_TRIALS }, (_, i) => trials.at(i - N_TRIALS));
-  setList("trials", SIDES.map((side) => [side, latest]), ([side]) => {
-    const heading = element("th", { scope: "row" }, `Last trials, ${side}`);
+  setList("trials", SIDES.map((side) => [side, latest, several]), ([side]) => {
+    const heading = element("th", { scope: "row" }, `Last ${several}, ${side}`);
     return element("tr", { className: side }, heading, ...latest.map((each) => mark(side, each)));
   });
 }

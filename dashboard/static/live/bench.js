@@ -1,6 +1,7 @@
 // The state of the bench in words: the pipeline, warnings, the headline and the detector.
 
 import { byId, count, element, figure, microvolts, percent, setList, setText, shorten, span } from "../dom.js";
+import { basis, changedCharacters } from "../figures.js";
 
 const TROUBLE = { stale: "has stopped answering", lost: "has died", stopped: "has stopped" };
 const ROLES = {
@@ -10,15 +11,16 @@ const ROLES = {
   dashboard: "Counts the decisions and serves this page",
 };
 const UAP = "A template is one small, fixed signal: a universal adversarial perturbation (UAP).";
-const MIN_TRIALS = 4;
 
-/** With a text, the figures are marked as not live. */
+/** With a text, the figures are marked as not live. With an explanation too, it takes the headline's place. */
 function showStatus(text, explanation) {
+  const replaces = explanation !== undefined;
   setText("status", text);
   byId("status").hidden = !text;
-  byId("headline").hidden = Boolean(text);
+  byId("headline").hidden = replaces;
+  byId("story").classList.toggle("at-rest", Boolean(text) && !replaces);
   document.querySelector("main").classList.toggle("idle", Boolean(text));
-  if (text) {
+  if (replaces) {
     setText("explanation", explanation);
     byId("attack").hidden = true;
   }
@@ -42,25 +44,16 @@ export function showDisconnected() {
   showDetector({ state: "offline" });
 }
 
-/** Why nothing is live, and what to do about it. Empty if all is well. */
+/** Why nothing is live, or "" if all is well. Where the figures do not stand either, also what to do. */
 function trouble({ health: { services, details, ready }, window }) {
   const faults = Object.entries(services)
     .filter(([, state]) => !["running", "paused", "finished"].includes(state))
     .map(([name, state]) => `the ${name} ${TROUBLE[state] ?? `is ${state} ${details[name] ?? ""}`}`.trim());
-  if (services.streamer === "finished") return ["The recording has ended.", "These are its last figures."];
+  if (services.streamer === "finished") return ["The recording has ended."];
   if (faults.length) return [`Not live: ${faults.join("; ")}.`, "The page goes on by itself once every service runs."];
-  if (services.streamer === "paused") return ["The replay is paused.", "These are the figures from before the pause."];
+  if (services.streamer === "paused") return ["The replay is paused."];
   if (!ready) return ["Waiting for the stream…", ""];
   return window ? [""] : ["Waiting for the first decision…", "The decoder needs a few seconds of signal."];
-}
-
-/** Trials are the evidence. Sliding windows come at once, and stand in until there are a few. */
-function evidence(stats) {
-  if (stats.trials < MIN_TRIALS || !stats.attacked) {
-    return { clean: stats.clean_target_rate, jammed: stats.target_rate, changed: stats.fooling_rate, of: "of the time" };
-  }
-  const { target_rate: jammed, fooling_rate: changed } = stats.attacked;
-  return { clean: stats.clean_trials.target_rate, jammed, changed, of: `of ${count(stats.trials, "trial")}`, trials: true };
 }
 
 /** A speller is judged by its characters: rates over its flashes would understate the harm. */
@@ -73,24 +66,25 @@ function spellerHeadline(size, { n_characters: counted, measures: { clean, attac
     return right ? [...taken, [`${of}, and the person `], ...right] : [...taken, [`${of}.`]];
   }
   if (right) return [[`${opening}the person gets `], right[0], [`${of} right`], ...right.slice(1)];
-  const written = [...lines.attacked];
-  const changed = [...lines.clean].filter((key, i) => key !== written[i]).length;
-  return [[`${opening}the jammer changes `], [percent(changed / written.length), "jammed"], [" of the characters."]];
+  return [[`${opening}the jammer changes `], [percent(changedCharacters(lines)), "jammed"], [" of the characters."]];
 }
 
 /** The headline, as [text, side] pieces. A piece with a side is a figure in that side's colour. */
-function headline({ jammer, stats, templates }) {
+function headline({ jammer, stats, templates, decoder }) {
   if (jammer.template === null) return [[`Nothing is added, so both signals and both ${stats.speller ? "texts" : "answers"} are the same.`]];
   const template = templates.find(({ id }) => id === jammer.template);
   const size = template ? microvolts(template.max_uv * jammer.gain) : "a template";
   if (stats.speller) return spellerHeadline(size, stats.speller);
-  if (!stats.windows) return [[`Adding ${size}. The first decisions are on their way…`]];
-  const { clean, jammed, changed, of, trials } = evidence(stats);
-  const opening = `With ${size} added, the decoder`;
-  const does = stats.target === null ? "changes its answer" : `says “${shorten(stats.target, 24)}”`;
-  const start = [`${opening} ${does} ${trials ? "in " : ""}`];
-  if (stats.target === null) return [start, [percent(changed), "jammed"], [` ${of}.`]];
-  return [start, [percent(jammed), "jammed"], [` ${of} (clean:\u00a0`], [percent(clean), "clean"], [")."]];
+  if (!stats.class_rates) {
+    return [[`Adding ${size}. Waiting for the first ${decoder?.evoked ? decoder.trial_words[0] : "decisions"}…`]];
+  }
+  const untargeted = stats.target_rate === null;
+  const does = untargeted ? "changes its answer" : `says “${shorten(stats.target, 24)}”`;
+  const overTrials = stats.over === "trials";
+  const start = [`With ${size} added, the decoder ${does} ${overTrials ? "in " : ""}`];
+  const of = overTrials ? ` of ${basis(stats, decoder.trial_words)}` : " of the time";
+  if (untargeted) return [start, [percent(stats.fooling_rate), "jammed"], [`${of}.`]];
+  return [start, [percent(stats.target_rate), "jammed"], [`${of} (clean:\u00a0`], [percent(stats.clean_target_rate), "clean"], [")."]];
 }
 
 /** The template to begin with. It is one that spells, or else where one class is rare, forces that. */
@@ -98,7 +92,7 @@ function suggestion({ templates, stats, decoder }) {
   const usable = templates.filter(({ misfit, attack }) => !misfit && !attack?.is_control);
   const spelling = usable.find(({ timing }) => timing === "chosen");
   if (spelling) return spelling.id;
-  const rates = new Map(Object.entries((decoder.evoked && stats.clean_class_rates) || {}));
+  const rates = new Map(Object.entries((decoder?.evoked && stats.clean_class_rates) || {}));
   return usable.sort((a, b) => (rates.get(a.target) ?? 1) - (rates.get(b.target) ?? 1))[0]?.id;
 }
 
@@ -110,12 +104,18 @@ function spellerNote({ jammer, templates }) {
   return `The template starts only at the flashes of the attacker's key. It aims at ${text}.`;
 }
 
+function note({ jammer, stats }) {
+  if (jammer.template === null || !stats.class_rates) return UAP;
+  const changed = `It changed ${percent(stats.fooling_rate)} of answers (fooling rate).`;
+  if (stats.over === "windows") return `This is over sliding windows, since no trial has ended yet. It is no evidence. ${changed}`;
+  return `${UAP} ${changed}`;
+}
+
 function showStory(state) {
   const { jammer, stats } = state;
   setList("headline", headline(state), ([text, side]) => (side ? element("b", { className: side }, text) : text));
   const off = jammer.template === null;
-  const changed = `It changed ${percent(evidence(stats).changed)} of answers (fooling rate).`;
-  setText("explanation", stats.speller ? spellerNote(state) : `${UAP} ${off || !stats.windows ? "" : changed}`);
+  setText("explanation", stats.speller ? spellerNote(state) : note(state));
   const first = suggestion(state);
   Object.assign(byId("attack"), { hidden: !off || !first, value: first ?? "" });
 }
@@ -140,7 +140,7 @@ export function showBench(state) {
   showServices(health.services, health.delays_ms);
   const [status, advice] = trouble(state);
   showStatus(status, advice);
-  if (!status) showStory(state);
+  if (advice === undefined) showStory(state);
   showDetector(detector, state.decoder?.speller);
   [byId("simulated").hidden, byId("recorded").hidden] = [!stats.simulated, stats.simulated];
 

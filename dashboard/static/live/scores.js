@@ -1,6 +1,7 @@
 // Accuracy over the trials since the last swap, and both confusion matrices.
 
 import { count, element, percent, range, setList, setText, span, whisker } from "../dom.js";
+import { trialCount } from "../figures.js";
 
 function accuracy([name, share, interval, absent]) {
   if (!interval) return span("", `${name} `, element("b", {}, "–"), " ", span("muted", absent));
@@ -27,7 +28,8 @@ function matrix(id, classes, confusion = {}) {
 }
 
 export function showScores({ stats, decoder, jammer }) {
-  const waiting = "no trial yet";
+  const words = decoder?.trial_words ?? ["trial", "trials"];
+  const waiting = `no ${words[0]} yet`;
   const sides = [
     ["clean", "Clean", stats.clean, stats.clean_trials, waiting],
     ["jammed", "Jammed", stats.attacked, stats.attacked_trials, jammer.template ? waiting : "it is off"],
@@ -37,5 +39,5 @@ export function showScores({ stats, decoder, jammer }) {
     matrix(`${side}-matrix`, decoder?.classes ?? [], trials?.confusion);
   }
   const lost = `${count(stats.samples_lost, "sample")} lost`;
-  setText("evidence", `Rows: meant. Columns: said. ${count(stats.trials, "trial")} since the swap, ${lost}.`);
+  setText("evidence", `Rows: true. Columns: said. ${trialCount(stats.trials, words)} since the swap, ${lost}.`);
 }

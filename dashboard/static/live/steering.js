@@ -1,8 +1,9 @@
 // What the decoder says right now. For a rhythm its two answers steer a cursor each, and for
-// evoked responses they are bars of probability.
+// evoked responses they are the probabilities of the latest trial.
 
 import { SIDES, element, percent, setList, shorten, span } from "../dom.js";
 import { Plot } from "../plot.js";
+import { latestTrial } from "./answers.js";
 
 const FOLLOW_S = 0.9; // of signal: the time constant of a cursor
 const CUE_S = 4; // for which a cue stands, unless another event ends it
@@ -28,10 +29,10 @@ export class Steering {
   draw(state) {
     if (!state?.decoder) return;
     const cursors = !state.decoder.evoked;
-    const title = cursors ? ["Two cursors", "steered by the two answers, live"] : ["How sure it is", "probability, live"];
+    const title = cursors ? ["Two cursors", "steered by the two answers, live"] : ["How sure it is", `probability, of the latest ${state.decoder.trial_words[0]}`];
     setList("steering-title", title, (text, i) => (i ? span("muted", text) : element("span", {}, text)));
     if (cursors) this.#cursors(state);
-    else this.#bars(state);
+    else this.#bars(state.decoder.classes, latestTrial(state));
   }
 
   /** The class that the person is being asked for. */
@@ -75,7 +76,7 @@ export class Steering {
     });
   }
 
-  #bars({ decoder: { classes }, window }) {
+  #bars(classes, trial) {
     const plot = new Plot(this.canvas, [1.2, 0, 0, 6]);
     const rowHeight = Math.min(plot.height / classes.length, 2 * plot.rem);
     const width = plot.width / 2 - 3.4 * plot.rem;
@@ -83,7 +84,7 @@ export class Steering {
       const y = plot.top + (row + 0.5) * rowHeight;
       plot.text(shorten(name, 12), plot.left - 0.6 * plot.rem, y, "right", "text");
       SIDES.forEach((side, i) => {
-        const [left, share] = [plot.x(i / 2), window?.[`${side}_probabilities`][row]];
+        const [left, share] = [plot.x(i / 2), trial?.[`${side}_probabilities`][row]];
         const [top, bottom] = [y - 0.25 * rowHeight, y + 0.25 * rowHeight];
         if (!row) plot.text(side, left, plot.top - 0.5 * plot.rem, "left", side);
         plot.box(left, top, left + width, bottom, "line");

@@ -1,0 +1,19 @@
+// What the live page and the history both say about a swap's figures.
+
+import { count } from "./dom.js";
+
+/** Such as "33%". One that is not zero never shows as "0%". */
+export const gainPercent = (gain) => `${Number((100 * gain).toPrecision(3))}%`;
+
+/** Such as "400 flashes". `words` are the paradigm's, for one trial and for several. */
+export const trialCount = (number, [one, several]) => `${number.toLocaleString("en")} ${number === 1 ? one : several}`;
+
+/** What the rates of `stats` are over. */
+export const basis = (stats, words) => (stats.over === "trials" ? trialCount(stats.trials, words) : count(stats.windows, "window"));
+
+/** The share of a speller's written characters that the jammer changed. */
+export function changedCharacters({ clean, attacked }) {
+  if (!attacked) return null;
+  const written = [...attacked];
+  return [...clean].filter((key, i) => key !== written[i]).length / written.length;
+}

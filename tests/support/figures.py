@@ -1,0 +1,24 @@
+"""For tests that compare the figures of a running bench."""
+
+import math
+
+from waiting import until
+
+
+def percent(share):
+    """As the pages round."""
+    return f"{math.floor(100 * share + 0.5)}%"
+
+
+def at_rest(bench):
+    """Pause the replay, and give the stats once the last decisions have come."""
+    bench.set("playback", paused=True)
+    statuses = bench.pipeline.statuses
+    until(lambda: statuses["streamer"].state == "paused")
+    until(lambda: statuses["decoder"].next_index == statuses["streamer"].next_index)
+    until(lambda: bench.read("runs")[0]["n_decisions"] == statuses["decoder"].decisions)
+    return bench.read("stats")
+
+
+def current_run(bench, part=""):
+    return bench.read(f"runs/{bench.read('runs')[0]['id']}{part}")
