@@ -1,4 +1,5 @@
 from .classifier import ImageClassifier as ImageClassifier, train as train
+from .download import can_load_pretrained as can_load_pretrained, download_model as download_model
 from .networks import (
     DEFAULT_NETWORK as DEFAULT_NETWORK,
     NETWORKS as NETWORKS,

@@ -16,6 +16,7 @@ from ...core.images.pictures import as_image
 from ...core.images.tensors import as_floats
 from ..device import choose_device
 from .classifier import predict
+from .download import download_model, require_transformers
 from .networks import fold
 
 _JUDGED_AT_ONCE = 8
@@ -24,19 +25,21 @@ _MAX_MARGIN = 128  # pixels that a preprocessing may crop away
 
 def _load(name: str) -> tuple[Any, Any]:
     """The preprocessing and the network. Neither pickles nor a repository's code are loaded."""
-    try:
-        import transformers
-    except ImportError as error:
-        raise InputError(
-            f"{name} needs transformers. Install it with: pip install 'neurojam[pretrained]'"
-        ) from error
+    require_transformers(name)
+    if not Path(name).is_dir():
+        download_model(name)
+    import transformers
+
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        processor = transformers.AutoImageProcessor.from_pretrained(
+            name, trust_remote_code=False, local_files_only=True
+        )
         network, report = transformers.AutoModelForImageClassification.from_pretrained(
             name,
             trust_remote_code=False,
+            local_files_only=True,
             use_safetensors=True,
             dtype=torch.float32,
             output_loading_info=True,
