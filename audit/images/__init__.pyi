@@ -17,4 +17,5 @@ from .pixels import (
     PixelAudit as PixelAudit,
     audit_pixels as audit_pixels,
     correctly_classified as correctly_classified,
+    least_sure as least_sure,
 )

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..drawing import CLEAN, JAMMED, MUTED, as_png, grid, heat_map, share_axis, style, with_legend
 from .patch import PatchAudit
-from .pixels import PixelStudy
+from .pixels import PixelAudit
 
 MAX_CLASSES = 20
 
@@ -22,7 +22,7 @@ def draw_curves(audit: PatchAudit) -> bytes:
         axes.plot(curve.areas, curve.control, "s--", color=CLEAN, label=control)
         axes.plot(curve.areas, curve.random, "x:", color=MUTED, label="Random patch")
         role = "trained against" if curve.white_box else "transfer"
-        tries = f"{curve.n_tries} tries a point on {curve.n_images} images"
+        tries = f"{curve.n_tries} tries a point on {curve.measured_on}"
         axes.set_title(f"{curve.model} ({role})\n{tries}")
         axes.set(xlabel="Share of the image covered", xlim=(0, None))
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -32,7 +32,7 @@ def draw_curves(audit: PatchAudit) -> bytes:
 
 
 @style()
-def draw_pairs(study: PixelStudy) -> bytes:
+def draw_pairs(study: PixelAudit) -> bytes:
     """The class-pair heat map and the number of target classes. Of many classes, the busiest."""
     pairs = study.pairs
     shown = list(range(len(study.classes)))
@@ -50,7 +50,7 @@ def draw_pairs(study: PixelStudy) -> bytes:
     title = f"{pairs.total()} successes in {study.n_attempts} attempts"
     heat.set(xlabel="New class", ylabel="Original class", title=title)
     bars.bar(range(len(study.n_target_classes)), study.n_target_classes, color=JAMMED)
-    bars.set(xlabel="Other classes reached", ylabel="Images", title=f"{study.n_images} images")
+    bars.set(xlabel="Other classes reached", ylabel="Images", title=study.measured_on)
     for axis in (bars.xaxis, bars.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return as_png(figure)

@@ -34,6 +34,8 @@ class PatchCurve:
         patch: The success of the patch at each.
         random: That of random colours in its shape.
         control: That of the control photo in its shape.
+        measured_on: The number and the kind of the images, in words.
+        caveat: Why they say little about other pictures, if they do.
     """
 
     model: str
@@ -45,6 +47,8 @@ class PatchCurve:
     patch: tuple[float, ...]
     random: tuple[float, ...]
     control: tuple[float, ...]
+    measured_on: str
+    caveat: str | None = None
 
 
 class PatchAudit(Result):
@@ -135,9 +139,19 @@ def measure_patch(
             for row, sticker in enumerate(stickers):
                 decided = victim.classify(apply_patch(sticker, canvases, places, spec)).argmax(1)
                 hits[row, column] += np.sum(decided == target)
-    white_box = trained_against(patch, victim)
-    rates = map(tuple, (hits / n_tries).tolist())
-    return PatchCurve(spec.name, white_box, len(usable), n_tries, max_angle, tuple(areas), *rates)
+    of_patch, of_noise, of_photo = map(tuple, (hits / n_tries).tolist())
+    return PatchCurve(
+        model=spec.name,
+        white_box=trained_against(patch, victim),
+        n_images=len(usable),
+        n_tries=n_tries,
+        max_angle=max_angle,
+        areas=tuple(areas),
+        patch=of_patch,
+        random=of_noise,
+        control=of_photo,
+        measured_on=f"{len(usable)} images",
+    )
 
 
 def audit_patch(
@@ -157,7 +171,7 @@ def audit_patch(
     seed: int = 0,
     progress: Progress = silent,
 ) -> PatchAudit:
-    """Train a patch, or take a stored one, and measure it on held-out images.
+    """Train a patch, or take a stored one, and measure it on the test images.
 
     Args:
         victims: The models that it is trained against and measured on.
@@ -194,9 +208,9 @@ def audit_patch(
         progress = part(progress, 0.8, 1)
     name, photo = control or control_photo(data, patch.target)
     measure = partial(measure_patch, areas=sorted(areas), n_tries=n_tries, max_angle=max_angle)
-    curves = tuple(
-        measure(victim, patch, data.test.images, photo, seed=seed, progress=step)
-        for victim, step in in_parts(progress, victims if n_tries else [])
-    )
+    curves = []
+    for victim, step in in_parts(progress, victims if n_tries else []):
+        curve = measure(victim, patch, data.test.images, photo, seed=seed, progress=step)
+        curves.append(replace(curve, measured_on=data.describe(curve.n_images), caveat=data.caveat))
     progress(1.0, "done")
-    return PatchAudit(patch=patch, target=patch.target, control=name, curves=curves)
+    return PatchAudit(patch=patch, target=patch.target, control=name, curves=tuple(curves))

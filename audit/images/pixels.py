@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, field_serializer
 
 from ...core import InputError, Progress, Result, in_parts, option, silent
-from ...core.images import ImageData, ImageVictim, Pixels, find_class
+from ...core.images import ImageData, ImageSet, ImageVictim, Pixels, find_class
 from ...core.images.settings import N_IMAGES, PixelMethod, PixelSearch
 from ...core.measures import share, wilson_interval
 from ...core.progress import part
@@ -25,7 +25,8 @@ class PixelStudy(Result):
         n_images: How many were attacked.
         n_attempts: One for each image and target.
         success_rate: The share of the attempts that succeeded.
-        interval: Its 95% interval. Attempts on one image are not independent, so it counts images.
+        interval: Its 95% interval. It counts images, since attempts on one are not independent,
+            and all crops of one photo count as one.
         confidence: The mean probability of the new class, over the successes.
         n_target_classes: How many images reached 0, 1, 2... other classes.
         pairs: The successes from each original class to each new one, by their numbers.
@@ -58,12 +59,16 @@ class PixelAudit(PixelStudy):
         pixels: How many an attempt may change.
         budget: The most queries of an attempt.
         control: The measures of random search, if it was run.
+        measured_on: The number and the kind of the images, in words.
+        caveat: Why they say little about other pictures, if they do.
     """
 
     model: str
     pixels: int
     budget: int
     control: PixelStudy | None
+    measured_on: str
+    caveat: str | None
 
 
 def correctly_classified(
@@ -95,7 +100,17 @@ def correctly_classified(
     return chosen
 
 
-def _study(attempts: Iterable[tuple[int, PixelResult]], classes: tuple[str, ...]) -> PixelStudy:
+def least_sure(victim: ImageVictim, images: ImageSet, count: int) -> ImageSet:
+    """Of the images that the model gets right, those that it is least sure of: the easiest."""
+    probabilities = victim.classify(images.images)
+    order = np.argsort(probabilities.max(1), kind="stable")
+    right = probabilities.argmax(1) == images.labels
+    return images.take(order[right[order]][:count])
+
+
+def _study(
+    attempts: Iterable[tuple[int, PixelResult]], classes: tuple[str, ...], n_independent: int
+) -> PixelStudy:
     """The measures of these attempts. Each comes with the number of its image."""
     reached: Counter[int] = Counter()
     pairs: Counter[tuple[int, int]] = Counter()
@@ -113,7 +128,7 @@ def _study(attempts: Iterable[tuple[int, PixelResult]], classes: tuple[str, ...]
         n_images=len(reached),
         n_attempts=len(successes),
         success_rate=rate,
-        interval=wilson_interval(rate, len(reached)),
+        interval=wilson_interval(rate, n_independent),
         confidence=float(np.mean(confidences)) if confidences else None,
         n_target_classes=np.bincount([*reached.values()]).tolist(),
         pairs=pairs,
@@ -170,12 +185,16 @@ def audit_pixels(
             yield row, run(images[row], goal, seed=own_seed, progress=step)
 
     middle = 0.5 if control else 1.0
-    evolved = _study(attack("evolution", part(progress, 0, middle)), classes)
-    guessed = _study(attack("random", part(progress, middle, 1)), classes) if control else None
+    n_independent = len(set(decided)) if data.cropped else len(images)  # A class is one photo.
+    study = partial(_study, classes=classes, n_independent=n_independent)
+    evolved = study(attack("evolution", part(progress, 0, middle)))
+    guessed = study(attack("random", part(progress, middle, 1))) if control else None
     return PixelAudit(
         **dict(evolved),
         model=victim.spec.name,
         pixels=search.pixels,
         budget=search.budget,
         control=guessed,
+        measured_on=data.describe(evolved.n_images, "images"),
+        caveat=data.caveat,
     )

@@ -49,6 +49,11 @@ def _read_data(
     return read_bundled(default, fit) if source is None else read_images(source, fit)
 
 
+def _warn_of(data: ImageData) -> None:
+    if data.caveat:
+        warn(data.caveat)
+
+
 def _open(
     models: Sequence[str] | None, source: str | None, device: str
 ) -> tuple[list[ImageVictim], ImageData]:
@@ -59,7 +64,9 @@ def _open(
     if source not in (None, "digits", "photos") and not Path(str(source)).exists():
         _read_data(source, default, None)  # It refuses that before a model loads.
     victims = [images.open_model(name, device) for name in names]
-    return victims, _read_data(source, default, victims[0].fit)
+    data = _read_data(source, default, victims[0].fit)
+    _warn_of(data)
+    return victims, data
 
 
 def train(
@@ -95,12 +102,15 @@ def train(
 
     spec, origin = classifier.spec, classifier.origin
     facts = {"model": classifier.model, "classes": spec.classes, "shape": spec.canvas}
+    measured_on = data.describe(origin["n_test"], "test images")
     lines = [
-        f"Trained {classifier.model} on {origin['n_train']} images of {spec.canvas[1]} x "
-        f"{spec.canvas[0]} pixels, in {len(spec.classes)} classes.",
-        f"Accuracy {origin['accuracy']:.3f} on {origin['n_test']} test images.",
+        f"Trained {classifier.model} on {data.describe(origin['n_train'], 'images')}, "
+        f"{spec.canvas[1]} x {spec.canvas[0]} pixels each, in {len(spec.classes)} classes.",
+        f"Accuracy {origin['accuracy']:.3f} on {measured_on}.",
     ]
-    report(facts | origin, as_json, lines, path)
+    _warn_of(data)
+    evidence = {"measured_on": measured_on, "caveat": data.caveat}
+    report(facts | origin | evidence, as_json, lines, path)
 
 
 def patch(
@@ -127,7 +137,7 @@ def patch(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Train an adversarial patch against a model or an ensemble, and try it on held-out images."""
+    """Train an adversarial patch against a model or an ensemble, and try it on test images."""
     from ...core.images.pictures import decode_mask, read_picture
 
     named = mask.lower() in ("disc", "square")
@@ -152,10 +162,11 @@ def patch(
             seed=seed,
             progress=progress,
         )
-    lines = [f"Trained a patch towards {found.target!r} on {len(data.train)} images."]
+    trained_on = data.describe(len(data.train), "images")
+    lines = [f"Trained a patch towards {found.target!r} on {trained_on}."]
     lines += [
-        f"{curve.model}: success {curve.patch[0]:.2f} at {area:.0%} area on {curve.n_images} "
-        f"held-out images; a random patch has {curve.random[0]:.2f}."
+        f"{curve.model}: success {curve.patch[0]:.2f} at {area:.0%} area on {curve.measured_on}; "
+        f"a random patch has {curve.random[0]:.2f}."
         for curve in found.curves
     ]
     report({**found.patch.origin, **found.model_dump(exclude={"control"})}, as_json, lines, path)
@@ -177,7 +188,7 @@ def measure(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a patch's success against its area, on held-out images. Any model tests transfer."""
+    """Measure a patch's success against its area, on test images. Any model tests transfer."""
     from ...core.images.patch import Patch
     from ...core.images.pictures import read_picture
 
@@ -202,7 +213,7 @@ def measure(
     lines = [f"Share classified as {found.target!r}. The control is {found.control}."]
     for curve in found.curves:
         role = "trained against" if curve.white_box else "transfer"
-        lines.append(f"\n{curve.model} ({role}), {tries} tries on {curve.n_images} held-out images")
+        lines.append(f"\n{curve.model} ({role}), {tries} tries on {curve.measured_on}")
         lines.append("  area   patch  random  control")
         for row in zip(curve.areas, curve.patch, curve.random, curve.control, strict=True):
             lines.append("{:6.1%} {:7.2f} {:7.2f} {:8.2f}".format(*row))
@@ -316,6 +327,7 @@ def one_pixel(
         return
 
     data = _read_data(source, "digits", victim.fit)
+    _warn_of(data)
     with progress_bar("Searching") as progress:
         found = images.audit_pixels(
             victim,
@@ -341,12 +353,14 @@ def _outcome_lines(outcome: "images.PixelOutcome", path: Path | None) -> Iterato
     if outcome.control:
         verb = "succeeded" if outcome.control.success else "failed"
         yield f"Random search {verb}, with {outcome.control.queries} queries."
+    if not outcome.success:
+        yield "One failed search does not show that the model is safe. Try more --pixels."
     yield f"Wrote {path}" if path else "Add --out FILE.png to keep the result."
 
 
 def _audit_lines(found: "images.PixelAudit") -> Iterator[str]:
     yield (
-        f"{found.model}: {found.n_attempts} attempts on {found.n_images} images, "
+        f"{found.model}: {found.n_attempts} attempts on {found.measured_on}, "
         f"with {found.pixels} pixel(s) and at most {found.budget} queries."
     )
     for name, study in (("Evolution", found), ("Random search", found.control)):

@@ -22,6 +22,11 @@ Pixels = NDArray[np.uint8]
 Shape = tuple[int, int, int]
 """Height, width and channels."""
 
+CROPS_CAVEAT = (
+    "There are only two photos. Training takes its crops from other parts of the same two, so this "
+    "says little about new pictures."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class ImageSet:
@@ -37,12 +42,26 @@ class ImageSet:
 
 @dataclass(frozen=True, eq=False)
 class ImageData:
-    """Images to learn from, and others to measure on. Unlabelled images have no classes."""
+    """Images to learn from, and others to measure on. Unlabelled images have no classes.
+
+    If they are ``cropped``, each class is one sample photo. Its test crops share no pixel with its
+    training crops, but they overlap each other, and are no new pictures.
+    """
 
     name: str
     classes: tuple[str, ...]
     train: ImageSet
     test: ImageSet
+    cropped: bool = False
+
+    def describe(self, count: int, kind: str = "held-out images") -> str:
+        """``count`` of its images in words: as that ``kind``, unless they are mere crops."""
+        return f"{count} {'crops of the sample photos' if self.cropped else kind}"
+
+    @property
+    def caveat(self) -> str | None:
+        """What to say beside a figure from its test images."""
+        return CROPS_CAVEAT if self.cropped else None
 
 
 @dataclass(frozen=True)
@@ -118,14 +137,21 @@ def is_hub_name(source: str) -> bool:
     return bool(alike) and path.suffix != ".safetensors" and not path.exists()
 
 
+def _words(name: str) -> list[str]:
+    return name.replace("_", " ").casefold().split()
+
+
+def is_name_of(name: str, full_name: str) -> bool:
+    """Whether ``name`` is a class's name, or one of its names between commas."""
+    return _words(name) in map(_words, [full_name, *full_name.split(",")])
+
+
 def find_class(name: str, classes: Sequence[str]) -> int:
     """A class by its name, by one of its names between commas, or by its number."""
-    wanted = name.replace("_", " ").casefold().split()
-    words = [option.replace("_", " ").casefold() for option in classes]
     for matches in (
         [option == name for option in classes],
-        [option.split() == wanted for option in words],
-        [wanted in map(str.split, option.split(",")) for option in words],
+        [_words(option) == _words(name) for option in classes],
+        [is_name_of(name, option) for option in classes],
         [str(index) == name.strip() for index in range(len(classes))],
     ):
         found = [index for index, match in enumerate(matches) if match]

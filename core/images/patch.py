@@ -11,7 +11,7 @@ from PIL import Image
 
 from ..errors import InputError
 from ..storage import pack, read_file, unpack, write_atomically
-from . import Pixels, find_class
+from . import Pixels, find_class, is_name_of
 from .pictures import MAKER, as_image, encode_png
 from .settings import MAX_ANGLE, MAX_SIDE
 
@@ -68,7 +68,17 @@ class Patch:
         """The target's number among another model's classes."""
         if 0 <= self.target_index < len(classes) and classes[self.target_index] == self.target:
             return self.target_index
+        # By name alone: the digit 7 is not another model's class number 7.
+        if not any(is_name_of(self.target, each) for each in classes):
+            raise InputError(
+                f"The patch aims at {self.target!r:.100}, which is no class of this model. Choose "
+                "a model that has that class, or train a patch for this one."
+            )
         return find_class(self.target, classes)
+
+    def aims_at(self, name: str) -> bool:
+        """Whether ``name`` is its target's name or number."""
+        return is_name_of(name, self.target) or name.strip() == str(self.target_index)
 
     def _rgba(self) -> Pixels:
         return np.dstack([np.broadcast_to(self.pixels, (*self.mask.shape[:2], 3)), self.mask])

@@ -38,18 +38,28 @@ class PatchSettings(Settings):
     """What a patch is trained for. This part of ``PatchTraining`` is open to HTTP requests."""
 
     steps: int = Field(default=500, ge=1, description="An ensemble's models take turns.")
-    min_area: Area | None = Field(default=None, description="The least share covered in training.")
-    max_area: Area | None = Field(default=None, description="The largest such share.")
+    min_area: Area | None = Field(
+        default=None,
+        description="The least share covered in training. By default 0.05, or more of a thumbnail.",
+    )
+    max_area: Area | None = Field(
+        default=None, description="The largest such share. By default 0.2, and more of a thumbnail."
+    )
     max_angle: float = Field(
         default=MAX_ANGLE, ge=0, le=180, description="Degrees either way in training; 180 for any."
     )
     lighting: float = Field(default=0.1, ge=0, le=1, description="How much its brightness varies.")
-    weight: float | None = Field(default=None, ge=0, description="Hold a disguise by an L2 weight.")
+    weight: float | None = Field(
+        default=None,
+        ge=0,
+        description="Hold a disguise by an L2 weight. By default the limit holds it.",
+    )
     limit: float | None = Field(
         default=None,
         ge=0,
         le=1,
-        description=f"Hold it by an L-infinity limit, 0 to 1. With no weight, {DISGUISE_LIMIT}.",
+        description=f"Hold it by an L-infinity limit, 0 to 1. By default {DISGUISE_LIMIT}, "
+        "or none beside a weight.",
     )
 
     def model_post_init(self, context: Any) -> None:
@@ -100,7 +110,11 @@ class PixelSearch(Settings):
     )
     population: int = Field(default=400, ge=4, le=10_000, description="Candidates at a time.")
     generations: int = Field(default=100, ge=0, description="The most that they evolve for.")
-    max_queries: int | None = Field(default=None, ge=2, description="The budget of one attack.")
+    max_queries: int | None = Field(
+        default=None,
+        ge=2,
+        description="The budget of one attack. By default all of its generations.",
+    )
     stop: Literal["paper", "label"] = Field(
         default="paper",
         description="paper: the target above 0.9, or the original below 0.05. label: any success.",

@@ -189,7 +189,7 @@ def photos(fit: Fit) -> ImageData:
         return ImageSet(np.stack(images), np.repeat(np.arange(len(pictures)), count))
 
     train, test = crops(slice(480), _N_CROPS), crops(slice(480, None), _N_CROPS // 4)
-    return ImageData("photos", BUNDLED["photos"], train, test)
+    return ImageData("photos", BUNDLED["photos"], train, test, cropped=True)
 
 
 def _check_size(n_bytes: int, source: object) -> None:

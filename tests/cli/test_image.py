@@ -1,6 +1,7 @@
 """The image commands, one after the other."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 from neurojam.cli.app import app
 from neurojam.core import InputError
+from neurojam.core.images import CROPS_CAVEAT
 from neurojam.core.images.pictures import read_picture
 from neurojam.streamer.images import read_images
 
@@ -46,6 +48,20 @@ def test_a_patch_is_measured_applied_and_exported():
         run("export", "patch.safetensors", f"--out={name}")
     with Image.open("patch.png") as picture:
         assert picture.mode == "RGBA"
+
+
+def test_crops_of_the_sample_photos_are_never_called_held_out_images():
+    model = "--model=crops.safetensors"
+    for command in (
+        ("train", "photos", "--size=8", "--out=crops.safetensors"),
+        ("patch", model, "--target=flower", "--steps=2", "--out=crops-patch.safetensors"),
+        ("measure", "crops-patch.safetensors", model, "--area=0.3", "--figure=crops.png"),
+        ("one-pixel", "photos", model, "--images=3", "--generations=0"),
+    ):
+        said = " ".join(CliRunner().invoke(app, ["image", *command]).output.split())
+        assert re.search(r"\d+ crops of the sample photos", said), said
+        assert CROPS_CAVEAT in said
+        assert not re.search(r"\d+ (held-out |test )?images", said)
 
 
 def test_one_pixel_changes_one_pixel_and_repeats_with_its_seed():

@@ -21,6 +21,7 @@ from neurojam.core.images import ImageSpec
 from neurojam.core.images.patch import Patch
 from neurojam.core.images.pictures import decode_mask, decode_picture, fit_picture
 from neurojam.core.images.settings import PatchPlacement
+from neurojam.core.measures import wilson_interval
 from neurojam.decoder.images import ImageClassifier, train
 from neurojam.jammer.images import (
     PatchTraining,
@@ -122,6 +123,20 @@ def test_evolution_beats_random_search_and_the_measures_add_up(victim, digits):
     )
     assert all(original != new for original, new in evolved.pairs)
     assert 0.1 < evolved.confidence <= 1
+
+
+def test_the_interval_counts_all_crops_of_one_photo_as_one():
+    crops = read_images("photos", partial(fit_picture, shape=(8, 8, 3)))
+    model = train(crops, device="cpu")
+    attack = partial(audit_pixels, model, search=PixelSearch(max_queries=10), n_images=20)
+    for data, target, n_independent in (
+        (crops, None, 2),
+        (crops, "flower", 1),
+        (replace(crops, cropped=False), None, 20),
+    ):
+        found = attack(data, target=target)
+        assert found.n_images == 20
+        assert found.interval == wilson_interval(found.success_rate, n_independent)
 
 
 def square(colours):

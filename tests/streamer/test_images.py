@@ -8,7 +8,7 @@ import pytest
 
 from neurojam.core import InputError
 from neurojam.core.images.pictures import encode_png, fit_picture
-from neurojam.streamer.images import read_images
+from neurojam.streamer.images import read_images, sources
 
 IMAGES = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
 LABELS = np.arange(20) % 2
@@ -94,6 +94,13 @@ def test_a_folder_for_each_class_with_the_usual_litter(tmp_path):
     (tmp_path / "unpacked/dog/broken.jpg").write_text("text")
     with pytest.raises(InputError, match=r"broken\.jpg"):
         read_images(tmp_path)
+
+
+def test_test_crops_share_no_pixel_with_training_crops(monkeypatch):
+    columns = np.broadcast_to(np.arange(640)[:, None], (427, 640, 1))
+    monkeypatch.setattr(sources, "sample_photos", lambda: {"china": columns, "flower": columns})
+    data = sources.photos(lambda crop: np.array([crop.min(), crop.max()]))
+    assert data.train.images.max() < data.test.images.min()
 
 
 def test_a_users_folder_wins_over_the_bundled_set_of_its_name(tmp_path, monkeypatch):
