@@ -3,172 +3,210 @@
 import base64
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
-from fastapi import APIRouter, File, Response, UploadFile
-from pydantic import AfterValidator, Field
+from fastapi import APIRouter, File, Path, Query, Response
 from starlette.datastructures import UploadFile as ParsedFile
 
-from ...core import InputError, Settings, option, unknown
+from ...core import unknown
 from ...core.images.patch import Patch
-from ...core.images.pictures import MAX_PIXELS, open_picture
-from ...core.images.settings import PatchPlacement, PatchSettings, PatchTraining, PixelSearch
+from ...core.images.pictures import MAX_PIXELS, decode_picture, open_picture
+from ...core.images.settings import PatchPlacement, PatchTraining, PixelSearch
+from ...streamer.images import BUNDLED
 from ..errors import NotFound
 from ..jobs.background import BackgroundTasks
-from ..jobs.images import PATCH_FILE, attack_pixels, preview_image, stick_patch
-from ..jobs.queue import Jobs, Json, Made, Work
-from ..state.catalogue import SAMPLES, ModelInfo, sample
-from .schemas import (
-    BUSY,
-    MAX_STEPS,
-    QUEUE_PROBLEMS,
-    TOO_LARGE,
-    Seed,
-    Started,
-    at_most,
-    part_of,
-    problems,
-)
+from ..jobs.image_results import Preview
+from ..jobs.images import PATCH_FILE, attack_pixels, easy_digits, preview_image, stick_patch
+from ..jobs.loading import Downloads
+from ..jobs.queue import Json, Made, Work
+from ..state.catalogue import EASY_SAMPLES, SAMPLES, ImageModel, ModelInfo, Sample, sample
+from .image_forms import ImageForm, PatchForm, PixelForm, PreviewForm
+from .schemas import BUSY, QUEUE_PROBLEMS, TOO_LARGE, Started, part_of, problems, sends
 
-_BAD_UPLOAD = TOO_LARGE | {
-    422: f"Not a picture, over {MAX_PIXELS // 10**6} megapixels, or an unknown model or option."
+_BAD_REQUEST = TOO_LARGE | {
+    404: "No sample has this name, or no finished job has this id.",
+    422: f"Not a picture, over {MAX_PIXELS // 10**6} megapixels, or an unknown model or option.",
 }
-_NO_PATCH = {404: "No finished patch job has this id."}
+_ALL_SAMPLES = SAMPLES | EASY_SAMPLES
 _decoding = threading.Lock()  # One large picture in memory at a time.
 
-ClassName = Annotated[str, Field(max_length=200)]
-Ids = Annotated[list[str], AfterValidator(lambda ids: [each for each in ids if each])]
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a form names, once it is known to be sound."""
+
+    files: dict[str, bytes]  # by their fields' names
+    model: ImageModel
+    patch: Patch | None
 
 
-def _left_empty(schema: dict[str, Any]) -> None:
-    """Or Swagger UI fills each optional field of a form with a made-up value."""
-    for field in schema["properties"].values():
-        if {"type": "null"} in field.get("anyOf", ()):
-            field["examples"] = [""]
+class InputFinder:
+    """Finds the pictures, the patch and the model that a form names or implies."""
 
+    def __init__(self, tasks: BackgroundTasks) -> None:
+        self._tasks = tasks
+        self._easy: dict[str, bytes] = {}
+        self._picking = threading.Lock()
 
-class ImageForm(Settings, defer_build=False, json_schema_extra=_left_empty):
-    image: UploadFile = Field(description="PNG, JPEG, WebP, GIF, BMP, TIFF or PPM.")
-    model: str = Field(default="digits", description="An id from /api/images/models.")
+    def easy_samples(self) -> dict[str, bytes]:
+        """The model picks them, so the first call may have to train it."""
+        with self._picking:
+            if not self._easy:
+                tasks = self._tasks
+                pngs = tasks.previews.call(
+                    easy_digits, tasks.catalogue.find("digits"), tasks.device
+                )
+                self._easy = dict(zip(EASY_SAMPLES, pngs, strict=True))
+        return self._easy
 
+    def sample(self, name: str) -> bytes:
+        if name not in _ALL_SAMPLES:
+            raise NotFound(str(unknown("sample", name[:100], _ALL_SAMPLES)))
+        return sample(name) if name in SAMPLES else self.easy_samples()[name]
 
-class PixelForm(PixelSearch, ImageForm):
-    target: ClassName | None = Field(
-        default=None, description="Without it, any other class will do."
-    )
-    population: int = at_most(2000, PixelSearch, "population")
-    generations: int = at_most(500, PixelSearch, "generations")
-    control: bool = Field(default=False, description="Also run random search.")
-    seed: Seed = 0
-
-
-class PreviewForm(PatchPlacement, ImageForm):
-    patch: UploadFile | str | None = Field(
-        default=None, description="A stored patch: its file, or the id of the job that made it."
-    )
-
-
-class PatchTrainingForm(PatchSettings):
-    target: ClassName | None = Field(
-        default=None, description="By default toaster, or the image's second likeliest class."
-    )
-    ensemble: Ids = Field(default=[], max_length=4, description="More models to train on.")
-    steps: int = at_most(MAX_STEPS, PatchSettings, "steps")
-    mask: UploadFile | Literal["disc", "square"] = Field(
-        default="disc", description="Or a picture that is white or opaque in the shape."
-    )
-    disguise: UploadFile | None = Field(default=None, description="A picture to look like.")
-
-
-class PatchForm(PatchTrainingForm, PreviewForm):
-    control: UploadFile | None = Field(default=None, description="A photo for the curve's control.")
-    tries: int | None = Field(
-        default=None, ge=0, le=1000, description="At each area of the curve; 0 for no curve."
-    )
-    seed: Seed = 0
-
-    def check_training(self) -> None:
-        for name, field in PatchTrainingForm.model_fields.items():
-            if self.patch is not None and getattr(self, name) != field.default:
-                way_out = f"Leave out {option(name)}, or {option('patch')}."
-                raise InputError(f"A stored patch is not trained. {way_out}")
-        self.check_disguise(self.disguise)
-
-
-def _uploads(form: ImageForm, jobs: Jobs) -> dict[str, Any]:
-    """Each file of a form by its field's name, once it is known to be sound."""
-    inputs = {name: value.file.read() for name, value in form if isinstance(value, ParsedFile)}
-    if isinstance(form, PreviewForm) and isinstance(form.patch, str):
-        inputs["patch"] = jobs.file(form.patch, PATCH_FILE).read_bytes()
-    for name, content in inputs.items():
-        if name == "patch":
-            Patch.from_bytes(content, source="The patch")
-        else:
+    def find(self, form: ImageForm, target: str | None = None) -> Inputs:
+        form.check_picture()
+        jobs = self._tasks.jobs
+        files = {name: value.file.read() for name, value in form if isinstance(value, ParsedFile)}
+        for name in [name for name in files if name != "patch"]:
             with _decoding:
-                open_picture(content, f"The {name}")
-    return inputs
+                open_picture(files[name], f"The {name}")
+        if form.sample:
+            files["image"] = self.sample(form.sample)
+        if form.image_of:
+            files["image"] = jobs.file(form.image_of, "before.png").read_bytes()
+        if patch_job := _patch_job(form):
+            files["patch"] = jobs.file(patch_job, PATCH_FILE).read_bytes()
+        patch = Patch.from_bytes(files["patch"], source="The patch") if "patch" in files else None
+        name = form.model or self._implied(form, files["image"], patch.target if patch else target)
+        return Inputs(files, self._tasks.catalogue.find(name), patch)
+
+    def _implied(self, form: ImageForm, image: bytes, target: str | None) -> str:
+        """The id of the model for a form that names none."""
+        job = _patch_job(form) or form.image_of
+        if job and (result := self._tasks.jobs.get(job).result):
+            return result["model"]
+        for name, classes in BUNDLED.items():
+            if target in classes:
+                return name
+        if form.sample in _ALL_SAMPLES:
+            return _ALL_SAMPLES[form.sample].model
+        with _decoding:
+            return self._tasks.catalogue.for_picture(decode_picture(image)).id
+
+
+def _patch_job(form: ImageForm) -> str | None:
+    return form.patch if isinstance(form, PreviewForm) and isinstance(form.patch, str) else None
 
 
 def image_routes(tasks: BackgroundTasks) -> APIRouter:
     router = APIRouter(prefix="/api/images", tags=["Images"])
-    catalogue, jobs = tasks.catalogue, tasks.jobs
+    catalogue, finder, downloads = tasks.catalogue, InputFinder(tasks), Downloads()
 
-    def start(kind: str, task: Callable[..., Made], arguments: Json, form: ImageForm) -> Started:
+    def start(
+        kind: str, what: str, task: Callable[..., Made], form: ImageForm, inputs: Inputs
+    ) -> Started:
         def finish(result: Json, files: dict[str, bytes]) -> Json:
             if address := result["files"].get(PATCH_FILE):
                 result["files"]["patch.pdf"] = address.replace(PATCH_FILE, "patch.pdf")
-            return result | {"model": model.id}
+            return result | {"model": inputs.model.id}
 
-        model = catalogue.find(form.model)
-        work = Work(partial(task, **arguments, device=tasks.device), finish)
-        return Started(job=jobs.submit(kind, work, _uploads(form, jobs)))
+        work = Work(
+            partial(task, device=tasks.device),
+            finish,
+            title=f"{what} on {form.picture_name[:60]}, against {inputs.model.id}",
+            request=form.as_asked() | {"model": inputs.model.id},
+        )
+        return Started(job=tasks.jobs.submit(kind, work, inputs.files))
 
     @router.get("/models")
     async def models() -> list[ModelInfo]:
         """The models that a request may name."""
         return list(catalogue.models.values())
 
+    @router.get("/samples", responses=problems(BUSY))
+    def samples(
+        easy: Annotated[
+            bool, Query(description="Those that were picked as easy for the one-pixel attack.")
+        ] = False,
+    ) -> list[Sample]:
+        """The sample pictures that a request may name."""
+        if easy:
+            return [EASY_SAMPLES[name] for name in finder.easy_samples()]
+        return list(SAMPLES.values())
+
     @router.get(
-        "/samples/{name}", response_class=Response, responses=problems({404: "No such sample."})
+        "/samples/{name}",
+        response_class=Response,
+        responses=problems(BUSY | {404: "No such sample."}) | sends("image/png"),
     )
-    def sample_picture(name: str) -> Response:
-        """A picture that comes with scikit-learn: digit-0 to digit-9, china or flower."""
-        if name not in SAMPLES:
-            raise NotFound(str(unknown("sample", name[:100], SAMPLES)))
-        return Response(sample(name), media_type="image/png")
-
-    @router.post("/preview", responses=problems(_BAD_UPLOAD | _NO_PATCH | BUSY))
-    def preview(form: Annotated[PreviewForm, File()]) -> Json:
-        """What a model says of an image, with or without a stored patch. This starts no job."""
-        model, place = catalogue.find(form.model), part_of(form, PatchPlacement)
-        uploads = _uploads(form, jobs)
-        result, png = tasks.previews.call(preview_image, model, tasks.device, place, **uploads)
-        return result | {"png": base64.b64encode(png).decode()}
-
-    @router.post("/one-pixel", status_code=202, responses=problems(_BAD_UPLOAD | QUEUE_PROBLEMS))
-    def one_pixel(form: Annotated[PixelForm, File()]) -> Started:
-        """Start a one-pixel attack on an image."""
-        arguments = form.model_dump(include={"target", "control", "seed"}) | {
-            "model": catalogue.find(form.model, form.target),
-            "search": part_of(form, PixelSearch),
-        }
-        return start("one-pixel", attack_pixels, arguments, form)
+    def sample_picture(
+        name: Annotated[
+            str,
+            Path(
+                description="digit-0 to digit-9, china, flower, or easy-1 to easy-12.",
+                max_length=200,
+                examples=["digit-3"],
+            ),
+        ],
+    ) -> Response:
+        """A sample picture. They come with scikit-learn."""
+        return Response(finder.sample(name), media_type="image/png")
 
     @router.post(
-        "/patch", status_code=202, responses=problems(_BAD_UPLOAD | _NO_PATCH | QUEUE_PROBLEMS)
+        "/preview", response_model_exclude_unset=True, responses=problems(_BAD_REQUEST | BUSY)
     )
+    def preview(form: Annotated[PreviewForm, File()]) -> Preview:
+        """What a model says of an image, with or without a stored patch. This starts no job."""
+        inputs, place = finder.find(form), part_of(form, PatchPlacement)
+        downloads.wait_for(inputs.model)
+        image, stored = inputs.files["image"], inputs.files.get("patch")
+        answer, png = tasks.previews.call(
+            preview_image, inputs.model, tasks.device, place, image, stored
+        )
+        return Preview(**answer, png=base64.b64encode(png).decode())
+
+    @router.post("/one-pixel", status_code=202, responses=problems(_BAD_REQUEST | QUEUE_PROBLEMS))
+    def one_pixel(form: Annotated[PixelForm, File()]) -> Started:
+        """Start a one-pixel attack on an image."""
+        inputs = finder.find(form, form.target)
+        task = partial(
+            attack_pixels,
+            model=catalogue.find(inputs.model.id, form.target),
+            search=part_of(form, PixelSearch),
+            **form.model_dump(include={"target", "control", "seed"}),
+        )
+        what = "1 pixel" if form.pixels == 1 else f"{form.pixels} pixels"
+        return start("one-pixel", _towards(what, form.target), task, form, inputs)
+
+    @router.post("/patch", status_code=202, responses=problems(_BAD_REQUEST | QUEUE_PROBLEMS))
     def patch(form: Annotated[PatchForm, File()]) -> Started:
         """Train a patch, or take a stored one, and stick it on an image."""
         form.check_training()
-        names = [form.model, *form.ensemble]
-        arguments = form.model_dump(include={"target", "tries", "seed"}) | {
-            "models": [catalogue.find(name, form.target) for name in names],
-            "training": part_of(form, PatchTraining),
-            "place": part_of(form, PatchPlacement),
-        }
+        inputs = finder.find(form, form.target)
+        what = _towards("Patch", form.target)
+        if inputs.patch:
+            form.check_target(inputs.patch)
+            what = _towards("Stored patch", inputs.patch.target)
+            if inputs.model.classes:
+                inputs.patch.target_in(inputs.model.classes)
+        task = partial(
+            stick_patch,
+            models=[
+                catalogue.find(name, form.target) for name in (inputs.model.id, *form.ensemble)
+            ],
+            training=part_of(form, PatchTraining),
+            place=part_of(form, PatchPlacement),
+            **form.model_dump(include={"target", "tries", "seed"}),
+        )
         if isinstance(form.mask, str):
-            arguments["mask"] = form.mask
-        return start("patch", stick_patch, arguments, form)
+            task = partial(task, mask=form.mask)
+        return start("patch", what, task, form, inputs)
 
     return router
+
+
+def _towards(what: str, target: str | None) -> str:
+    return f"{what} for {target.partition(',')[0][:40]}" if target else what

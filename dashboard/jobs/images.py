@@ -5,12 +5,13 @@ from pathlib import Path
 
 from ...audit import images
 from ...core import Progress
+from ...core.images import ImageVictim
 from ...core.images.patch import Patch
-from ...core.images.pictures import decode_mask, decode_picture
+from ...core.images.pictures import decode_mask, decode_picture, encode_png
 from ...core.images.settings import N_TRIES, PatchPlacement, PatchTraining, PixelSearch
 from ...streamer.images import BUNDLED, read_bundled, read_images
-from ..state.catalogue import ImageModel
-from .loading import open_model
+from ..state.catalogue import N_EASY, ImageModel
+from .loading import download, open_model
 from .queue import Json, Made
 
 PATCH_FILE = "patch.safetensors"
@@ -21,16 +22,28 @@ def _made(outcome: "images.ImageOutcome") -> Made:
     return outcome.model_dump(), {"before.png": outcome.before.png, "after.png": outcome.after.png}
 
 
+def _load(model: ImageModel, device: str, progress: Progress) -> ImageVictim:
+    download(model, progress)
+    progress(0, "loading the model")
+    return open_model(model, device)
+
+
+def easy_digits(model: ImageModel, device: str) -> list[bytes]:
+    """The PNGs of the easy samples, for the digits model as it was trained here."""
+    easiest = images.least_sure(open_model(model, device), read_bundled("digits").test, N_EASY)
+    return [encode_png(image) for image in easiest.images]
+
+
 def preview_image(
     model: ImageModel, device: str, place: PatchPlacement, image: bytes, patch: bytes | None = None
 ) -> tuple[Json, bytes]:
     """The prediction, and the PNG that it was made on."""
     victim, picture = open_model(model, device), decode_picture(image)
-    facts: Json = {"canvas": victim.spec.canvas, "view": victim.spec.view}
+    facts: Json = {"model": model.id, "canvas": victim.spec.canvas, "view": victim.spec.view}
     if patch:
         outcome = images.try_patch(victim, picture, Patch.from_bytes(patch), place)
         prediction = outcome.after
-        facts["success"] = outcome.success
+        facts |= {"target": outcome.target, "success": outcome.success}
     else:
         prediction = images.classify_png(victim, victim.fit(picture))
         facts["classes"] = victim.spec.classes
@@ -48,8 +61,7 @@ def attack_pixels(
     device: str,
     progress: Progress,
 ) -> Made:
-    progress(0, "loading the model")
-    victim, picture = open_model(model, device), decode_picture(image)
+    victim, picture = _load(model, device, progress), decode_picture(image)
     outcome = images.try_pixels(
         victim, picture, target, search, control=control, seed=seed, progress=progress
     )
@@ -73,8 +85,7 @@ def stick_patch(
     control: bytes | None = None,
 ) -> Made:
     """Train a patch, or take the stored one. The user's picture is never trained on."""
-    progress(0, "loading the model")
-    victim, *ensemble = (open_model(model, device) for model in models)
+    victim, *ensemble = (_load(model, device, progress) for model in models)
     picture = decode_picture(image)
     sticker = Patch.from_bytes(patch) if patch else None
     if tries is None and not patch:

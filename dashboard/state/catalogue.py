@@ -8,12 +8,46 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from ...core import InputError, find_name
-from ...core.images import find_class, is_hub_name
-from ...core.images.pictures import encode_png
+from ...core.images import Pixels, find_class, is_hub_name
+from ...core.images.pictures import encode_png, fit_picture
 from ...core.storage import slug, stored_kind
+from ...decoder.images import can_load_pretrained
 from ...streamer.images import BUNDLED, read_bundled, sample_photos
 
-SAMPLES = (*(f"digit-{digit}" for digit in BUNDLED["digits"]), *BUNDLED["photos"])
+N_EASY = 12
+_PHOTOGRAPHERS = {"china": "danielbuechele", "flower": "vultilion"}
+
+
+class Sample(BaseModel, frozen=True):
+    name: str = Field(description="A request can give it as `sample`.")
+    model: str = Field(description="The id of the model that it is for.")
+    about: str = Field(description="What it is, and how it was picked.")
+
+
+SAMPLES = {
+    f"digit-{digit}": Sample(
+        name=f"digit-{digit}",
+        model="digits",
+        about=f"A typical {digit}, which the digits model was not trained on.",
+    )
+    for digit in BUNDLED["digits"]
+} | {
+    name: Sample(
+        name=name,
+        model="photos",
+        about=f"By {author} (CC BY 2.0). By default training uses crops of this very photo.",
+    )
+    for name, author in _PHOTOGRAPHERS.items()
+}
+EASY_SAMPLES = {
+    name: Sample(
+        name=name,
+        model="digits",
+        about=f"Picked as easy: one of the {N_EASY} held-out digits that the digits model reads "
+        "rightly with the least certainty. Most digits are harder.",
+    )
+    for name in (f"easy-{rank}" for rank in range(1, N_EASY + 1))
+}
 
 
 class ModelInfo(BaseModel, frozen=True):
@@ -64,6 +98,26 @@ class ImageCatalogue:
             find_class(target, model.classes)
         return model
 
+    def for_picture(self, picture: Pixels) -> ImageModel:
+        """`digits` for a digit. For a photo, the first pretrained model, or else `photos`."""
+        if looks_like_digit(picture):
+            return self.models["digits"]
+        pretrained = [model for model in self.models.values() if model.pretrained]
+        return pretrained[0] if pretrained and can_load_pretrained() else self.models["photos"]
+
+
+def looks_like_digit(picture: Pixels) -> bool:
+    """Whether it is a grey thumbnail, or ink on a plain ground with few tones between them."""
+    small = fit_picture(picture, (32, 32, 3)).astype(int)
+    coloured = np.mean(np.ptp(small, axis=2) > 10)
+    if coloured == 0 and max(picture.shape[:2]) < 32:
+        return True
+    grey = small.mean(2)
+    from_black, from_white = grey - grey.min(), grey.max() - grey
+    ground = max(np.mean(from_black < 10), np.mean(from_white < 10))
+    between = np.mean((from_black > 40) & (from_white > 40))
+    return bool(coloured < 0.2 and ground > 0.3 and between < 0.5)
+
 
 def _identify(source: str) -> tuple[str, bool]:
     """A model's id, and whether it is pretrained."""
@@ -81,8 +135,10 @@ def _identify(source: str) -> tuple[str, bool]:
 
 @cache
 def sample(name: str) -> bytes:
-    """A PNG of a sample photo, or of a digit that the digits model was not trained on."""
+    """A PNG of a sample photo, or of the held-out digit that is nearest to its class's mean."""
     if name in BUNDLED["photos"]:
         return encode_png(sample_photos()[name])
-    test = read_bundled("digits").test
-    return encode_png(test.images[np.argmax(test.labels == int(name.removeprefix("digit-")))])
+    data, digit = read_bundled("digits"), int(name.removeprefix("digit-"))
+    mean = data.train.images[data.train.labels == digit].mean(0)
+    held_out = data.test.images[data.test.labels == digit]
+    return encode_png(min(held_out, key=lambda image: np.square(image - mean).sum()))

@@ -18,11 +18,17 @@ from job_client import (
 )
 from PIL import Image
 
+from neurojam.audit.images import least_sure
 from neurojam.core import InputError
+from neurojam.core.images import CROPS_CAVEAT
 from neurojam.core.images.patch import Patch
-from neurojam.core.images.pictures import decode_picture, encode_png
+from neurojam.core.images.pictures import decode_picture, encode_png, fit_picture
 from neurojam.dashboard import BackgroundTasks
-from neurojam.decoder.images import ImageClassifier
+from neurojam.dashboard.jobs.image_results import PatchResult, PixelResult
+from neurojam.dashboard.state.catalogue import looks_like_digit, sample
+from neurojam.decoder.images import ImageClassifier, train
+from neurojam.jammer.images import one_pixel
+from neurojam.streamer.images import read_bundled, sample_photos
 
 pytestmark = pytest.mark.timeout(900)  # The worker has a low priority.
 
@@ -80,7 +86,9 @@ def test_a_patch_takes_a_mask_and_a_disguise(api):
     half = np.zeros((8, 8, 1), np.uint8)
     half[:, :4] = 255
     files = {"mask": encode_png(half), "disguise": encode_png(np.full((9, 9, 3), 200, np.uint8))}
-    found = result(api, start(api, PATCH, files=files, limit=0.1, steps=10, tries=0))
+    found = result(
+        api, start(api, PATCH, files=files, model="digits", limit=0.1, steps=10, tries=0)
+    )
     patch = Patch.from_bytes(download(api, found, "patch.safetensors"))
     assert np.array_equal(patch.mask, half)
     assert 0 < np.abs(patch.pixels.astype(int) - 200).max() <= 25
@@ -95,6 +103,97 @@ def test_a_preview_classifies_a_picture_with_and_without_a_stored_patch(api):
     found = result(api, job)
     patched = api.post(PREVIEW, files={"image": digit}, data={"patch": job, **found["placement"]})
     assert base64.b64decode(patched.json()["png"]) == download(api, found, "after.png")
+
+
+def named(api, path, **fields):
+    """Start a job with no file."""
+    return api.post(path, data=fields).raise_for_status().json()["job"]
+
+
+def test_each_easy_sample_is_held_out_read_rightly_and_falls_to_a_first_try(api):
+    test = read_bundled("digits").test
+    samples = api.get("/api/images/samples", params={"easy": True}).json()
+    assert len(samples) == 12
+    for each in samples:
+        picture = decode_picture(api.get(f"/api/images/samples/{each['name']}").content)
+        (label,) = test.labels[(test.images == picture[..., :1]).all((1, 2, 3))]
+        found = result(api, named(api, PIXEL, sample=each["name"]))
+        assert found["before"]["top"][0]["index"] == label != found["after"]["top"][0]["index"]
+        assert (found["success"], len(found["changes"])) == (True, 1)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_samples_suit_a_digits_model_with_other_weights(seed):
+    digits = read_bundled("digits")
+    model = train(digits, seed=seed, device="cpu")
+    assert all(one_pixel(model, each).success for each in least_sure(model, digits.test, 12).images)
+    typical = [decode_picture(sample(f"digit-{digit}")) for digit in range(10)]
+    assert model.classify(typical).argmax(1).tolist() == list(range(10))
+
+
+def test_digits_are_told_from_photos():
+    for digit in read_bundled("digits").test.images:
+        large = digit.repeat(10, 0).repeat(10, 1)
+        assert all(map(looks_like_digit, (digit, large, 255 - large)))
+    for photo in sample_photos().values():
+        shapes = (photo.shape, (200, 200, 1), (16, 16, 3))
+        assert not any(looks_like_digit(fit_picture(photo, shape)) for shape in shapes)
+
+
+def test_with_no_model_named_a_photo_goes_to_a_model_for_photos(api):
+    def model(path, picture, **fields):
+        job = start(api, path, sample(picture), **fields)
+        return result(api, job)["model"], job
+
+    assert api.post(PREVIEW, files={"image": sample("china")}).json()["model"] == "photos"
+    assert model(PIXEL, "china", generations=0)[0] == "photos"
+    assert model(PIXEL, "digit-3", generations=0)[0] == "digits"
+    # A target or a patch that belongs to the digits still leads there.
+    chosen, job = model(PATCH, "china", target="7", steps=1, tries=0)
+    assert chosen == model(PATCH, "flower", patch=job)[0] == "digits"
+
+
+def test_a_job_says_what_was_asked_and_its_picture_can_be_named_again(api):
+    files = {"image": ("mine.png", sample("digit-5"))}
+    first = api.post(PIXEL, files=files, data={"pixels": 3, "generations": 1}).json()["job"]
+    job = wait(api, first)
+    assert job["title"] == "3 pixels on mine.png, against digits"
+    assert job["request"] == {"image": "mine.png", "model": "digits", "pixels": 3, "generations": 1}
+    again = result(api, named(api, PATCH, image_of=first, steps=1, tries=0))
+    assert download(api, again, "before.png") == download(api, job["result"], "before.png")
+
+    for fields, status in (
+        ({}, 422),
+        ({"sample": "china", "image_of": first}, 422),
+        ({"sample": "easy-13"}, 404),
+        ({"image_of": "../models"}, 404),
+    ):
+        assert api.post(PIXEL, data=fields).status_code == status
+
+
+def test_results_are_whole_in_their_models_and_a_curve_says_what_it_was_measured_on(api):
+    found = result(api, named(api, PIXEL, sample="digit-1", generations=0, control=True))
+    assert PixelResult(**found).model_dump(mode="json") == found
+    for picture, measured_on, caveat in (
+        ("digit-1", "3 held-out images", None),
+        ("china", "3 crops of the sample photos", CROPS_CAVEAT),
+    ):
+        found = result(api, named(api, PATCH, sample=picture, steps=1, tries=3))
+        assert PatchResult(**found).model_dump(mode="json") == found
+        assert (found["curve"]["measured_on"], found["curve"]["caveat"]) == (measured_on, caveat)
+
+
+def test_a_stored_patch_never_aims_at_another_class_than_the_one_asked_for(api):
+    job = named(api, PATCH, sample="digit-3", target="1", steps=1, tries=0)
+    assert result(api, job)["target"] == "1"
+    stored = {"sample": "digit-3", "patch": job}
+    assert result(api, named(api, PATCH, **stored, target="1"))["target"] == "1"
+    refused = api.post(PATCH, data=stored | {"target": "7"})
+    assert refused.status_code == 422
+    assert "The stored patch aims at '1'" in refused.json()["detail"]
+    for path in (PATCH, PREVIEW):  # The photos model's class number 1 is no digit.
+        refused = api.post(path, data=stored | {"model": "photos"})
+        assert "no class of this model" in refused.json()["detail"]
 
 
 def test_what_only_the_worker_can_tell_fails_the_job_with_the_cause(api):
@@ -151,7 +250,7 @@ def test_bad_patch_options_name_their_cause(client, fields, files, status, cause
 
 
 def test_given_models_are_listed_without_their_paths(api, home, tmp_path):
-    result(api, start(api, PIXEL, generations=0))
+    result(api, start(api, PIXEL, model="digits", generations=0))
     path = tmp_path / "My Model.safetensors"
     path.write_bytes((home / "models/digits.safetensors").read_bytes())
     with serving(tmp_path, image_models=[str(path), "owner/name"]) as client:

@@ -1,10 +1,14 @@
 // The one-pixel page.
 
-import { AttackPage, corner } from "./attack.js";
-import { byId, element, setText } from "../dom.js";
+import { byId, element, percent, setText } from "../dom.js";
+import { AttackPage } from "./attack.js";
+import { rememberOptions, setOptions } from "./options.js";
+import { corner, showSide } from "./sides.js";
 
 const REACH = 3; // pixels shown on each side of a changed one
 const CELL = 20;
+const MOST_PIXELS = 5; // as in the paper
+const LARGE_SIDE = 128; // of the view of a model whose queries are slow
 
 function lens(side, x, y) {
   const span = 2 * REACH + 1;
@@ -18,7 +22,7 @@ function lens(side, x, y) {
   return canvas;
 }
 
-function onResult(result) {
+function showChanges(result) {
   const [left, top] = corner(result);
   const [height, width] = result.view;
   for (const { x, y, before, after } of result.changes) {
@@ -31,12 +35,35 @@ function onResult(result) {
     ring.style.width = `max(1.6rem, ${160 / width}%)`;
     byId("rings").append(ring);
   }
-  const { queries, budget, control } = result;
+}
+
+function explainFailure({ before, after, target, changes, queries }) {
+  const [was, now] = [before.top[0], after.top[0]];
+  const aim = target === null ? "changed the model's answer" : `made the model say “${target}”`;
+  setText(
+    "why",
+    `In ${queries.toLocaleString("en")} queries, nothing that was tried ${aim}. It said “${was.name}” at ${percent(was.probability, 1)}, ` +
+      `and with the best change it says “${now.name}” at ${percent(now.probability, 1)}.`,
+  );
+  byId("more-pixels").hidden = changes.length >= MOST_PIXELS;
+}
+
+function onResult(result, after) {
+  showSide("after", after);
+  showChanges(result);
+  const { success, queries, budget, control } = result;
+  if (!success) explainFailure(result);
+  byId("failure").hidden = success;
+  setText("change", success ? "The change, magnified" : "The best change that it tried, magnified");
   const random = control && `Random search ${control.success ? "succeeded" : "failed"}, with ${control.queries}.`;
   setText("queries", `${queries} queries of at most ${budget}. ${random ?? ""}`);
   byId("download").href = result.files["after.png"];
   byId("download-before").href = result.files["before.png"];
   byId("found").hidden = false;
+}
+
+function onSeen() {
+  byId("slow").hidden = Math.min(...page.seen.view.slice(0, 2)) < LARGE_SIDE;
 }
 
 function onClear() {
@@ -45,5 +72,24 @@ function onClear() {
   byId("rings").replaceChildren();
 }
 
-const fields = () => new FormData(byId("form"));
-new AttackPage("/api/images/one-pixel", { fields, onResult, onClear, onImage() {} }).open();
+byId("more-pixels").onclick = () => {
+  byId("pixels").value = MOST_PIXELS;
+  rememberOptions();
+  byId("form").requestSubmit();
+};
+byId("try-easy").onclick = async () => {
+  setOptions({});
+  await page.takeFirstSample();
+  byId("form").requestSubmit();
+};
+
+const page = new AttackPage({
+  kind: "one-pixel",
+  easy: true,
+  firstSample: "easy-1",
+  keepsJob: false,
+  onResult,
+  onClear,
+  onSeen,
+});
+page.open();

@@ -1,63 +1,85 @@
 // The patch page. The server draws and judges each placement, so the picture shown is the one judged.
 
-import { AttackPage, preview, showError, showSide, showVerdict } from "./attack.js";
-import { byId, percent, setText } from "../dom.js";
-import { Plot, keepDrawn } from "../plot.js";
+import { jobsOf } from "../api.js";
+import { byId, date, option, percent, setList, setText } from "../dom.js";
+import { AttackPage } from "./attack.js";
+import { showCurve } from "./curve.js";
+import { recall, remember } from "./memory.js";
+import { rememberOptions } from "./options.js";
+import { clearSide, preview, showError, showSide } from "./sides.js";
 
-const KEPT_WITH_A_STORED_PATCH = ["model", "patch", "control", "seed"];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-let patch = null; // {id, cover, files, curve} of the job that made it
+let patch = null; // the result of the job that made it, and that job's `id`
 let place = null;
 let asking = false;
+let earlier = []; // the finished jobs
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-function fields() {
-  const all = [...new FormData(byId("form"))];
-  const stored = byId("stored").files.length > 0;
-  return stored ? all.filter(([name]) => KEPT_WITH_A_STORED_PATCH.includes(name)) : all;
-}
-
 function showPlace() {
+  [byId("area").value, byId("angle").value] = [place.area, place.angle];
+  setText("area-value", percent(place.area));
+  setText("angle-value", `${Math.round(place.angle)}°`);
+  byId("handle").hidden = !page.seen;
+  if (!page.seen) return;
   const [height, width] = page.seen.view;
   const { style } = byId("handle");
   [style.left, style.top] = [`${100 * place.x}%`, `${100 * place.y}%`];
   style.width = `${100 * Math.sqrt((place.area * height) / width / patch.cover)}%`;
   style.rotate = `${place.angle}deg`;
-  [byId("area").value, byId("angle").value] = [place.area, place.angle];
-  setText("area-value", percent(place.area));
-  setText("angle-value", `${Math.round(place.angle)}°`);
-  byId("handle").hidden = byId("found").hidden = false;
+}
+
+function whyItFailed() {
+  if (page.seen.top[0].name === patch.target) {
+    return "The model gives this class without the patch too, so this shows nothing. Choose another picture.";
+  }
+  return "One miss does not show that the model is safe. Make the patch larger, move it, or train it longer.";
+}
+
+/** Show the patched picture, which `address` downloads. With no `answer`, there is none. */
+function showPatched(answer, address) {
+  URL.revokeObjectURL(byId("download").href);
+  clearSide("after");
+  byId("download").hidden = !answer;
+  setText("why", answer && !answer.success ? whyItFailed() : "");
+  if (!answer) return;
+  showSide("after", answer);
+  byId("download").href = address;
 }
 
 /** One question at a time, and then one about wherever the patch has got to. */
-async function move(changes) {
-  if (!patch || !page.seen) return;
-  place = { ...place, ...changes };
-  showPlace();
+async function judge() {
   if (asking) return;
   asking = true;
   byId("after").ariaBusy = "true";
-  try {
-    for (let asked = null; asked !== place && patch && page.seen; ) {
-      const [seen, id] = [page.seen, patch.id];
-      asked = place;
-      const answer = await preview({ image: seen.png, model: byId("model").value, patch: id, ...asked });
-      if (seen !== page.seen || id !== patch?.id) continue;
-      await showSide("after", answer.png, answer.top, answer);
-      showVerdict(answer.success);
-      URL.revokeObjectURL(byId("download").href);
-      byId("download").href = URL.createObjectURL(answer.png);
-      showError(null);
+  for (let asked = null; asked !== place && patch && page.seen; ) {
+    const [{ png, model }, { id }] = [page.seen, patch];
+    asked = place;
+    const answer = await preview({ image: png, model, patch: id, ...asked }).catch((error) => error);
+    if (png !== page.seen?.png || id !== patch?.id) {
+      asked = null;
+    } else if (answer instanceof Error) {
+      showPatched(null);
+      showError("after-error", answer);
+    } else {
+      showPatched(answer, URL.createObjectURL(answer.png));
     }
-  } catch (error) {
-    onClear();
-    showError(error);
   }
   asking = false;
   byId("after").ariaBusy = "false";
 }
+
+function move(changes) {
+  if (!patch) return;
+  place = { ...place, ...changes };
+  remember(`place ${patch.id}`, place);
+  showPlace();
+  judge();
+}
+
+/** Whether the job's own picture still shows the patch as it lies. */
+const isAsMade = () => page.untouched && place === patch.placement;
 
 /** Make a node follow the pointer. `grip` takes the first position, and gives the handler of the rest. */
 function drag(node, grip) {
@@ -94,23 +116,6 @@ for (const name of ["area", "angle"]) {
   byId(name).oninput = ({ target }) => move({ [name]: target.valueAsNumber });
 }
 
-function drawCurve() {
-  const curve = patch?.curve;
-  byId("measured").hidden = !curve;
-  if (!curve) return;
-  setText("control", curve.control_name);
-  const tries = `${curve.n_tries} tries a point on ${curve.n_images} held-out images from ${curve.data}`;
-  setText("evidence", `${curve.model}: ${tries}, within ±${curve.max_angle}°.`);
-  const plot = new Plot(byId("curve"), [0.6, 1.2, 1.6, 2.8]);
-  const widest = curve.areas.at(-1);
-  for (const share of [0, 0.5, 1]) plot.level(share);
-  for (const share of [0, 0.2, 0.4, 0.6, 0.8, 1]) plot.tick(share, percent(share * widest));
-  const points = (rates) => rates.map((rate, i) => [plot.x(curve.areas[i] / widest), plot.y(rate)]);
-  plot.line(points(curve.random), "muted", 1.5, [2, 3]);
-  plot.line(points(curve.control), "clean", 1.5, [6, 4]);
-  plot.line(points(curve.patch), "jammed", 2.5);
-}
-
 function linkPdf() {
   const size = byId("size-cm");
   if (size.value && size.validity.valid) {
@@ -120,24 +125,77 @@ function linkPdf() {
   }
 }
 
-function onResult({ cover, files, curve, placement, target }, id) {
-  [patch, place] = [{ id, cover, files, curve }, placement];
-  setText("aim", `towards ${target}`);
-  byId("download").href = files["after.png"];
-  byId("download-png").href = files["patch.png"];
-  byId("download-file").href = files["patch.safetensors"];
+async function listEarlier() {
+  earlier = (await jobsOf("patch").catch(() => earlier)).filter(({ state }) => state === "done");
+  const label = ({ result, created }) => `“${result.target.split(",")[0]}” · ${result.model} · ${date(created)}`;
+  const entries = earlier.map((job) => [job.id, label(job)]);
+  setList("earlier-jobs", entries, option);
+  byId("earlier").value = entries.some(([id]) => id === patch?.id) ? patch.id : "";
+}
+
+function onResult(result, after, id) {
+  patch = { ...result, id };
+  place = recall(`place ${id}`) ?? patch.placement;
+  setText("aim", `towards ${patch.target}`);
+  byId("download-png").href = patch.files["patch.png"];
+  byId("download-file").href = patch.files["patch.safetensors"];
   linkPdf();
+  byId("found").hidden = false;
   showPlace();
-  drawCurve();
+  showCurve(patch.curve);
+  listEarlier();
+  if (isAsMade()) showPatched(after, patch.files["after.png"]);
+  else judge();
 }
 
+function onSeen() {
+  if (!patch) return;
+  showPlace();
+  if (!isAsMade()) judge();
+}
+
+/** A patch outlives a change of picture or model, but not of job. */
 function onClear() {
-  byId("handle").hidden = byId("found").hidden = true;
+  if (patch?.id !== page.job) patch = null;
+  showPatched(null);
+  byId("handle").hidden = true;
+  byId("found").hidden = !patch;
+  if (!patch) byId("earlier").value = "";
 }
 
-byId("size-cm").oninput = linkPdf;
-byId("stored").onchange = ({ target }) => setText("start", target.value ? "Apply the patch" : "Train a patch");
-keepDrawn(byId("curve"), drawCurve);
+// It goes on the present picture if it is for the present model. Else its job's picture comes with it.
+byId("earlier").onchange = ({ target }) => {
+  const { id, result } = earlier.find((job) => job.id === target.value);
+  page.openJob(id, { keepPicture: result.model === byId("model").value });
+};
+byId("earlier").onfocus = listEarlier;
 
-const page = new AttackPage("/api/images/patch", { fields, onResult, onClear, onImage: () => move({}) });
+// A file is applied at once, so that Target and the other options only ever mean a patch to train.
+byId("stored").onchange = async ({ target }) => {
+  const [file, previous] = [target.files[0], patch];
+  target.value = "";
+  await page.start([["patch", file]]);
+  if (!patch || patch === previous) return;
+  byId("target").value = patch.target;
+  rememberOptions();
+  setText("note", `${file.name} was trained towards “${patch.target}”, so that is now the target.`);
+};
+
+byId("size-cm").value = recall("width") ?? byId("size-cm").value;
+byId("size-cm").oninput = ({ target }) => {
+  remember("width", target.value);
+  linkPdf();
+};
+byId("judge-again").onclick = judge;
+
+const page = new AttackPage({
+  kind: "patch",
+  easy: false,
+  firstSample: "digit-3",
+  keepsJob: true,
+  onResult,
+  onSeen,
+  onClear,
+});
 page.open();
+listEarlier();
