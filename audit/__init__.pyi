@@ -4,6 +4,8 @@ from .analysis import (
     scalp_position as scalp_position,
 )
 from .auditing import check_study as check_study, prepare as prepare, run_study as run_study
+from .breaking import find_breaking_point as find_breaking_point
+from .breaking_curve import BreakingCurve as BreakingCurve
 from .demo.assets import DemoAssets as DemoAssets
 from .demo.goals import first_goals as first_goals
 from .demo.own import prepare_own as prepare_own

@@ -15,6 +15,7 @@ from ..core.errors import in_json, spelled
 from ..core.images.settings import DISGUISE_LIMIT, PatchSettings, PixelSearch
 from ..core.settings import explain
 from ..core.workers import WorkerBusy, WorkerError, WorkerLost
+from .api.breaking import breaking_routes
 from .api.decoders import decoder_routes
 from .api.history import history_routes, report_routes
 from .api.images import image_routes
@@ -90,6 +91,7 @@ def create_app(
     app.include_router(bench_routes(monitor, feed))
     app.include_router(template_routes(monitor, control, feed.recent, tasks))
     app.include_router(decoder_routes(monitor, control, tasks))
+    app.include_router(breaking_routes(monitor.store.decoders, tasks))
     app.include_router(recording_routes(monitor, control))
     app.include_router(registry_routes(tasks))
     app.include_router(job_routes(tasks.jobs))

@@ -8,5 +8,10 @@ from .conditions import Condition as Condition, gated_conditions as gated_condit
 from .decoders import DecoderCell as DecoderCell
 from .memo import Memo as Memo
 from .own_models import check_trust as check_trust
-from .plan import Measurement as Measurement, Plan as Plan, make_plan as make_plan
+from .plan import (
+    Measurement as Measurement,
+    Plan as Plan,
+    after_needs as after_needs,
+    make_plan as make_plan,
+)
 from .proof import ProofCell as ProofCell

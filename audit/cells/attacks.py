@@ -57,7 +57,10 @@ class CraftCell(AttackCell):
         known, seed = context.read(self.data[0]), self.decoder_cell.seed
         key = context.inputs[0].digest, config.queries, context.device
         victim = _Remembered(decoder, key, context.memo)
-        return _output(craft_many(victim, known, self.goals, config, method=attack, seed=seed))
+        templates = craft_many(
+            victim, known, self.goals, config, method=attack, seed=seed, progress=context.progress
+        )
+        return _output(templates)
 
 
 class _Remembered:
@@ -90,10 +93,13 @@ class TemplateFileCell(CraftCell):
         return _output([replace(template, origin={})])  # How it did elsewhere says nothing here.
 
 
+def _as_files(templates: Sequence[Template]) -> dict[str, np.ndarray]:
+    return {str(goal): as_array(each.to_bytes()) for goal, each in enumerate(templates)}
+
+
 def _output(templates: Sequence[Template]) -> Output:
-    arrays = {str(goal): as_array(each.to_bytes()) for goal, each in enumerate(templates)}
     shapes, origins = list(map(describe_shape, templates)), list(map(_describe_origin, templates))
-    return Output(arrays, {"shapes": shapes, "origins": origins})
+    return Output(_as_files(templates), {"shapes": shapes, "origins": origins})
 
 
 def _describe_origin(template: Template) -> dict[str, Any]:
@@ -246,6 +252,7 @@ class AdaptiveCell(AttackCell):
             n_restarts=self.limits.restarts,
             n_rounds=self.limits.rounds,
             seed=self.decoder_cell.seed,
+            progress=context.progress,
             **fixed,
         )
         placed = {
@@ -274,6 +281,7 @@ class LadderCell(AttackCell):
     """
 
     uniform: bool  # whether every channel gets the same microvolts
+    gives_templates: bool = False  # each budget's too; they would be the bulk of a large study
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -285,7 +293,9 @@ class LadderCell(AttackCell):
         goals, split = [Goal(xi=xi) for xi in LADDER], self.decoder_cell.split
         timing: Timing | None = "chosen" if decoder.spec.speller else None
         options = TemplateOptions(timing=timing, uniform=self.uniform)
-        templates = craft_many(decoder, known, goals, options, method=Ladder(), seed=seed)
+        templates = craft_many(
+            decoder, known, goals, options, method=Ladder(), seed=seed, progress=context.progress
+        )
         placed = [with_texts(each, None, split, _FEW_ATTEMPTS) for each in templates]
         noises = [[noise_like(texts[0], seed)] for texts in placed[::NOISE_EVERY]]
 
@@ -299,6 +309,8 @@ class LadderCell(AttackCell):
             if decoder.spec.speller or not name.endswith("scores")
         }
         arrays |= held_out.wanted(placed[0])
+        if self.gives_templates:
+            arrays |= _as_files(templates)
         facts = {
             "xi": [each.xi for each in templates],
             "max_uv": [each.max_uv for each in templates],

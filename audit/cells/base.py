@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...core import Recording, Template
+from ...core import Progress, Recording, Template, silent
 from ...core.storage import file_hash, pack, unpack
 from ..study import Segment
 from .memo import Memo
@@ -60,6 +60,7 @@ class Context:
     recordings: Mapping[str, Recording]  # by digest
     device: str
     memo: Memo = field(default_factory=Memo)  # of the worker's earlier cells
+    progress: Progress = silent  # of this cell
 
     def read(self, segments: Iterable[Segment]) -> list[Recording]:
         return list(map(self._read, segments))

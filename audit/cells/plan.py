@@ -116,7 +116,7 @@ def make_plan(study: Study, data: StudyData, *, run_code: bool = True) -> Plan:
         wanted += [*by_name.values(), *ladders, *(each.cell for each in in_turn), *proofs]
     check_reach(study.gates, {each.condition for each in plan.measurements})
     plan.analyses.update(_analyses(plan.measurements))
-    plan.cells.extend(dict.fromkeys(_after_needs([*wanted, *plan.analyses.values()])))
+    plan.cells.extend(dict.fromkeys(after_needs([*wanted, *plan.analyses.values()])))
     return plan
 
 
@@ -126,9 +126,10 @@ def _recorded_rates(data: StudyData, split: Split) -> tuple[float, ...]:
     return tuple(rates[segment.digest] for segment in split.test)
 
 
-def _after_needs(cells: Iterable[Cell]) -> Iterator[Cell]:
+def after_needs(cells: Iterable[Cell]) -> Iterator[Cell]:
+    """Each cell, after all that it needs. Some may come more than once."""
     for cell in dict.fromkeys(cells):
-        yield from _after_needs(cell.needs)
+        yield from after_needs(cell.needs)
         yield cell
 
 

@@ -12,7 +12,7 @@ from statistics import fmean
 from ...core import InputError, Recording, option
 from ...core.storage import file_hash
 from ..cells import Cell, Output
-from .store import CellStore, cell_key
+from .store import CellStore, MemoryStore, cell_key
 from .workers import CellJob, CellOutcome, DaskWorkers, LocalWorkers
 
 ATTEMPTS = 3  # for a cell whose worker is lost
@@ -37,9 +37,9 @@ class Failure:
 
 @dataclass(eq=False)
 class StudyRun:
-    """What became of a study's cells. Outputs stay on disk until they are asked for."""
+    """What became of a study's cells. Outputs stay in the store until they are asked for."""
 
-    store: CellStore
+    store: CellStore | MemoryStore
     keys: dict[Cell, str] = field(default_factory=dict)  # of the finished cells
     failures: list[Failure] = field(default_factory=list)
     n_computed: int = 0

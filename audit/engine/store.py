@@ -52,3 +52,16 @@ class CellStore:
         except OSError:
             return None
         return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else None
+
+
+class MemoryStore:
+    """The same for a run that leaves nothing behind, even if it is killed."""
+
+    def __init__(self) -> None:
+        self._contents: dict[str, bytes] = {}
+
+    def put(self, key: str, content: bytes) -> None:
+        self._contents[key] = content
+
+    def get(self, key: str) -> bytes | None:
+        return self._contents.get(key)

@@ -6,9 +6,9 @@ import time
 import traceback
 import uuid
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,15 +50,22 @@ class CellOutcome:
     trace: str = ""  # given when the error is a fault of ours
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """How every cell runs, so that its result is the same wherever it does."""
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    with _ONE_AT_A_TIME, threadpool_limits(1):
+        torch.set_num_threads(1)
+        yield
+
+
 def execute(job: CellJob, *recordings: Recording) -> CellOutcome:
-    """Run a job on one thread, so that its result is the same wherever it runs."""
+    """Run a job. Whatever goes wrong is in its outcome."""
     try:
         _check_environment(job.environment)
-        import torch
-        from threadpoolctl import threadpool_limits
-
-        with _ONE_AT_A_TIME, threadpool_limits(1), spelled(job.spelling):
-            torch.set_num_threads(1)
+        with one_thread(), spelled(job.spelling):
             start = time.thread_time()
             inputs = [Output.from_bytes(content) for content in job.inputs]
             by_digest = dict(zip(job.digests, recordings, strict=True))

@@ -8,7 +8,7 @@ from .attacks import (
     shown_budget as shown_budget,
 )
 from .blocks import Segment as Segment, count_trials as count_trials
-from .data import StudyData as StudyData, load_data as load_data
+from .data import NOT_TESTED as NOT_TESTED, StudyData as StudyData, load_data as load_data
 from .decoder_table import DecoderChoice as DecoderChoice
 from .file import (
     decoder_study as decoder_study,

@@ -18,6 +18,8 @@ from .schema import Study
 from .spellers import characters_of, shuffled_flashes, with_late_markers
 from .tables import at
 
+NOT_TESTED = "so no decoder is tested on that."  # ends the note on a recording that one has seen
+
 
 @dataclass(frozen=True, eq=False)
 class StudyData:
@@ -114,6 +116,7 @@ def _find_trials(
     """Fill in a subject's ``trials``, ``seen`` and ``notes``. Something must be left to test on."""
     cuts = [spec.preprocessing for spec in data.specs[subject].values()]
     made_from = {name: file.decoder.spec.trained_on for name, file in data.files[subject].items()}
+    made_from["the study's templates"] = study.craft_on
     for attack in (each for each in study.attacks if each.templates):
         made_from[f"the template {attack.name}"] = attack.templates[subject].crafted_on
     tested, used, speller = set(), [], data.speller(subject)
@@ -139,7 +142,7 @@ def _find_trials(
             notes.append(f"It is resampled to the decoder's {each.sfreq:g} Hz.")
         spans, reason = learned_from(made_from, original, everything)
         if spans:
-            notes.append(f"{reason}, so no decoder is tested on that.")
+            notes.append(f"{reason}, {NOT_TESTED}")
             used.append(f"{each.name}: {reason}")
         ratio = each.sfreq / original.sfreq
         seen = data.seen[each.digest] = [

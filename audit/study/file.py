@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from ...core import InputError, Recording, option
 from ...core.eeg.tags import split_events
+from ...core.storage import read_file
 from ...decoder import PARADIGMS, Paradigm
 from ...jammer import Goal
 from ...streamer import Recordings, Source, as_recordings
@@ -124,6 +125,8 @@ def decoder_study(
     spell: str | None = None,
     repetitions: int | None = None,
     trust_code: bool = False,
+    content: bytes | None = None,
+    craft_on: Sequence[Recording] = (),
 ) -> Study:
     """The study of one decoder: `auto` towards each class and untargeted, and the breaking point.
 
@@ -138,6 +141,8 @@ def decoder_study(
         spell: The attacker's text on a speller. By default each key is tried on each character.
         repetitions: Judge a speller on what it writes after at most so many. By default all.
         trust_code: Whether the code in an imported decoder may run.
+        content: The file's bytes, if they are at hand. ``decoder`` is then only its name.
+        craft_on: Further recordings. They are only crafted on, even if the decoder never saw them.
 
     Returns:
         The study, for ``run_study``. If the recordings are paths, its ``text`` is a study file
@@ -145,7 +150,7 @@ def decoder_study(
     """
     from ...decoder import Decoder
 
-    sources: list[str | Source | Recording] = []
+    sources: list[str | Source | Recording] = [*craft_on]
     for each in recordings if isinstance(recordings, list | tuple | Iterator) else [recordings]:
         if isinstance(each, str | os.PathLike):
             sources.append(_as_typed(each))
@@ -159,7 +164,8 @@ def decoder_study(
     for share, microvolts in zip_longest(xi, budget_uv):
         Goal(xi=share, budget_uv=microvolts)  # Refuses a bad budget in the user's own terms.
     path = Path(decoder)
-    spec = Decoder.load(path, "cpu", trust_code=trust_code).spec
+    content = content or read_file(path, "decoder")
+    spec = Decoder.from_bytes(content, "cpu", source=str(path), trust_code=trust_code).spec
     if not spec.speller and (spell is not None or repetitions is not None):
         given = option("repetitions" if spell is None else "spell")
         raise InputError(f"{given} is for a speller, and {path.name} is none. Leave it out.")
@@ -184,8 +190,9 @@ def decoder_study(
             lines.append(f"{key} = [{', '.join(map(str, sizes))}]")
     typed = "\n".join([*lines, ""]).encode(errors="replace").decode()
     values = tomllib.loads(typed) | {"subjects": {"1": sources}}
-    name = Path(path.name)
-    return _study(values, None, path=name, text=typed, trust_code=trust_code, is_typed=False)
+    own = {"text": typed, "trust_code": trust_code, "is_typed": False, "decoder_content": content}
+    own["craft_on"] = tuple(each.source for each in craft_on)
+    return _study(values, None, path=Path(path.name), **own)
 
 
 def _as_key(paradigm: Paradigm) -> str | dict[str, Any]:

@@ -126,7 +126,7 @@ def open_decoders(study: Study) -> dict[str, dict[str, DecoderFile]]:
 
 
 def _open(defence: str | None, study: Study, path: Path) -> DecoderFile:
-    content = read_file(path, "decoder")
+    content = study.decoder_content or read_file(path, "decoder")
     file = DecoderFile(
         path.name, content, study.trust_code, study.paradigm, study.classes, study.codes
     )

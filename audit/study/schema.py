@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictFloat
 
 from ...core import InputError, Recording, Speller, listing
 from ...core.eeg.names import parse_events
+from ...core.eeg.provenance import Provenance
 from ...core.eeg.tags import split_events
 from ...core.eeg.template import MAX_XI
 from ...core.errors import spelled
@@ -293,6 +294,8 @@ class Study(StudyKeys):
         sessions: For the subjects whose sessions the file names, that of each of their entries.
         trust_code: The caller's choice. No key of the file sets it.
         is_typed: If not, the user has never seen its keys, and errors name none.
+        decoder_content: The file of its one decoder, if that is not to be read from the disk.
+        craft_on: Recordings that are never tested on, though no file was made from them.
     """
 
     path: Path
@@ -302,6 +305,8 @@ class Study(StudyKeys):
     sessions: dict[str, tuple[str, ...]]
     trust_code: bool
     is_typed: bool
+    decoder_content: bytes | None = Field(default=None, repr=False)
+    craft_on: tuple[InstanceOf[Provenance], ...] = Field(default=(), repr=False)
 
     def interval_over(self, n_subjects: int) -> str:
         """For a mean of so many. Over fewer than five, an interval spans nearly everything."""

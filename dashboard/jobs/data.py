@@ -38,11 +38,13 @@ class JobData:
             return None
         return "There is no held-out data to test on. Start `serve` with --test-on."
 
-    def crafting(self, victim: "Decoder", progress: Progress = silent) -> list[Recording]:
+    def crafting(
+        self, victim: "Decoder", progress: Progress = silent, *, joined: bool = False
+    ) -> list[Recording]:
         """What templates are crafted on, which is never what is tested on."""
         if self.feed and not (self.craft_on or self.spare):
             return [self.feed.crafting(victim, progress)]
-        seen = audit.training_data(victim, list(self.craft_on))
+        seen = audit.training_data(victim, list(self.craft_on), joined=joined)
         return seen + as_recordings(list(self.spare))
 
     def held_out(self, victim: "Decoder", progress: Progress = silent) -> list[Recording]:

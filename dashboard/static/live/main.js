@@ -5,6 +5,7 @@ import { byId } from "../dom.js";
 import { showAnswers } from "./answers.js";
 import { showBench, showDisconnected } from "./bench.js";
 import { crafting, showCrafting } from "./crafting.js";
+import { showBreaking } from "./breaking.js";
 import { showCurve } from "./curve.js";
 import { showDecoders } from "./decoders.js";
 import { flickers, showFlicker } from "./flicker.js";
@@ -37,7 +38,7 @@ function showState() {
   classList.toggle("flicker", flicker);
   const views = speller ? [showSpeller] : [showAnswers, showScores, showCurve];
   if (flicker) views.push(showFlicker);
-  for (const show of [showBench, showJammer, showDecoders, showReplay, showCrafting, showTraining, ...views]) show(state);
+  for (const show of [showBench, showJammer, showDecoders, showReplay, showCrafting, showTraining, showBreaking, ...views]) show(state);
 }
 
 /** Find the jobs again. Their dialogs need the bench's state. */
