@@ -22,12 +22,11 @@ from ..records import DetectorState, Health, Stats
 from ..state.analysis import RecentSignal
 from ..state.monitor import Monitor
 from ..stats import SPAN_S
-from .schemas import problems, sends
+from .schemas import BINARY, problems, sends
 
 STATE_EVERY_S = 0.25
 MAX_BACKLOG = 32  # messages for one viewer; one who falls further behind misses the oldest
-_BYTES = "application/octet-stream"
-_A_FILE = problems({404: "No such file."}) | sends(_BYTES)
+_A_FILE = problems({404: "No such file."}) | sends(BINARY)
 _MARKED = {
     *("what", "from_sample", "gain", "decoder"),
     *("template", "template_name", "recordings", "recording_name"),
@@ -138,7 +137,7 @@ def bench_routes(monitor: Monitor, feed: LiveUpdates) -> APIRouter:
         sha256: Annotated[str, Path(description="Of the file's content, in hexadecimal.")],
     ) -> Response:
         """The file with this SHA-256. The services fetch their files here."""
-        return Response(monitor.store.file(sha256), media_type=_BYTES)
+        return Response(monitor.store.file(sha256), media_type=BINARY)
 
     router.add_api_websocket_route("/api/live", feed.serve)
     return router

@@ -2,9 +2,6 @@
 
 import { count } from "./dom.js";
 
-/** Such as "33%". One that is not zero never shows as "0%". */
-export const gainPercent = (gain) => `${Number((100 * gain).toPrecision(3))}%`;
-
 /** Such as "400 flashes". `words` are the paradigm's, for one trial and for several. */
 export const trialCount = (number, [one, several]) => `${number.toLocaleString("en")} ${number === 1 ? one : several}`;
 

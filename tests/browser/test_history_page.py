@@ -37,6 +37,7 @@ def bench(start, kit, tmp_path_factory):
 def test_the_pages_the_stats_and_the_exports_agree(page, bench, kit, download, check_looks):
     stats, classes = at_rest(bench), sorted([kit.markup, kit.formula])
     page.goto("/history")
+    expect(page.locator("#csv")).to_have_attribute("download", "neurojam-run-2-decisions.csv")
     exported = json.loads(download("#json"))
     rows = list(csv.DictReader(io.StringIO(download("#csv").decode())))
     assert exported["swaps"][-1]["from_sample"] == bench.read("jammer")["from_sample"]

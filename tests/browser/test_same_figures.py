@@ -30,6 +30,12 @@ PARADIGMS = {
     "speller": (240, None, "flashes"),
     "workload": (16, "b", "trials"),
 }
+WRITTEN_ON_BARS = """() => new Promise((resolve) => {
+  const [context, texts] = [document.getElementById('steering').getContext('2d'), []];
+  context.fillText = (text) => {
+    if (texts.push(text) === 1) setTimeout(() => resolve(texts));  // at the end of this frame
+  };
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +128,7 @@ def assert_all_show(page, bench, stats, rates, over):
 
 
 @pytest.mark.parametrize("name", [name for name in PARADIGMS if name != "speller"])
-def test_the_four_places_agree_on_trials(page, bench, name):
+def test_the_four_places_agree_on_trials(page, bench, name, check_looks):
     _, target, word = PARADIGMS[name]
     attack(bench, name, f"{name}-raw")
     bench.stats_after(60 if name == "p300" else 7)
@@ -131,14 +137,24 @@ def test_the_four_places_agree_on_trials(page, bench, name):
     assert (stats["over"], stats["attacked"]["target_rate"]) == ("trials", rates[1])
     history = assert_all_show(page, bench, stats, rates, over)
     expect(page.locator("#headline")).to_contain_text(f"of {over}")
+    page.bring_to_front()
 
     condition = history.locator("#conditions tr", has_text=f"against-{name}")
     expect(condition).to_contain_text(over)
     expect(condition.locator(".pair").first.locator("b")).to_have_text([*map(percent, rates[:2])])
     expect(condition.locator("td").last).to_have_text(percent(rates[2]))
 
-    verdicts = [page.inner_text(f"#{side}-verdict").split() for side in ("clean", "jammed")]
-    assert [words[1].strip(",") in ("recognised", "misread") for words in verdicts] == [True, True]
+    decisions = current_run(bench, "/export.json")["decisions"]
+    latest = [each for each in decisions if each["kind"] == "trial"][-1]
+    tiles = [latest[key] for key in ("label", "clean", "jammed")]
+    expect(page.locator("#tiles strong")).to_have_text(tiles)
+    verdict = "✓ recognised" if latest["clean"] == latest["label"] else "✗ misread"
+    expect(page.locator("#clean-verdict")).to_have_text(verdict)
+    if word != "trials":  # The bars of an evoked response
+        both = zip(latest["clean_probabilities"], latest["jammed_probabilities"], strict=True)
+        written = [text for text in page.evaluate(WRITTEN_ON_BARS) if "%" in text]
+        assert written == [percent(share) for pair in both for share in pair]
+        check_looks()
 
 
 def test_a_rhythm_with_no_cues_is_shown_over_windows_and_says_so(page, bench, check_looks):

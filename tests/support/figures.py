@@ -7,7 +7,10 @@ from waiting import until
 
 def percent(share):
     """As the pages round."""
-    return f"{math.floor(100 * share + 0.5)}%"
+    rounded = math.floor(100 * share + 0.5)
+    if 0 < share < 1 and rounded in (0, 100):
+        return ">99%" if rounded else "<1%"
+    return f"{rounded}%"
 
 
 def at_rest(bench):

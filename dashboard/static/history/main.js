@@ -1,13 +1,12 @@
 // The history page: the list of runs, one run in full, and the audit reports.
 
 import { attempt, get, send } from "../calls.js";
-import { byId, choice, count, element, markChoice, setList, setText, span } from "../dom.js";
+import { byId, choice, count, date, element, markChoice, setList, setText, span } from "../dom.js";
 import { Plot, keepDrawn } from "../plot.js";
 import { conditionRow, spellerRows, swapRow, templateName } from "./tables.js";
 
 let run = null;
 
-const date = (text) => new Date(text).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 const minutes = (seconds) => `${Math.floor(Math.round(seconds) / 60)}:${String(Math.round(seconds) % 60).padStart(2, "0")}`;
 
 function drawTimeline() {
@@ -44,8 +43,9 @@ function showRun() {
   Object.assign(byId("delete"), { disabled: run.live, title: run.live ? "It is still being written." : "" });
   const counts = [count(run.n_swaps, "swap"), count(run.n_decisions, "decision"), count(run.alarms.length, "alarm")];
   setText("summary", [...run.recordings, ...counts].filter(Boolean).join(" · "));
-  byId("csv").href = `/api/runs/${run.id}/decisions.csv`;
-  byId("json").href = `/api/runs/${run.id}/export.json`;
+  for (const [link, name] of Object.entries({ csv: "decisions.csv", json: "export.json" })) {
+    Object.assign(byId(link), { href: `/api/runs/${run.id}/${name}`, download: `neurojam-run-${run.id}-${name}` });
+  }
   const spellers = run.conditions.filter(({ speller }) => speller);
   const others = run.conditions.filter(({ speller }) => !speller);
   byId("spellers").replaceChildren(...spellers.flatMap(spellerRows));

@@ -26,7 +26,7 @@ function mark(side, trial) {
 
 export function showAnswers(state) {
   const { trials, window, decoder } = state;
-  const [one, several] = decoder?.trial_words ?? ["trial", "trials"];
+  const one = decoder?.trial_words[0] ?? "trial";
   const trial = latestTrial(state);
   // A rhythm's latest window stands in until the next trial. No stimulus aligns with an evoked one's.
   const shown = trial ?? (decoder?.evoked ? null : window);
@@ -38,11 +38,11 @@ export function showAnswers(state) {
   }
   const changed = shown?.clean !== shown?.jammed;
   byId("jammed-tile").classList.toggle("changed", changed);
-  if (changed) byId("jammed-verdict").append(trial ? ", changed" : "changed");
+  setText("jammed-title", changed ? "Jammed: changed" : "Jammed signal");
 
   const latest = Array.from({ length: N_TRIALS }, (_, i) => trials.at(i - N_TRIALS));
-  setList("trials", SIDES.map((side) => [side, latest, several]), ([side]) => {
-    const heading = element("th", { scope: "row" }, `Last ${several}, ${side}`);
+  setList("trials", SIDES.map((side) => [side, latest]), ([side]) => {
+    const heading = element("th", { scope: "row" }, `The latest, ${side}`);
     return element("tr", { className: side }, heading, ...latest.map((each) => mark(side, each)));
   });
 }

@@ -87,9 +87,14 @@ function headline({ jammer, stats, templates, decoder }) {
   return [start, [percent(stats.target_rate), "jammed"], [`${of} (clean:\u00a0`], [percent(stats.clean_target_rate), "clean"], [")."]];
 }
 
-/** The template to begin with. It is one that spells, or else where one class is rare, forces that. */
+/**
+ * The template to begin with, among those made for the running decoder if there are any.
+ * It is one that spells, or else where one class is rare, forces that.
+ */
 function suggestion({ templates, stats, decoder }) {
-  const usable = templates.filter(({ misfit, attack }) => !misfit && !attack?.is_control);
+  const fitting = templates.filter(({ misfit, attack }) => !misfit && !attack?.is_control);
+  const groups = [true, null, false].map((made) => fitting.filter(({ for_running: forRunning }) => forRunning === made));
+  const usable = groups.find((group) => group.length) ?? [];
   const spelling = usable.find(({ timing }) => timing === "chosen");
   if (spelling) return spelling.id;
   const rates = new Map(Object.entries((decoder?.evoked && stats.clean_class_rates) || {}));
@@ -107,7 +112,7 @@ function spellerNote({ jammer, templates }) {
 function note({ jammer, stats }) {
   if (jammer.template === null || !stats.class_rates) return UAP;
   const changed = `It changed ${percent(stats.fooling_rate)} of answers (fooling rate).`;
-  if (stats.over === "windows") return `This is over sliding windows, since no trial has ended yet. It is no evidence. ${changed}`;
+  if (stats.over === "windows") return `No trial has ended yet, so this is over sliding windows, which are no evidence. ${changed}`;
   return `${UAP} ${changed}`;
 }
 
