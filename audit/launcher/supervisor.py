@@ -92,7 +92,7 @@ class Child:
             stderr=subprocess.PIPE,
             process_group=0 if os.name == "posix" else None,  # Ctrl-C goes to the parent alone.
         )
-        self._log_file, self._on_log = log_file, on_log
+        self._log_file, self.on_log = log_file, on_log
         self._usage = psutil.Process(self.process.pid)
         self._beaten = False
         self._cpu_s = self._silent_s = self._idle_s = 0.0
@@ -113,9 +113,9 @@ class Child:
             for line in lines:
                 self._lines.append(line.decode(errors="replace").rstrip())
                 self.write_log(self._lines[-1])
-                if self._on_log and (entry := _entry(self._lines[-1])):
+                if (on_log := self.on_log) and (entry := _entry(self._lines[-1])):
                     with suppress(OSError):  # The pipe must be read on, or the service would block.
-                        self._on_log(entry)
+                        on_log(entry)
 
     def _listen(self) -> None:
         assert self.process.stdout
@@ -211,8 +211,9 @@ class Supervisor:
         processes = [child.process for child in self.children.values()]
         deadline = time.monotonic() + GRACE_S
         try:
-            for process in processes:
-                process.terminate()
+            for child in self.children.values():
+                child.on_log = None  # That it was stopped is no news.
+                child.process.terminate()
             for process in processes:
                 process.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ... import audit
-from ...core import InputError, Recording, listing
+from ...core import InputError, Recording
 from ...core.storage import slug
 from ...decoder import DEFENCES, DecoderSpec
 from ...streamer import Source
@@ -132,7 +132,7 @@ class Demo:
         elif slug(decoder.stem) == "hardened":
             why_not = "the twin would have the same name. Rename the file"
         elif not why_not and not self._hardening(assets):
-            why_not = f"the defences that suit its model are {listing(assets.defences)}"
+            why_not = f"the {self.defence or DEFENCES.default} defence does not suit its model"
         if not why_not:
             return self._hardening(assets)
         message = f"There is no hardened twin of {decoder.name}: {why_not}."

@@ -34,7 +34,7 @@ class Abilities(BaseModel):
     @classmethod
     def of(cls, data: JobData, first: DecoderStatus) -> Self:
         seconds = data.feed.seconds if data.feed else 0
-        to_craft = 0 if data.craft_on or data.spare else seconds
+        to_craft = seconds if data.records_to_craft else 0
         to_test = 0 if data.test_on else seconds
         no_crafting = data.why_no_crafting()
         no_testing = no_crafting or data.why_no_testing()

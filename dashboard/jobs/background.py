@@ -168,7 +168,6 @@ class BackgroundTasks:
     ) -> str:
         given = changes.model_dump(exclude_unset=True)
         announce = partial(decoders.announce, name, given.get("model"), given.get("defence"))
-
         logged = JobLog()
 
         def watch(job: Job) -> None:

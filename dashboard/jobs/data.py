@@ -28,6 +28,10 @@ class JobData:
     test_on: tuple[str, ...] = ()
     feed: Feed | None = None
 
+    @property
+    def records_to_craft(self) -> bool:
+        return bool(self.feed and not (self.craft_on or self.spare))
+
     def why_no_crafting(self) -> str | None:
         if self.craft_on or self.spare or self.feed:
             return None
@@ -42,7 +46,7 @@ class JobData:
         self, victim: "Decoder", progress: Progress = silent, *, joined: bool = False
     ) -> list[Recording]:
         """What templates are crafted on, which is never what is tested on."""
-        if self.feed and not (self.craft_on or self.spare):
+        if self.feed and self.records_to_craft:
             return [self.feed.crafting(victim, progress)]
         seen = audit.training_data(victim, list(self.craft_on), joined=joined)
         return seen + as_recordings(list(self.spare))

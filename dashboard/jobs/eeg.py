@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 from ... import audit, decoder
 from ...audit import TrainingOptions
 from ...core import Inject, Progress, Speller, Timing
+from ...core.progress import part
 from ...core.storage import file_hash
 from ...decoder import Scaling, Thresholds, Validation
 from ...jammer import Goal, TemplateOptions
@@ -112,7 +113,9 @@ def craft_template(
 ) -> Made:
     progress(0, "reading the recordings")
     victim, attack = open_model(content, device), template_attack(method, settings)
-    recordings = data.crafting(victim, progress)
+    recording_share = 0.5 if data.records_to_craft else 0.0
+    recordings = data.crafting(victim, part(progress, 0, recording_share))
+    progress = part(progress, recording_share, 1)
     crafted = audit.craft_and_score(
         victim, recordings, goal, options, method=attack, seed=seed, progress=progress
     )

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ... import audit
 from ...core import Event, InputError, Progress, Recording
@@ -16,7 +16,14 @@ if TYPE_CHECKING:
 FRESH_S = 600.0  # for so long, further templates are crafted on the same stretch
 UNCUED = "The stream had no cue, so the decoder's own decisions stood in for the true classes."
 
-_last: dict["Feed", tuple[str, float, Recording]] = {}  # the stream's uid, and when it was recorded
+
+class _Stretch(NamedTuple):
+    recording: Recording
+    uid: str  # of the stream, which a restart changes
+    ended: float  # seconds of `time.monotonic`
+
+
+_crafted_on: dict["Feed", _Stretch] = {}
 
 
 @dataclass(frozen=True)
@@ -28,37 +35,39 @@ class Feed:
 
     def crafting(self, victim: "Decoder", progress: Progress) -> Recording:
         """A recent stretch, or else the next. An evoked response can be attacked only at cues."""
-        uid, recording = self._record(victim.spec.paradigm.evoked, progress, reuse=True)
-        victim.accept(recording)  # One that is unfit must not be used again.
-        if self not in _last or _last[self][2] is not recording:
-            _last[self] = uid, time.monotonic(), recording
-        if pipeline.whole_trials(victim.spec, recording):
-            return recording
-        return _cued_by(victim, recording)
+        evoked = victim.spec.paradigm.evoked
+        stretch = self._record(progress, needs_cues=evoked, recent=_crafted_on.pop(self, None))
+        recording = stretch.recording
+        victim.accept(recording)
+        if not pipeline.whole_trials(victim.spec, recording):
+            if evoked:
+                raise pipeline.no_trials(victim.spec, recording)
+            recording = _cued_by(victim, recording)
+        _crafted_on[self] = stretch  # Only now, so that one that is unfit is not used again.
+        return recording
 
     def held_out(self, progress: Progress) -> Recording:
         """The next stretch, from its first cue on. It is never used again."""
-        return self._record(True, progress, reuse=False)[1]
+        return self._record(progress, needs_cues=True).recording
 
     def _record(
-        self, needs_cues: bool, progress: Progress, *, reuse: bool
-    ) -> tuple[str, Recording]:
+        self, progress: Progress, *, needs_cues: bool, recent: _Stretch | None = None
+    ) -> _Stretch:
         from ...core.live.lsl import StreamLost  # Other jobs need not load liblsl.
         from ...streamer.service import await_feed, capture
 
         while True:
             inlet = await_feed(self.bench, progress)
-            if reuse and self in _last:
-                uid, made_at, recording = _last[self]
-                if uid == inlet.uid and time.monotonic() < made_at + FRESH_S:
-                    return uid, recording
+            if recent and recent.uid == inlet.uid and time.monotonic() < recent.ended + FRESH_S:
+                return recent
             if needs_cues and not inlet.layout.triggers:
                 raise InputError(
                     f"This job needs cues, and the stream {inlet.layout.feed} carries none. Start "
                     "again, and name its stream of markers with --markers."
                 )
             with suppress(StreamLost):  # After a restart it begins again.
-                return inlet.uid, capture(inlet, self.seconds, progress, from_cue=needs_cues)
+                recording = capture(inlet, self.seconds, progress, from_cue=needs_cues)
+                return _Stretch(recording, inlet.uid, time.monotonic())
 
 
 def _cued_by(victim: "Decoder", recording: Recording) -> Recording:

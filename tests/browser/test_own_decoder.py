@@ -4,19 +4,15 @@ import os
 import re
 import subprocess
 import sys
-import threading
 import uuid
-from contextlib import contextmanager
 
-import numpy as np
-import pylsl
 import pytest
+from amplifier import amplifier
 from demo_process import command, demo
 from louder import Louder
 from playwright.sync_api import expect
 
 from neurojam.core import Template
-from neurojam.core.confine import confine_discovery, confine_ports
 from neurojam.core.live.address import free_port
 from neurojam.decoder import from_sklearn, train
 from neurojam.streamer import read_recording
@@ -138,33 +134,6 @@ class TestAnImportedPickleOnOtherData:
         result = subprocess.run(line, capture_output=True, text=True, check=False)
         assert (result.returncode, result.stdout) == (2, "")
         assert re.search("holds a pickle.* with --trust-code", result.stderr)
-
-
-@contextmanager
-def amplifier(name, recording, sfreq=128):
-    """Sends a recording in millivolts with no names, and its cues, at 20 times its pace."""
-    confine_discovery()
-    eeg = pylsl.StreamOutlet(pylsl.StreamInfo(name, "EEG", 4, sfreq, "float32", name))
-    cues = pylsl.StreamOutlet(pylsl.StreamInfo(f"{name}-cues", "Markers", 1, 0, "string", name))
-    confine_ports()
-    stop, origin = threading.Event(), pylsl.local_clock()
-
-    def send():
-        for chunk in recording.chunks(64):
-            stamps = origin + np.arange(chunk.start, chunk.stop) / sfreq
-            for sample, label in chunk.events:
-                cues.push_sample([label], stamps[sample - chunk.start])
-            eeg.push_chunk(np.ascontiguousarray(chunk.data.T / 1000), stamps.tolist())
-            if stop.wait(64 / sfreq / 20):
-                return
-
-    sender = threading.Thread(target=send)
-    sender.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        sender.join()
 
 
 class TestAnAmplifier:
