@@ -22,7 +22,7 @@ def draw_curves(audit: PatchAudit) -> bytes:
         axes.plot(curve.areas, curve.control, "s--", color=CLEAN, label=control)
         axes.plot(curve.areas, curve.random, "x:", color=MUTED, label="Random patch")
         role = "trained against" if curve.white_box else "transfer"
-        tries = f"{curve.n_tries} tries a point on {curve.measured_on}"
+        tries = f"{curve.n_tries} tries a point\non {curve.measured_on}"
         axes.set_title(f"{curve.model} ({role})\n{tries}")
         axes.set(xlabel="Share of the image covered", xlim=(0, None))
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))

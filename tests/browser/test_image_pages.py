@@ -205,6 +205,25 @@ def test_a_running_job_is_found_again_and_cancelled(page, bench):
     expect(page.locator("#start")).to_be_enabled()
 
 
+def test_a_patch_that_waits_lands_on_the_picture_on_show(page, bench):
+    def submit(steps):
+        fields = {"target": "6", "steps": steps, "tries": 0}
+        files = {"image": ("sent.png", sample("digit-8"))}
+        return bench.post("/api/images/patch", files=files, data=fields).json()["job"]
+
+    for second, label, read_as in ((None, "sent.png", "8"), ("digit-4", "digit-4", "4")):
+        ahead, job = submit(20_000), submit(2)
+        page.goto(f"/patch#{job}")
+        expect(page.locator("#note")).to_contain_text("waiting for")
+        if second:
+            pick(page, second)
+        bench.delete(f"/api/jobs/{ahead}")
+        expect(page.locator("#aim")).to_have_text("towards 6")
+        assert settled(page)["job"] == f"#{job}"
+        assert page.inner_text("#picked") == label
+        assert page.inner_text("#before-top li span") == read_as
+
+
 def test_a_patch_keeps_its_place_over_a_second_photo_and_a_restart(page, bench, check_looks):
     page.goto("/patch")
     job = train(page, "china", "flower")
