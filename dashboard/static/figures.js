@@ -2,6 +2,9 @@
 
 import { count } from "./dom.js";
 
+/** Such as "12.5%": a gain is a setting, so it is not rounded as a rate is. */
+export const gainPercent = (gain) => `${Number((100 * gain).toPrecision(3))}%`;
+
 /** Such as "400 flashes". `words` are the paradigm's, for one trial and for several. */
 export const trialCount = (number, [one, several]) => `${number.toLocaleString("en")} ${number === 1 ? one : several}`;
 

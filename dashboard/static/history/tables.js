@@ -1,7 +1,7 @@
 // The rows of a run's two tables.
 
 import { byId, count, element, microvolts, percent, range, shorten, span, whisker } from "../dom.js";
-import { basis, changedCharacters, trialCount } from "../figures.js";
+import { basis, changedCharacters, gainPercent, trialCount } from "../figures.js";
 
 const CHANGES = { start: "The start", template: "Template", decoder: "Decoder", recording: "Recording" };
 
@@ -17,7 +17,7 @@ function row(table, ...cells) {
 
 export function templateName({ template_name: template, gain, spell }) {
   if (template === null) return "Off";
-  return template + (spell ? ` “${shorten(spell, 16)}”` : "") + (gain < 1 ? ` at ${percent(gain)}` : "");
+  return template + (spell ? ` “${shorten(spell, 16)}”` : "") + (gain < 1 ? ` at ${gainPercent(gain)}` : "");
 }
 
 /** One measure, clean above jammed. Each side is [its share, its interval]. */

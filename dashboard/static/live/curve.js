@@ -1,7 +1,7 @@
 // One class's rate since the last swap as it stood over time, clean against jammed. It ends in the headline's figures.
 
 import { SIDES, byId, option, percent, setList, setText } from "../dom.js";
-import { basis } from "../figures.js";
+import { basis, gainPercent } from "../figures.js";
 import { Plot } from "../plot.js";
 
 const TICK_S = 30;
@@ -12,7 +12,7 @@ let followed = null; // the target that the curve was last switched to
 function label({ what, template_name: template, gain, decoder, recording_name: recording }) {
   if (what === "decoder") return decoder;
   if (what !== "template") return what === "start" ? "start" : recording;
-  return template === null ? "off" : template + (gain < 1 ? ` ${percent(gain)}` : "");
+  return template === null ? "off" : template + (gain < 1 ? ` ${gainPercent(gain)}` : "");
 }
 
 /** The runs of points that are over the same decisions. No line joins two of them. */
