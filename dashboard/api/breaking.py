@@ -25,7 +25,7 @@ _PROBLEMS = {
 
 
 class BreakingRequest(Order):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"decoders": ["plain"]}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{}]})
 
     decoders: list[Name] | None = Field(
         default=None,

@@ -2,9 +2,6 @@
 
 import pytest
 import torch
-from mne.decoding import Vectorizer
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
 
 from neurojam.audit import decoder_study, evaluate, find_breaking_point, read_study
 from neurojam.decoder import DEFENCES, train
@@ -49,7 +46,7 @@ def test_it_equals_the_whole_audit_of_a_hardened_decoder(toy_recording, run_here
 
 def find(decoder, seen, unseen):
     content = decoder.to_bytes()
-    study = decoder_study("mine.safetensors", [seen, unseen], content=content, trust_code=True)
+    study = decoder_study("mine.safetensors", [seen, unseen], content=content)
     return find_breaking_point(study)
 
 
@@ -71,16 +68,7 @@ def test_a_speller_is_judged_on_its_characters():
     assert found.verdict.startswith("On 4 held-out characters of simulated EEG, mine breaks at")
     assert (found.measure, found.chance) == ("accuracy of characters", 1 / 9)
     assert template.timing == "chosen"
-
-
-def test_a_p300_decoder_with_no_gradient_is_said_to_be_flattered():
-    seen, unseen = (speller_recording("ABC", seed=seed) for seed in (1, 2))
-    near = make_pipeline(Vectorizer(), KNeighborsClassifier(5))
-    decoder = train(seen, paradigm="p300", events="nontarget,target", model=near, trust_code=True)
-    found, _ = find(decoder, seen, unseen)
-    assert found.by_spread.attacked.value <= found.threshold
-    assert "no gradient" in " ".join(found.notes)
-    assert "single flashes" in " ".join(found.notes)
+    assert "of the characters are the attacker's" in found.notes[0]
 
 
 def test_further_recordings_are_crafted_on_and_never_tested_on(toy_recording):

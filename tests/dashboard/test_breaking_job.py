@@ -8,11 +8,15 @@ import numpy as np
 import psutil
 import pytest
 from job_client import download, result, serving, wait
+from mne.decoding import Vectorizer
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from neurojam.core import Template
 from neurojam.core.storage import file_hash
 from neurojam.decoder import DEFENCES, train
 from neurojam.streamer.export import write_recording
+from toy_speller import speller_recording
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]  # The worker has a low priority.
 
@@ -61,6 +65,22 @@ def test_its_figures_are_the_audits_and_are_kept_for_this_decoder_alone(lab, tmp
     namesake = train(lab.run, model="classical").to_bytes()
     with serving(tmp_path, namesake, **lab.data) as client:
         assert client.get(PATH).json()["job"] is None
+
+
+def test_a_users_own_p300_pipeline_with_no_gradient_needs_trust(tmp_path):
+    seen, unseen = (str(tmp_path / f"{name}_raw.fif") for name in ("seen", "unseen"))
+    for seed, file in enumerate((seen, unseen), 1):
+        write_recording(speller_recording("ABC", seed=seed), file)
+    near = make_pipeline(Vectorizer(), KNeighborsClassifier(5))
+    decoder = train(seen, paradigm="p300", events="nontarget,target", model=near, trust_code=True)
+    data = {"craft_on": [seen], "test_on": [unseen]}
+    with serving(tmp_path, decoder.to_bytes(), **data) as client:
+        assert "trust" in wait(client, client.post(PATH).json()["job"])["error"]
+    with serving(tmp_path, decoder.to_bytes(), **data, trust_code=True) as client:
+        (own,) = result(client, client.post(PATH).json()["job"])["decoders"]
+    assert own["by_spread"]["attacked"]["value"] <= own["threshold"]
+    for caution in ("It has no gradient", "These figures are about single flashes"):
+        assert caution in " ".join(own["notes"])
 
 
 def test_cancelling_it_ends_its_process(lab, tmp_path):

@@ -15,7 +15,7 @@ function verdict({ success, before, after }) {
 const KINDS = {
   craft: ["/", ({ template, max_uv: maxUv }) => `Made the template ${template}, of at most ${microvolts(maxUv)}.`],
   train: ["/", ({ decoder, validation }) => `Made the decoder ${decoder}. Its balanced accuracy in validation is ${percent(validation?.bca)}.`],
-  "breaking-point": ["/", () => "Open it for the curve."],
+  "breaking-point": ["/", ({ decoders }) => decoders.map(({ verdict }) => verdict).join(" ")],
   patch: ["/patch", verdict],
   "one-pixel": ["/one-pixel", (result) => `${verdict(result)} It changed ${count(result.changes.length, "pixel")}.`],
 };

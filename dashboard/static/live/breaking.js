@@ -50,7 +50,7 @@ async function seeLive(button, { sha256, template }) {
     const content = await (await call(job.result.files[template.file])).blob();
     const { id } = await post("/api/templates", form([["file", new File([content], template.file)]]));
     if (!isRunning(sha256)) await send("PUT", "/api/decoder", { decoder: idOf(sha256) });
-    await send("PUT", "/api/jammer", { template: id, gain: 1 });
+    await send("PUT", "/api/jammer", { template: id, gain: 1, spell: (state.decoder.speller && byId("spell").value) || undefined });
   });
   if (done) dialog.close();
 }
@@ -69,7 +69,7 @@ function note() {
   const recording = offer.records_s ? ` The search first records up to ${offer.records_s} s of the stream, which needs cues.` : "";
   if (!jobId) return offer.refusal ? "" : `It has not been sought yet for ${Object.keys(offer.decoders).join(" and ")}.${recording}`;
   if (!job) return "Loading…";
-  const notes = { queued: `It is ${job.note || "waiting"}…`, running: `Working: ${job.note}…`, cancelled: "Cancelled.", failed: `It failed. ${job.error}` };
+  const notes = { queued: `Queued: ${job.note || "waiting for other jobs"}…`, running: `Working: ${job.note}…`, cancelled: "Cancelled.", failed: `It failed. ${job.error}` };
   return notes[job.state] ?? "";
 }
 
@@ -95,11 +95,14 @@ function showJob(id) {
   if (id !== jobId) [jobId, job] = [id, null];
   show();
   if (!id) return;
+  const { signal } = following;
   const watch = (latest) => {
     job = latest;
     show();
   };
-  follow(id, watch, following.signal).catch(() => {}); // A job's failure shows as its note.
+  follow(id, watch, signal).catch((error) => {
+    if (!signal.aborted && error.status) showJob(null); // It was removed. A failure shows as its note.
+  });
 }
 
 /** Ask which decoders are meant. The job that the address names stays, or else theirs is shown. */
