@@ -75,18 +75,19 @@ def _describe(results: Results, plan: Plan) -> BreakingCurve:
     (finding,), split = results.verdict.findings, plan.decoder_cells[0].split
     baseline, point = finding.baseline, finding.weakest
     names = {each.digest: each.name for each in results.data.subjects[split.subject]}
+    spec = results.data.specs[split.subject][baseline.decoder]
 
     def named(segments: Iterable[Segment]) -> list[str]:
         return list(dict.fromkeys(names[each.digest] for each in segments))
 
     notes = list(_notes(finding, results.verdict.caution))
     # That its training data is not tested on goes without saying here.
-    notes += [each for each in results.notes if not each.endswith(NOT_TESTED)]
+    notes += [each for each in dict.fromkeys(results.notes) if not each.endswith(NOT_TESTED)]
     return BreakingCurve(
         verdict=_verdict(finding, results.data.simulated),
         notes=notes,
         measure=accuracy_name(baseline.character_accuracy),
-        simulated=results.data.simulated,
+        simulated=results.data.simulated or spec.simulated,
         crafted_on=named(split.training),
         tested_on=named(split.test),
         n_trials=baseline.n_trials,

@@ -31,7 +31,7 @@ class BreakingCurve(BaseModel):
     verdict: str = Field(description="The finding, in one sentence.")
     notes: list[str] = Field(description="What it means, and what it leaves out.")
     measure: str = Field(description="Balanced accuracy, or a speller's accuracy of characters.")
-    simulated: bool
+    simulated: bool = Field(description="Whether the EEG is, or that which the decoder learned.")
     crafted_on: list[str] = Field(description="The recordings that the templates were made on.")
     tested_on: list[str] = Field(description="Those that every figure is from.")
     n_trials: int

@@ -75,9 +75,9 @@ def _with_twin(decoders: DecoderFiles) -> tuple[list[StoredDecoder], str | None]
             return [running, twin], None
     for twin in others:
         if twin.state == "preparing":
-            return [running], f"Its twin {twin.id} is still being trained, and so is left out."
+            return [running], f"The twin {twin.id} is still being trained, and so is left out."
     kind = "plain" if running.defence else "hardened"
-    return [running], f"It has no {kind} twin to compare it with."
+    return [running], f"The decoder {running.id} has no {kind} twin to compare it with."
 
 
 def _is_for(job: Job, decoders: Sequence[StoredDecoder]) -> bool:

@@ -61,9 +61,7 @@ def find_breaking_points(
             continue
         offered = None
         if template:
-            offered = BreakingTemplate(
-                file=f"breaking-point-of-{name}{SUFFIX}", max_uv=template.max_uv
-            )
+            offered = BreakingTemplate(file=f"breaks-{name}{SUFFIX}", max_uv=template.max_uv)
             files[offered.file] = template.made_for(file_hash(content)).to_bytes()
         about = {"decoder": name, "sha256": file_hash(content), "template": offered}
         curves.append(DecoderCurve.model_validate(dict(curve) | about))

@@ -99,7 +99,7 @@ def test_it_says_what_is_missing(lab, tmp_path):
         offer, refused = client.get(PATH).json(), client.post(PATH)
         assert (refused.status_code, refused.json()["detail"]) == (409, offer["refusal"])
         assert "no held-out data" in offer["refusal"]
-        assert offer["note"] == "It has no hardened twin to compare it with."
+        assert offer["note"] == "The decoder plain has no hardened twin to compare it with."
     with serving(tmp_path, lab.content, **lab.data, harden="adversarial") as client:
         offer = client.get(PATH).json()
         assert (list(offer["decoders"]), offer["refusal"]) == (["plain"], None)

@@ -28,6 +28,11 @@ function figures(result) {
   return element("details", {}, element("summary", {}, "The curves as tables"), element("p", { className: "muted" }, levels), ...tables);
 }
 
+function dataUsed({ crafted_on: crafted, tested_on: tested }) {
+  const name = (each) => (crafted.includes(each) ? `another part of ${each}` : each);
+  return `Crafted on ${crafted.join(", ")}, and tested on ${tested.map(name).join(", ")}.`;
+}
+
 /** `seeLive` puts its breaking template on the stream, and is null if that cannot be done. */
 export function panel(result, isRunning, seeLive) {
   const { decoder, template } = result;
@@ -39,8 +44,7 @@ export function panel(result, isRunning, seeLive) {
     const label = isRunning ? "Add" : "Run it, and add";
     heading.append(element("button", { type: "button", onclick: ({ target }) => seeLive(target) }, `${label} the ${microvolts(template.max_uv)} template`));
   }
-  const data = `Crafted on ${result.crafted_on.join(", ")}, and tested on ${result.tested_on.join(", ")}.`;
-  const notes = element("p", { className: "muted" }, [...result.notes, data].join(" "));
+  const notes = element("p", { className: "muted" }, [dataUsed(result), ...result.notes].join(" "));
   const parts = [heading, element("p", { className: "verdict" }, result.verdict.replaceAll(" µV", "\u00a0µV"))];
   if (!result.by_spread) return element("section", {}, ...parts, notes);
   const canvas = element("canvas", { role: "img", ariaLabel: `The ${result.measure} of ${decoder} against microvolts. The tables below hold its figures.` });
