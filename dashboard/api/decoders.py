@@ -26,7 +26,6 @@ from .schemas import (
     OwnSettings,
     Seed,
     Started,
-    at_most,
     part_of,
     problems,
 )
@@ -63,8 +62,13 @@ class TrainRequest(TrainingOptions, defer_build=False):
         default=None, description="A name from GET /api/registry/defences. By default none."
     )
     settings: OwnSettings = Field(default={}, description="Those of the defence.")
-    max_steps: int | None = at_most(MAX_STEPS, TrainingOptions, "max_steps")
-    seed: Seed = 0
+    max_steps: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_STEPS,
+        description="The most steps of each fit. By default the model's own schedule.",
+    )
+    seed: Seed | None = _as_first("Makes the result repeatable.")  # type: ignore[assignment]
 
 
 def decoder_routes(monitor: Monitor, control: Control, tasks: BackgroundTasks) -> APIRouter:
