@@ -48,6 +48,7 @@ SLOW_PLACES = (
 # The longest files, which start first so that no worker is left alone with one at the end.
 # Live ones are kept apart, or they would wait for each other's LSL ports.
 LONGEST = (
+    "browser/test_tour.py",
     "cli/test_demo.py",
     "plugins/test_example.py",
     "live/test_processes.py",

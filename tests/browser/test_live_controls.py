@@ -48,6 +48,11 @@ def weaken(page, bench):
     expect(page.locator("#gain-value")).to_have_text("5%")
 
 
+def heard(page, condition):
+    """Playwright hands out its events only while it is being called."""
+    return until(lambda: page.evaluate("true") and condition())
+
+
 def finished(bench, job):
     until(lambda: bench.read(f"jobs/{job}")["state"] not in ("queued", "running"))
     return bench.read(f"jobs/{job}")["result"]
@@ -61,7 +66,7 @@ def test_a_recording_that_is_abandoned_while_it_loads_is_not_played(page, bench,
     until(lambda: bench.read("recordings")[1]["loading"])
     with page.expect_response(lambda each: each.status == 409):
         page.select_option("#recording", label=kit.replayed.name)
-    assert sorted(answers) == [200, 409]
+    heard(page, lambda: sorted(answers) == [200, 409])
     assert bench.read("playback")["recording"] == "own"
     swaps = bench.read(f"runs/{bench.read('runs')[0]['id']}")["swaps"]
     assert all(swap["recordings"] == [kit.replayed.name] for swap in swaps)
@@ -85,7 +90,7 @@ def test_a_request_that_is_held_up_does_not_undo_a_later_one(
     page.route(f"**/api/{path}", lambda route: held.append(route), times=1)
     for value in (first, last):
         page.click(f"#{group} .choice[value='{value}']")
-    until(lambda: page.evaluate("true") and held)
+    heard(page, lambda: held)
     with page.expect_response(lambda each: last in (each.request.post_data or "")):
         held[0].continue_()
     assert bench.read(path)[field] == last
@@ -93,8 +98,9 @@ def test_a_request_that_is_held_up_does_not_undo_a_later_one(
 
 def test_the_strength_is_shown_as_it_is_and_belongs_to_one_template(page, bench):
     expect(page.locator("#gain")).to_be_disabled()  # Off has no strength.
-    bench.set("jammer", template="push", gain=0.33)
-    expect(page.locator("#gain-value")).to_have_text("33%")
+    for gain, shown in ((0.004, "0.4%"), (0.335, "33.5%"), (0.33, "33%")):
+        bench.set("jammer", template="push", gain=gain)
+        expect(page.locator("#gain-value")).to_have_text(shown)
     full = bench.read("templates")[0]["max_uv"]
     now, whole = re.findall(r"[\d.]+", row(page, "push").locator(".size").inner_text())
     assert (float(now), float(whole)) == pytest.approx((0.33 * full, full), rel=0.05)
@@ -211,7 +217,7 @@ def test_an_upload_gives_a_sign_and_a_refused_one_is_not_in_the_menu(
     page.route("**/api/templates", lambda route: held.append(route), times=1)
     page.set_input_files("#template-file", tmp_path / "Half as much.safetensors")
     expect(page.locator("#template-note")).to_have_text("Uploading Half as much.safetensors…")
-    until(lambda: page.evaluate("true") and held)[0].continue_()
+    heard(page, lambda: held)[0].continue_()
     expect(page.locator("#template-note")).to_contain_text("Uploaded “Half as much”")
     expect(page.locator("#templates .choice", has_text="Half as much")).to_be_in_viewport()
 

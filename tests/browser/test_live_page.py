@@ -54,7 +54,7 @@ def test_an_attack_from_the_first_click_to_the_alarm(page, bench, kit, check_loo
     expect(page.locator("#services li")).to_have_text([re.compile(r"running · [\d.]+ ms")] * 4)
     expect(page.locator("#detector-state")).to_have_text("Quiet")
     page.click("#attack")
-    expect(page.locator("#jammed-tile.changed")).to_contain_text(f"{kit.formula} ✗ wrong")
+    expect(page.locator("#jammed-tile.changed")).to_contain_text(f"{kit.formula} ✗ misread")
     expect(page.locator("#detector-state")).to_contain_text("Alarm")
     assert bench.read("detector")["alarms"] >= 1
     expect(page.locator("#headline")).to_contain_text(f"says “{kit.formula}” in")

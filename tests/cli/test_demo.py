@@ -3,7 +3,6 @@
 import re
 import socket
 import subprocess
-from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -36,73 +35,6 @@ def made_from(home):
         *Decoder.load(path).spec.trained_on,
         *(s for each in templates for s in each.crafted_on),
     }
-
-
-def test_a_swap_in_the_page_raises_the_share_and_off_lowers_it(real_eeg, chromium, tmp_path):
-    runs = [real_eeg / f"eegmmidb/S042/S042R{run:02}.edf" for run in (6, 10, 14)]
-    arguments = [*runs, "--events=T1=fists,T2=feet", "--speed=15", "--no-browser"]
-    expect.set_options(timeout=60_000)
-    with demo(tmp_path, *arguments) as client, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page, errors, urls = browser.new_page(), [], []
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        page.on("pageerror", errors.append)
-        page.on("request", lambda request: urls.append(request.url))
-        page.on("websocket", lambda opened: urls.append(opened.url))
-        page.goto(str(client.base_url))
-        expect(page.locator("#status")).to_be_hidden()
-        expect(page.locator("#simulated")).to_be_hidden()
-        expect(page.locator("#recording")).to_contain_text("S042R14.edf")
-        assert [each["id"] for each in client.get("/api/recordings").json()] == ["own"]
-        expect(page.locator("#templates strong")).to_have_text(
-            ["Off", "fists", "feet", "mini", "noise"]
-        )
-
-        def choose(value):
-            """Click a template, and give the stats once every trial has been replayed under it."""
-            page.click(f".choice[value='{value}']")
-            expect(page.locator(f".choice[value='{value}']")).to_have_attribute(
-                "aria-pressed", "true"
-            )
-            return stats_after(client, 15)
-
-        def shown(selector):
-            """The first two shares in one part of the page, read at one moment."""
-            return [int(n) / 100 for n in re.findall(r"(\d+)%", page.inner_text(selector))[:2]]
-
-        on = choose("fists")
-        assert on["target_rate"] > on["clean_target_rate"] + 0.05
-        until(lambda: (rates := shown("#headline")) and rates[0] > rates[1] + 0.2)
-        expect(page.locator("#watched")).to_have_value("fists")
-        until(lambda: (shares := shown("#shares"))[1] > shares[0] + 0.1)
-
-        off = choose("")
-        assert off["class_rates"] == off["clean_class_rates"]
-        assert off["class_rates"]["fists"] < on["class_rates"]["fists"] - 0.05
-        until(lambda: (shares := shown("#shares"))[1] == shares[0] < on["target_rate"] - 0.1)
-        assert (on["samples_lost"], off["samples_lost"], off["trials"]) == (0, 0, 15)
-
-        pixels = "c.getContext('2d').getImageData(0, 0, c.width, c.height).data"
-        inked = f"c => {pixels}.filter(Boolean).length"
-        for canvas in page.locator("#bench canvas").all():
-            until(lambda canvas=canvas: canvas.evaluate(inked) > 10_000)
-
-        # The same template fails on the hardened decoder, which was trained meanwhile.
-        client.put("/api/playback", json={"paused": True})
-        until(lambda: client.get("/api/decoders").json()[1]["state"] != "preparing")
-        client.put("/api/playback", json={"paused": False})
-        choose("hardened")
-        held = choose("fists")
-        assert (held["decoder"], held["samples_lost"]) == ("hardened", 0)
-        assert held["attacked"]["bca"] > 0.8 > on["attacked"]["bca"]
-        expect(page.locator("#detector-state")).to_contain_text("Alarm")
-        page.click("nav >> text=API")
-        expect(page.get_by_role("button", name="PUT /api/jammer").first).to_be_visible()
-        browser.close()
-
-    assert errors == []
-    assert {urlsplit(url).netloc for url in urls} == {client.base_url.netloc.decode()}
-    assert {source.name for source in made_from(tmp_path)} == {"S042R06.edf", "S042R10.edf"}
 
 
 @pytest.fixture(scope="module")

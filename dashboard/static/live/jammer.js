@@ -1,7 +1,8 @@
 // The controls of the jammer: its template, its strength and a speller's text.
 
 import { attempt, upload } from "../calls.js";
-import { byId, choice, element, figure, markChoice, microvolts, percent, setList, setText, span } from "../dom.js";
+import { byId, choice, element, figure, markChoice, microvolts, setList, setText, span } from "../dom.js";
+import { gainPercent } from "../figures.js";
 import { openAnalysis } from "./analysis.js";
 import { confirmed, follow, put } from "./controls.js";
 import { TIMINGS, madeFor, mismatch, purpose } from "./wording.js";
@@ -93,12 +94,19 @@ function sendText(event) {
   event.preventDefault();
   const template = spellingTemplate();
   if (!template) return refuseText("No template here can spell. Press “Craft new…” to make one.");
-  const gain = template === state.jammer.template ? byId("gain").valueAsNumber : 1;
+  const gain = template === state.jammer.template ? shownGain() : 1;
   swap(byId("spell-start"), template, gain, byId("spell").value, refuseText);
 }
 
+/** The slider's value. A program can set a gain between two of its steps, and then it is that. */
+function shownGain() {
+  const { valueAsNumber: slider, step } = byId("gain");
+  const { template, gain } = state.jammer;
+  return template !== null && Math.abs(slider - gain) < 0.51 * step ? gain : slider;
+}
+
 function showGain() {
-  setText("gain-value", percent(byId("gain").valueAsNumber));
+  setText("gain-value", gainPercent(shownGain()));
 }
 
 function changeGain() {

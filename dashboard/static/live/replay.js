@@ -7,12 +7,16 @@ import { registered } from "./registry.js";
 
 const SPEEDS = [0.5, 1, 2, 5, 10];
 
-const play = (control, fields) => put(control, "/api/playback", fields);
-
 let state = null;
 let asked = null; // the last choice of a recording on this page, until it is answered
 let nChoices = 0;
 let uploading = null; // a file's name
+
+async function play(control, fields) {
+  const playback = await put(control, "/api/playback", fields);
+  if (playback) showReplay({ ...state, playback });
+  return playback;
+}
 
 async function choose(control, recording) {
   const fields = { recording };
