@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import PurePath
 from typing import Any
 
 from ...core.live.messages import (
@@ -16,7 +15,6 @@ from ...core.live.messages import (
     Decisions,
     DecoderInfo,
     Detection,
-    MadeFrom,
     ReplaySource,
     Status,
     SwapConfirmed,
@@ -26,20 +24,18 @@ from ..history.recorder import Recorder
 from ..records import (
     Change,
     Character,
-    DecoderState,
     DetectorState,
     Health,
     JammerState,
-    PlaybackState,
-    Setup,
     Stats,
     What,
 )
 from ..spelling.transcript import Transcript
 from ..stats import DecisionCounts, HealthTracker, RateCurve
 from .alarms import Alarms
+from .in_force import InForce
 from .store import Store
-from .templates import StoredTemplate, TemplateInfo
+from .templates import StoredTemplate
 
 _REMEMBERED_SWAPS = 64
 _REMEMBERED_DECISIONS = 8192  # to know a message that is delivered twice
@@ -57,7 +53,7 @@ def _replayed(source: ReplaySource) -> tuple[object, ...]:
     return source.recordings, source.sha256, source.digests
 
 
-class Monitor:
+class Monitor(InForce):
     """A *session* is the time of one decoder on one recording.
 
     Counts start again with each session, and with each of the jammer's swaps. The ``recorder`` gets
@@ -70,16 +66,13 @@ class Monitor:
         clock: Callable[[], float] = time.monotonic,
         recorder: Recorder | None = None,
     ) -> None:
-        self.store, self.recorder = store, recorder
-        self.source: ReplaySource | None = None
-        self.decoder: DecoderInfo | None = None
-        self.template: StoredTemplate | None = None  # the template in force
+        super().__init__(store)
+        self.recorder = recorder
         self.changes: deque[Change] = deque(maxlen=_REMEMBERED_SWAPS)  # oldest first
         self.curve = RateCurve()
         self.window: Decision | None = None  # the latest
         self.trials: deque[Decision] = deque(maxlen=_SHOWN_TRIALS)
         self.services = HealthTracker(clock)
-        self.jammer = JammerState(template=None, gain=1, spell=None, from_sample=None)
         self._transcript: Transcript | None = None  # if the decoder is a speller
         self._wanted: dict[tuple[int, int], Wanted] = {}  # by segment and start
         self._swap_id = NO_SWAP
@@ -181,10 +174,8 @@ class Monitor:
                 continue
             _remember(self._seen, key, None, _REMEMBERED_DECISIONS)
             outdated = decision.index < max(self._since.values())
-            if (
-                not outdated
-                and (first := self._first_copy(decision.recording)) != decision.recording
-            ):
+            if not outdated:
+                first = self._first_copy(decision.recording)
                 decision = decision.model_copy(update={"recording": first})
             if self.recorder:
                 self.recorder.decision(decision, None if outdated else self._session)
@@ -258,69 +249,10 @@ class Monitor:
     def health(self) -> Health:
         return self.services.health(described=bool(self.source and self.decoder))
 
-    def running(self) -> DecoderState:
-        if not (decoder := self.decoder):
-            return DecoderState(decoder=None, from_sample=None)
-        ours = self.store.decoders.find(decoder.sha256)
-        name = ours.id if ours else decoder.sha256
-        return DecoderState(decoder=name, from_sample=decoder.from_sample)
-
-    def playback(self) -> PlaybackState | None:
-        """None while the stream is another program's, or unknown."""
-        if not (source := self.source) or not source.replay:
-            return None
-        recording = self.store.recordings.identify(source.sha256)
-        return PlaybackState(recording=recording, speed=source.speed, paused=source.paused)
-
     def detector(self) -> DetectorState:
         if self.health().services["decoder"] != "running" or not self.decoder:
             return DetectorState(state="offline", alarms=self._alarms.count, reading=None)
         return self._alarms.state(self.window, self.decoder.sfreq)
-
-    def made_from(self) -> MadeFrom:
-        """What the decoder and the template in force were made from."""
-        trained_on = self.decoder.trained_on if self.decoder else ()
-        return MadeFrom(
-            stretches=(*trained_on, *(self.template.crafted_on if self.template else ()))
-        )
-
-    def setup(self) -> Setup | None:
-        """All that is in force. None until the stream and the decoder are known."""
-        if not (source := self.source) or not (decoder := self.decoder):
-            return None
-        entry, replayed = self.template, set(source.overlaps)
-        origins = {"decoder": decoder.trained_on, "template": entry.crafted_on if entry else ()}
-        return Setup(
-            template=self.jammer.template,
-            target=entry.target if entry else None,
-            gain=self.jammer.gain,
-            max_uv=entry.max_uv * self.jammer.gain if entry else None,
-            decoder=str(self.running().decoder),
-            defence=decoder.defence,
-            classes=decoder.classes,
-            overlap_s=decoder.overlap_s,
-            recordings=tuple(PurePath(name).name for name in source.recordings),
-            sfreq=source.sfreq,
-            simulated=source.simulated or decoder.simulated,
-            spell=self.jammer.spell,
-            speller=decoder.speller,
-            template_name=self._template_name(),
-            recording_name=self.store.recordings.name_of(source),
-            digests=source.digests,
-            decoder_sha256=decoder.sha256,
-            evoked=decoder.evoked,
-            trial_words=decoder.trial_words,
-            made_from_replay=tuple(
-                name
-                for name, segments in origins.items()
-                if any(segment.digest in replayed for segment in segments)
-            ),
-        )
-
-    def _template_name(self) -> str | None:
-        """The store has it as it is now."""
-        entry = self.template and self.store.templates.entries.get(self.template.id, self.template)
-        return entry.name if entry else None
 
     def on_renamed(self, entry: StoredTemplate) -> None:
         """This run's earlier swaps to a template get its new name."""
@@ -329,10 +261,6 @@ class Monitor:
                 change.template_name = entry.name
         if self.recorder:
             self.recorder.rename(entry.id, entry.name)
-
-    def templates(self) -> list[TemplateInfo]:
-        entries = self.store.templates.entries.values()
-        return [entry.describe(self.source, self.decoder, self.store.decoders) for entry in entries]
 
     def stats(self) -> Stats:
         setup = self.setup()

@@ -87,10 +87,10 @@ class Bench(httpx.Client):
 @pytest.fixture(scope="session")
 def replay():
     @contextmanager
-    def replay(decoder, source, home, options, speed):
-        sources = [str(source)]
+    def replay(decoder, source, home, options, speed, start=0):
+        sources, how = [str(source)], {"speed": speed, "start": start}
         with (
-            launch(decoder, sources, home=home, serve_options=options, speed=speed, loop=True) as p,
+            launch(decoder, sources, home=home, serve_options=options, loop=True, **how) as p,
             Bench(base_url=p.url, trust_env=False, timeout=PATIENCE_S) as bench,
         ):
             bench.pipeline = p
@@ -102,7 +102,7 @@ def replay():
 
 @pytest.fixture(scope="session")
 def start(kit, replay):
-    def start(home, *options, speed=5):
+    def start(home, *options, speed=5, **how):
         options = [
             *(f"--template={kit.folder / name}.safetensors" for name in ("push", "noise")),
             f"--decoder={kit.folder}/spare.safetensors",
@@ -110,7 +110,7 @@ def start(kit, replay):
             f"--recording={kit.training}",
             *options,
         ]
-        return replay(kit.folder / "plain.safetensors", kit.replayed, home, options, speed)
+        return replay(kit.folder / "plain.safetensors", kit.replayed, home, options, speed, **how)
 
     return start
 

@@ -17,8 +17,10 @@ N_TRIALS = 12  # in each of the kit's recordings
 
 
 @pytest.fixture(scope="module")
-def bench(start, tmp_path_factory):
-    with start(tmp_path_factory.mktemp("home"), speed=40) as bench:
+def bench(start, kit, tmp_path_factory):
+    """It starts after its recording's first trial, and offers all of that recording too."""
+    home, whole = tmp_path_factory.mktemp("home"), f"--recording={kit.replayed}"
+    with start(home, whole, speed=40, start=5 * 128) as bench:
         yield bench
 
 
@@ -58,6 +60,18 @@ def test_two_files_of_one_name_get_a_row_each_named_as_in_the_menu(page, bench, 
     assert len(trials) == 2 * N_TRIALS
     segments = [each["segment"] for each in decisions(bench)]
     assert segments == sorted(segments)
+
+
+def test_a_replay_that_starts_part_way_is_not_pooled_with_the_whole(page, bench):
+    own, _, whole, *_ = bench.read("recordings")
+    for recording, n_trials in ((own, N_TRIALS - 1), (whole, N_TRIALS)):
+        bench.set("playback", recording=recording["id"])
+        bench.set("jammer", template="push", gain=0.5)
+        bench.stats_after(n_trials)
+    page.goto("/history")
+    rows = page.locator("#conditions tr", has_text="push at 50%")
+    expect(rows.locator("td:nth-child(2) .muted")).to_have_text([own["name"], whole["name"]])
+    expect(rows).to_contain_text([f"{N_TRIALS - 1} trials", f"{N_TRIALS} trials"])
 
 
 @pytest.mark.parametrize(("template", "gains"), [(None, (0.3, 0.7)), ("noise", (1, 1))])

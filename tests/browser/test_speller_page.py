@@ -74,6 +74,11 @@ def test_a_typed_word_is_written_until_the_jammer_is_off(page, bench, check_look
     for line in ("meant", "jammed"):
         expect(page.locator(f"#{line}-line")).to_contain_text(off["meant"][-10:])
 
+    page.fill("#spell", WORD)
+    page.click("#spell-start")
+    until(lambda: bench.read("jammer")["template"])
+    assert bench.read("jammer")["gain"] == 1  # It comes in at full strength.
+
     page.goto("/history")
     expect(page.locator("#spellers")).to_contain_text(f"Jammed{jammed['attacked']}")
     expect(page.locator("#on-trials")).to_be_hidden()
