@@ -67,7 +67,13 @@ export function percent(share, digits = 0) {
   return `${rounded.toFixed(digits)}%`;
 }
 
-export const range = ([low, high]) => `${percent(low).slice(0, -1)}–${percent(high)}`;
+/** An interval. Its ends may round outwards to 0% and 100%, and never inwards to them. */
+export function range([low, high]) {
+  const from = Math.min(Math.round(100 * low), low < 1 - ROUNDING ? 99 : 100);
+  const to = Math.max(Math.round(100 * high), high > ROUNDING ? 1 : 0);
+  return `${from}–${to}%`;
+}
+
 export const date = (text) => new Date(text).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 export const figure = (value) => String(Number(value.toPrecision(value < 100 ? 2 : 3)));
 export const microvolts = (value) => `${figure(value)}\u00a0µV`;

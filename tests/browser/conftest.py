@@ -3,7 +3,9 @@
 Classes, channels and files have names that would run if a page or a spreadsheet trusted them.
 """
 
-from contextlib import contextmanager
+import os
+import subprocess
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -177,3 +179,26 @@ def download(page):
         return started.value.path().read_bytes()
 
     return download
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a curl command in a terminal, in the test's folder. Gives the status and the output."""
+    settings = ['write-out = "%{stderr}%{http_code}"', "connect-to = ::127.0.0.1:", 'noproxy = "*"']
+    (tmp_path / ".curlrc").write_text("\n".join([*settings, "silent", "show-error"]))
+
+    def shell(line, **variables):
+        screen, terminal = os.openpty()
+        environment = {"PATH": os.environ["PATH"], "CURL_HOME": str(tmp_path), **variables}
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": terminal, "stderr": subprocess.PIPE}
+        with subprocess.Popen(line, shell=True, cwd=tmp_path, env=environment, **pipes) as process:
+            os.close(terminal)
+            output = b""
+            with os.fdopen(screen, "rb", buffering=0) as reader, suppress(OSError):  # at its end
+                while part := reader.read(2**16):
+                    output += part
+            status = process.stderr.read().decode()
+        assert process.returncode == 0, f"{line}\n{status}"
+        return int(status), output.decode()
+
+    return shell

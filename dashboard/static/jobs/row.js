@@ -21,7 +21,7 @@ const KINDS = {
 };
 
 function outcome({ kind, result, error, note }) {
-  if (result) return KINDS[kind]?.[1](result) ?? "";
+  if (result) return `${KINDS[kind]?.[1](result) ?? ""}${result.simulated ? " The EEG is simulated." : ""}`;
   return error ?? note.charAt(0).toUpperCase() + note.slice(1);
 }
 
