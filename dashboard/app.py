@@ -22,6 +22,7 @@ from .api.images import image_routes
 from .api.jobs import job_routes
 from .api.live import LiveUpdates, bench_routes
 from .api.models import model_routes
+from .api.openapi import DocumentedApp
 from .api.registry import registry_routes
 from .api.replay import recording_routes
 from .api.templates import template_routes
@@ -79,7 +80,7 @@ def create_app(
     token: str | None = None,
 ) -> FastAPI:
     # FastAPI's own pages at /docs and /redoc load their scripts from the internet.
-    app = FastAPI(
+    app = DocumentedApp(
         title="neurojam",
         version=version("neurojam"),
         dependencies=[Depends(_spell_as_json)],

@@ -1,11 +1,10 @@
 """MkDocs hooks. They replace each ``<!-- generated: NAME -->`` with what the code says."""
 
 import inspect
-import json
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from pkgutil import resolve_name
@@ -18,6 +17,7 @@ from neurojam.audit import REGISTRIES, list_registered, study_schema
 from neurojam.cli.app import app
 from neurojam.core.live import messages as live_messages
 from neurojam.dashboard.api.live import LiveUpdates
+from neurojam.dashboard.api.schema_text import Schema, fields, kind, table
 from neurojam.dashboard.app import create_app
 from neurojam.dashboard.history.recorder import Recorder
 from neurojam.dashboard.jobs.background import BackgroundTasks
@@ -26,10 +26,7 @@ from neurojam.dashboard.state.monitor import Monitor
 from neurojam.dashboard.state.store import Store
 
 ROOT = Path(__file__).parents[1]
-Schema = dict[str, Any]  # a JSON Schema
 
-BOUNDS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to"}
-MALFORMED = "The request is malformed."
 STUDY_TABLES = {
     "Inclusion": "The table `inclusion`",
     "DecoderChoice": "A decoder",
@@ -55,54 +52,6 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
 
     markdown = re.sub(r"^- `neurojam\.[\w.]+`: [`\w, \n]+", api, markdown, flags=re.MULTILINE)
     return re.sub(r"<!-- generated: (\w+) -->", lambda at: "\n\n".join(parts[at[1]]()), markdown)
-
-
-def table(header: str, rows: Iterable[Iterable[str]]) -> str:
-    cells = [[" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in rows]
-    lines = [header, "---|" * header.count("|") + "---", *map(" | ".join, cells)]
-    return "\n".join(f"| {line} |" for line in lines) if cells else ""
-
-
-def kinds(schema: Schema) -> Iterator[str]:
-    """The types or the values that a schema allows."""
-    if "$ref" in schema:
-        name = schema["$ref"].rpartition("/")[2]
-        is_body = schema["$ref"].startswith("#/components/")
-        yield f"[{name}](#{name.lower()})" if is_body else "table"
-    elif "anyOf" in schema:
-        for each in schema["anyOf"]:
-            yield from kinds(each)
-    elif "enum" in schema or "const" in schema:
-        yield from (f"`{each}`" for each in schema.get("enum") or [schema["const"]])
-    elif schema.get("type") == "array":
-        yield "list"
-    elif schema.get("type") not in (None, "null"):
-        # Bounds far from 1 only guard against overflow.
-        bounds = [
-            f"{words} {schema[key]:g}"
-            for key, words in BOUNDS.items()
-            if key in schema and (schema[key] == 0 or 1e-6 < abs(schema[key]) < 1e6)
-        ]
-        yield " ".join([schema["type"], *bounds])
-
-
-def kind(schema: Schema) -> str:
-    if schema.get("items"):
-        return f"list of {kind(schema['items'])}"
-    found = dict.fromkeys(kinds(schema))
-    if "string" in found:
-        found.pop("integer", None)  # A name may be written as a number.
-    return " or ".join(found)
-
-
-def fields(schema: Schema) -> str:
-    rows = []
-    for name, field in schema.get("properties", {}).items():
-        default = "required" if name in schema.get("required", ()) else ""
-        if field.get("default") not in (None, "", [], [None], {}):
-            default = f"`{json.dumps(field['default'])}`"
-        rows.append([f"`{name}`", kind(field), default, field.get("description", "")])
-    return table("Key | Type | Default | Meaning", rows)
 
 
 def commands(group: Any = None, prefix: str = "") -> Iterator[str]:
@@ -182,19 +131,15 @@ def openapi() -> Schema:
         with closing(BackgroundTasks(home)) as tasks, closing(Recorder(home)) as recorder:
             monitor = Monitor(Store({}, home), recorder=recorder)
             control = Control(monitor, print)
-            document = create_app(monitor, control, LiveUpdates(monitor, []), tasks).openapi()
-    # FastAPI names a form after its function and path: Body_upload_api_templates_post.
-    text = re.sub(
-        r"Body_[a-z]+_api_([a-z]+)\w*", lambda at: f"{at[1].title()}Form", json.dumps(document)
-    )
-    return json.loads(text)
+            return create_app(monitor, control, LiveUpdates(monitor, []), tasks).openapi()
 
 
 def http() -> Iterator[str]:
     document = openapi()
 
     def body(part: Schema) -> str:
-        return ", ".join(kind(each.get("schema", {})) for each in part.get("content", {}).values())
+        found = (kind(each["schema"]) for each in part.get("content", {}).values())
+        return ", ".join(dict.fromkeys(found))
 
     rows = []
     for path, calls in document["paths"].items():
@@ -202,14 +147,17 @@ def http() -> Iterator[str]:
             answers = [
                 f"{status} {body(answer) if status < '300' else answer['description']}"
                 for status, answer in sorted(call["responses"].items())
-                if answer["description"] != MALFORMED
+                if "$ref" not in answer
             ]
             does = call.get("description", call["summary"])
             if takes := body(call.get("requestBody", {})):
                 does += f"<br>Takes {takes}."
             rows.append([f"`{method.upper()} {path}`", does, "<br>".join(answers)])
-    yield "## All calls\n\nAny call answers a malformed request with 422."
+    yield "## All calls"
     yield table("Call | Does | Answers", rows)
+    yield "Calls share these errors, unless the table gives a status another meaning."
+    shared = document["components"]["responses"].items()
+    yield table("Status | Meaning", [[status, each["description"]] for status, each in shared])
     yield "## Their bodies"
     for name, schema in document["components"]["schemas"].items():
         yield f"#### {name}"

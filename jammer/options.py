@@ -20,6 +20,14 @@ _FLICKER_SECONDS = 1.0  # or a little more, so as to hold the target's frequency
 _DEFENDED_SECONDS = 2.0  # against a defence, which may listen between a short period's harmonics
 _MINI_SECONDS = 0.5
 
+# The schema states these limits. Their checks are elsewhere, and can say more.
+_Xi = Annotated[
+    float,
+    AfterValidator(check_xi),
+    Field(json_schema_extra={"exclusiveMinimum": 0, "maximum": MAX_XI}),
+]
+_Count = Annotated[int, Field(json_schema_extra={"minimum": 1})]
+
 
 class Goal(Settings):
     """What one template should do, and how large it may be.
@@ -30,13 +38,17 @@ class Goal(Settings):
         budget_uv: In place of ``xi``: the same number of microvolts on every channel.
     """
 
-    target: str | None = Field(default=None, description="The class to force, or any wrong one.")
-    xi: Annotated[float, AfterValidator(check_xi)] | None = Field(
+    target: str | None = Field(
+        default=None, description="The class to force. By default any wrong one."
+    )
+    xi: _Xi | None = Field(
         default=None,
         description=f"The budget, as a share of each channel's spread. By default {DEFAULT_XI}.",
     )
     budget_uv: float | None = Field(
-        default=None, gt=0, description="In place of xi: the same microvolts on every channel."
+        default=None,
+        gt=0,
+        description="The same microvolts on every channel. By default xi is the budget.",
     )
 
     @model_validator(mode="after")
@@ -96,14 +108,17 @@ class TemplateOptions(Settings):
         "paradigm's on the stream, else locked.",
     )
     inject: Inject = Field(default=DEFAULT_INJECT, description="To the raw stream, or each epoch.")
-    n_channels: int | None = Field(
+    n_channels: _Count | None = Field(
         default=None, description="How many channels a mini template lands on. By default all."
     )
-    n_samples: int | None = Field(default=None, description="The template's length.")
-    electrodes: Annotated[Sequence[str], AfterValidator(tuple)] | int | None = Field(
-        default=None, description="The only channels to add to, or how many of the most harmful."
+    n_samples: _Count | None = Field(
+        default=None, description="The template's length, up to 16 s. By default the timing's."
     )
-    n_trials: int | None = Field(default=None, description="To craft on. By default all.")
+    electrodes: Annotated[Sequence[str], AfterValidator(tuple)] | int | None = Field(
+        default=None,
+        description="The only channels to add to, or how many of the most harmful. By default all.",
+    )
+    n_trials: _Count | None = Field(default=None, description="To craft on. By default all.")
     cue_interval: float | None = Field(
         default=None,
         ge=0.02,

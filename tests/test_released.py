@@ -7,6 +7,7 @@ import shutil
 from contextlib import closing
 
 import pytest
+from api_document import Document
 from fastapi.testclient import TestClient
 
 from neurojam.audit import evaluate
@@ -16,6 +17,7 @@ from neurojam.dashboard import BackgroundTasks
 from neurojam.dashboard.api.live import LiveUpdates
 from neurojam.dashboard.app import create_app
 from neurojam.dashboard.history.recorder import Recorder
+from neurojam.dashboard.jobs.queue import KINDS
 from neurojam.dashboard.state.control import Control
 from neurojam.dashboard.state.monitor import Monitor
 from neurojam.dashboard.state.store import Store
@@ -109,6 +111,14 @@ def test_the_jobs_are_listed_with_their_results_and_files(client, stored):
         for file in set(folder.iterdir()) - {folder / "job.json"}:
             assert get(client, job["result"]["files"][file.name]).content == file.read_bytes()
     assert get(client, f"/api/jobs/{PATCH_JOB}/files/patch.pdf").content.startswith(b"%PDF")
+
+
+def test_what_it_stored_is_served_as_the_openapi_document_says(client):
+    document, jobs = Document(get(client, "/openapi.json").json()), get(client, "/api/jobs")
+    assert [job["title"] for job in jobs.json()] == [KINDS[job["kind"]] for job in jobs.json()]
+    document.check(jobs)
+    for path in ("templates", "recordings", "runs", "runs/1", "runs/2/export.json", "reports"):
+        document.check(get(client, f"/api/{path}"))
 
 
 def test_the_patch_fools_the_image_model_as_before(client, stored):

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse, StreamingResponse
@@ -17,14 +17,46 @@ from ..errors import NotFound, Refusal
 from ..history.database import connect
 from ..history.recorder import Recorder
 from ..history.runs import Run, RunDetail, as_csv, as_json, find_run, list_runs, read_run
-from .schemas import problems
+from .schemas import problems, sends
 
 RunId = Annotated[int, Field(ge=0, lt=2**63)]
 Export = Callable[[sqlite3.Connection, int], Iterator[str]]
-_UNKNOWN = {404: "No run has this id."}
+_NO_DISK = {507: "The history cannot be read or written."}
+_UNKNOWN = {404: "No run has this id."} | _NO_DISK
 _MARK = ".neurojam-audit.json"  # lies in every folder that an audit has written
 # The sandbox gives a report no scripts, and none of the dashboard's rights.
 _POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+class ExportedDecision(BaseModel):
+    """A line of decisions.csv. What is said of its swap is null if it counts for none."""
+
+    swap: int | None = Field(description="The `number` of the swap that it counts for.")
+    template: str | None
+    target: str | None
+    gain: float | None
+    decoder: str | None
+    simulated: bool | None
+    made_from_replay: list[str] | None
+    recording: str | None
+    kind: Literal["trial", "window"]
+    sample: int = Field(description="The index of its last sample.")
+    segment: int = Field(description="It goes up with each recording and each loop.")
+    cue: int | None = Field(description="The position of a trial's cue.")
+    label: str | None = Field(description="The true class, where there is one.")
+    clean: str
+    jammed: str
+    latency_ms: float
+    clean_probabilities: list[float]
+    jammed_probabilities: list[float]
+    spell: str | None
+    template_name: str | None
+    condition: int | None = Field(description="Which of the run's `conditions` it counts for.")
+    recording_id: str | None
+
+
+class RunExport(RunDetail):
+    decisions: list[ExportedDecision]
 
 
 def history_routes(recorder: Recorder) -> APIRouter:
@@ -51,7 +83,7 @@ def history_routes(recorder: Recorder) -> APIRouter:
         headers = {"Content-Disposition": f'attachment; filename="neurojam-run-{run}-{name}"'}
         return StreamingResponse(pieces(), headers=headers, media_type=media_type)
 
-    @router.get("")
+    @router.get("", responses=problems(_NO_DISK))
     def runs() -> list[Run]:
         """The latest 500 runs, the newest first. A run lasts as long as its dashboard."""
         with snapshot() as database:
@@ -63,12 +95,16 @@ def history_routes(recorder: Recorder) -> APIRouter:
         with snapshot() as database:
             return read_run(database, id, recorder)
 
-    @router.get("/{id}/decisions.csv", response_class=Response, responses=problems(_UNKNOWN))
+    @router.get(
+        "/{id}/decisions.csv",
+        response_class=Response,
+        responses=problems(_UNKNOWN) | sends("text/csv"),
+    )
     def table(id: RunId) -> Response:
         """Every decision of a run, one a line, with the swap that it counts for."""
         return download(id, "decisions.csv", "text/csv", as_csv)
 
-    @router.get("/{id}/export.json", response_class=Response, responses=problems(_UNKNOWN))
+    @router.get("/{id}/export.json", response_model=RunExport, responses=problems(_UNKNOWN))
     def everything(id: RunId) -> Response:
         """A run, with all its `decisions`."""
         write = partial(as_json, recorder=recorder)
@@ -122,7 +158,11 @@ def report_routes(folders: Sequence[Path]) -> APIRouter:
         ]
         return sorted(found, key=lambda report: report.written, reverse=True)
 
-    @router.get("/{id}", response_class=Response, responses=problems({404: "No such report."}))
+    @router.get(
+        "/{id}",
+        response_class=Response,
+        responses=problems({404: "No such report."}) | sends("text/html"),
+    )
     def report(id: str) -> Response:
         """A report's page."""
         if (page := find().get(id)) is None:

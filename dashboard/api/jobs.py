@@ -10,10 +10,12 @@ from ...core import find_name
 from ...core.images.patch import MAX_PRINT_CM, MIN_PRINT_CM, Patch
 from ..jobs.images import PATCH_FILE
 from ..jobs.queue import JOB_FILE, KINDS, Job, Jobs, JobStatus
+from .job_kinds import AnyJob
 from .schemas import BINARY, problems, sends
 
 MAX_LISTED = 100
 _NO_JOB = {404: "No job has this id.", 409: "Another dashboard with the same home is running it."}
+_A_JOB = problems(_NO_JOB) | {200: {"model": AnyJob}}
 _NO_FILE = _NO_JOB | {404: "No such job or file."}
 _NOT_REMOVED = _NO_JOB | {409: "It has not ended.", 507: "It could not be deleted from the disk."}
 
@@ -36,7 +38,7 @@ class Queue(BaseModel):
 def job_routes(jobs: Jobs) -> APIRouter:
     router = APIRouter(tags=["Jobs"])
 
-    @router.get("/api/jobs")
+    @router.get("/api/jobs", response_model=None, responses={200: {"model": list[AnyJob]}})
     def latest(kind: Kind = None, offset: Offset = 0) -> list[Job]:
         """The latest 100 jobs, the newest first."""
         found = jobs.latest(find_name("kind", kind[:100], KINDS) if kind else None)
@@ -47,12 +49,12 @@ def job_routes(jobs: Jobs) -> APIRouter:
         """The jobs that run or wait. It holds no result, so it is light enough to poll."""
         return Queue(revision=jobs.revision, jobs=[*jobs.active()])
 
-    @router.get("/api/jobs/{id}", responses=problems(_NO_JOB))
+    @router.get("/api/jobs/{id}", response_model=None, responses=_A_JOB)
     def job(id: str) -> Job:
         """A job's state, progress and result. They are kept over restarts."""
         return jobs.get(id)
 
-    @router.delete("/api/jobs/{id}", responses=problems(_NO_JOB))
+    @router.delete("/api/jobs/{id}", response_model=None, responses=_A_JOB)
     def cancel(id: str) -> Job:
         """Cancel a job. One that has ended stays as it is."""
         return jobs.cancel(id)

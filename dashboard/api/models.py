@@ -1,13 +1,14 @@
 """The endpoints at which a model answers queries, as a black box."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, File, Form, UploadFile
+from fastapi import APIRouter, File, Form, Path, UploadFile
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from ...core import unknown
+from ...decoder import Paradigm, Preprocessing, Scaling
 from ..errors import NotFound
 from ..jobs.background import BackgroundTasks
 from ..jobs.predictions import describe_model, predict
@@ -16,6 +17,37 @@ from .schemas import BUSY, TOO_LARGE, problems
 
 DECODER = "decoder"  # the id of the one that is running
 _NO_MODEL = {404: "No model has this id."} | BUSY
+
+
+ModelId = Annotated[str, Path(description="An id from GET /api/models.", examples=[DECODER])]
+
+
+class BlackBox(BaseModel):
+    classes: list[str]
+    fingerprint: str = Field(description="It changes when the model does.")
+
+
+class ImageBlackBox(BlackBox):
+    """What an attacker knows of an image model."""
+
+    kind: Literal["images"]
+    name: str
+    shape: tuple[int, int, int] = Field(description="An input's height, width and channels.")
+
+
+class DecoderBlackBox(BlackBox):
+    """What an attacker knows of a decoder: nothing of its network, defence or training."""
+
+    kind: Literal["eeg"]
+    shape: tuple[int, int] = Field(description="An input's channels and samples.")
+    ch_names: list[str]
+    spread_uv: list[float] = Field(description="Of each channel. Inputs are divided by it.")
+    preprocessing: Preprocessing
+    scaling: Scaling
+    paradigm: str
+    paradigm_values: Paradigm
+    event_map: dict[str, str] = Field(description="Each event's label with its class.")
+    simulated: bool
 
 
 class Answers(BaseModel):
@@ -42,15 +74,17 @@ def model_routes(decoders: DecoderFiles, tasks: BackgroundTasks) -> APIRouter:
         "/{id:path}/predict", response_model=Answers, responses=problems(_NO_MODEL | TOO_LARGE)
     )
     def answers(
-        id: str,
+        id: ModelId,
         inputs: Annotated[UploadFile, File(description="A .npy array: (n, *shape).")],
-        labels_only: Annotated[bool, Form()] = False,
+        labels_only: Annotated[bool, Form(description="Leave out the probabilities.")] = False,
     ) -> JSONResponse:
         """Classify up to 4096 inputs: preprocessed EEG windows as floats, or uint8 images."""
         return ask(predict, id, inputs.file.read(), labels_only)
 
-    @router.get("/{id:path}", responses=problems(_NO_MODEL))
-    def describe(id: str) -> JSONResponse:
+    @router.get(
+        "/{id:path}", response_model=DecoderBlackBox | ImageBlackBox, responses=problems(_NO_MODEL)
+    )
+    def describe(id: ModelId) -> JSONResponse:
         """A model's `classes` and input `shape`. `neurojam substitute` takes this URL."""
         return ask(describe_model, id)
 

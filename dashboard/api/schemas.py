@@ -21,7 +21,10 @@ NOT_CHANGED = {
     503: f"A service is not ready, could not fetch the file, or gave no answer in {ANSWER_S:g} s.",
 }
 TOO_LARGE = {413: f"The request is over {MAX_UPLOAD_BYTES >> 20} MiB."}
-BUSY = {429: f"{MAX_CALLS} requests are waiting."}
+BUSY = {
+    429: f"{MAX_CALLS} requests are waiting.",
+    503: "The worker process has ended, perhaps for lack of memory.",
+}
 
 Seed = Annotated[int, Field(ge=0, lt=2**32, description="Makes the result repeatable.")]
 Name = Annotated[str, Field(max_length=100)]
@@ -39,7 +42,6 @@ class Started(BaseModel):
 
 def problems(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
     """An endpoint's ``responses``, from what each status means."""
-    meanings = {422: "The request is malformed."} | meanings
     return {code: {"model": ErrorResponse, "description": text} for code, text in meanings.items()}
 
 
