@@ -27,7 +27,7 @@ async function prepare({ records_s: seconds }) {
   await load("attacks");
   fillMenu("craft-method", "attacks");
   const recorded = `${seconds} s of the clean stream, which it records first and keeps in memory only`;
-  setText("craft-data", seconds ? recorded : "data that is kept apart from what is tested");
+  setText("craft-data", seconds ? recorded : "the recordings that this bench has for crafting");
 }
 
 function wanted() {
