@@ -52,7 +52,7 @@ class Demo:
         spec = DecoderSpec.load(decoder)
         return self._named(audit.split_for(spec, recordings).replayed, recordings, spec.sfreq)
 
-    def train(self, wanted: audit.TrainingOptions) -> Plan:
+    def train(self, wanted: "audit.TrainingOptions") -> Plan:
         recordings = self._read()
         training, held_out = (recordings, None) if self.feed else audit.hold_out(recordings)
         assets = audit.prepare_demo(
@@ -108,7 +108,7 @@ class Demo:
     def _replaying(
         self,
         decoder: Path,
-        parts: Sequence[audit.Part],
+        parts: Sequence["audit.Part"],
         recordings: Sequence[Recording],
         serving: list[str],
     ) -> Plan:
@@ -118,11 +118,11 @@ class Demo:
         replayed = [part.source(self.sources) for part in parts]
         return Plan(decoder, replayed, serving + [f"--test-on={each}" for each in replayed])
 
-    def _hardening(self, assets: audit.DemoAssets) -> list[str]:
+    def _hardening(self, assets: "audit.DemoAssets") -> list[str]:
         defence = self.defence or DEFENCES.default
         return [f"--harden={defence}"] if defence in assets.defences else []
 
-    def _twin(self, decoder: Path, assets: audit.DemoAssets) -> list[str]:
+    def _twin(self, decoder: Path, assets: "audit.DemoAssets") -> list[str]:
         """A defence that was asked for is never passed over in silence."""
         if self.defence == NO_DEFENCE:
             return []
@@ -142,13 +142,13 @@ class Demo:
         return []
 
 
-def _offers(assets: audit.DemoAssets) -> list[str]:
+def _offers(assets: "audit.DemoAssets") -> list[str]:
     warn(*assets.warnings)
     templates = [f"--template={path}" for path in assets.templates]
     return templates + [f"--note={message}" for message in assets.warnings]
 
 
-def _in_words(parts: Sequence[audit.Part], recordings: Sequence[Recording]) -> str:
+def _in_words(parts: Sequence["audit.Part"], recordings: Sequence[Recording]) -> str:
     words = []
     for part in parts:
         whole = recordings[part.number]

@@ -3,10 +3,13 @@
 import re
 import socket
 import subprocess
+import uuid
 
 import numpy as np
 import pytest
+from amplifier import amplifier
 from demo_process import command, demo
+from job_client import result
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
@@ -16,6 +19,7 @@ from neurojam.core.live.address import free_port
 from neurojam.decoder import Decoder
 from neurojam.decoder.images import ImageClassifier
 from neurojam.streamer import read_recording
+from neurojam.streamer.export import write_recording
 from waiting import until
 
 PATIENCE_S = 600  # Workers have a low priority, so on a busy machine they crawl.
@@ -69,6 +73,23 @@ def test_the_simulated_subject_is_replayed_from_its_last_third_and_kept(simulate
         until((home / "opened").exists)
         assert (home / "opened").read_text().strip() == str(client.base_url)
     assert "Reusing" in (home / "log").read_text()
+
+
+def test_a_decoder_is_trained_on_all_recordings_and_tested_on_the_stream(toy_recording, tmp_path):
+    path, name = tmp_path / "run_raw.fif", f"amp-{uuid.uuid4().hex[:8]}"
+    write_recording(toy_recording(0, strength=30), path)
+    feed = [f"--source={name}", f"--markers={name}-cues", "--unit=mV", "--names=C1,C2,C3,C4"]
+    options = ["--marker-wait=500", "--record=100", "--model=classical", "--no-browser"]
+    with (
+        demo(tmp_path, path, *feed, *options) as client,
+        amplifier(name, toy_recording(1, n_trials=3000, strength=30)),
+    ):
+        assert stats_after(client, 10)["clean"]["bca"] > 0.8
+        job = client.post("/api/decoders/breaking-point").json()["job"]
+        (curve,) = result(client, job)["decoders"]
+        assert (curve["crafted_on"], curve["tested_on"]) == ([path.name], [f"the stream {name}"])
+    whole = read_recording(path)
+    assert whole.used_by(made_from(tmp_path)) == [(0, whole.stop)]
 
 
 class TestBesideTheStream:
@@ -204,8 +225,8 @@ def test_bad_input_is_refused_before_any_training(tmp_path, arguments, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         arguments = [each.format(taken=taken.getsockname()[1]) for each in arguments]
         line = command(tmp_path, free_port(), *arguments)
-        result = subprocess.run(line, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert cause in result.stderr.splitlines()[-1]
-    assert "Training" not in result.stderr
-    assert "Traceback" not in result.stderr
+        ended = subprocess.run(line, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stdout) == (2, "")
+    assert cause in ended.stderr.splitlines()[-1]
+    assert "Training" not in ended.stderr
+    assert "Traceback" not in ended.stderr
