@@ -46,8 +46,10 @@ export function showDisconnected() {
 
 /** Why nothing is live, or "" if all is well. Where the figures do not stand either, also what to do. */
 function trouble({ health: { services, details, ready }, window }) {
+  // Those that only wait behind the streamer would bury the cause.
+  const isBehind = (name) => name !== "streamer" && services.streamer === "waiting" && details[name]?.startsWith("for the stream");
   const faults = Object.entries(services)
-    .filter(([, state]) => !["running", "paused", "finished"].includes(state))
+    .filter(([name, state]) => !["running", "paused", "finished"].includes(state) && !isBehind(name))
     .map(([name, state]) => `the ${name} ${TROUBLE[state] ?? `is ${state} ${details[name] ?? ""}`}`.trim());
   if (services.streamer === "finished") return ["The recording has ended."];
   if (faults.length) return [`Not live: ${faults.join("; ")}.`, "The page goes on by itself once every service runs."];
