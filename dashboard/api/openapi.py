@@ -95,6 +95,9 @@ def _describe_body(body: Schema, schemas: Schema) -> None:
         schema["examples"] = [nulls | each for each in schema.get("examples", ())]
         body["description"] = fields(schema)
         return
+    for example in schema.get("examples", ()):
+        given = ", ".join(f"`{name}={value}`" for name, value in example.items())
+        body["description"] = f"For example {given}, and nothing else."
     for name, field in schema["properties"].items():
         _drop_null(field)
         facts = []

@@ -151,6 +151,7 @@ def test_the_page_shows_defaults_limits_and_file_choosers(page):
         field = call.locator(f"[data-property-name={name}]")
         expect(field.locator("input[type=file]")).to_be_visible()
         assert field.locator(".parameter__type").inner_text() == "file"
+    expect(call).to_contain_text("For example sample=digit-3")
     expect(call.locator("[data-property-name=steps]")).to_contain_text("up to 20000. Default: 500")
     expect(open_call(page, "PUT", "/api/jammer")).to_contain_text("number from 0 up to 1")
 

@@ -13,7 +13,7 @@ function verdict({ success, before, after }) {
 
 // Each kind's page, and its result in a line.
 const KINDS = {
-  craft: ["/", ({ template, max_uv: maxUv }) => `Made the template ${template}, of at most ${microvolts(maxUv)}.`],
+  craft: ["/", ({ template, max_uv: maxUv }) => `It adds at most ${microvolts(maxUv)}, and has the id ${template}.`],
   train: ["/", ({ decoder, validation }) => `Made the decoder ${decoder}. Its balanced accuracy in validation is ${percent(validation?.bca)}.`],
   "breaking-point": ["/", ({ decoders }) => decoders.map(({ verdict }) => verdict).join(" ")],
   patch: ["/patch", verdict],
