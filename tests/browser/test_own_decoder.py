@@ -154,12 +154,14 @@ class TestAnAmplifier:
         page.goto("/")
         status = page.locator("#status")
         expect(status).to_contain_text(f"waiting for the stream {self.name}")
+        expect(status).not_to_contain_text("the jammer")  # It only waits behind the streamer.
         check_looks()
         with amplifier(self.name, signal, sfreq=250):
             expect(status).to_contain_text(f"128 Hz, but the stream {self.name} has 250 Hz")
             check_looks()
         with amplifier(self.name, signal):
             expect(status).to_be_hidden()
+            expect(page.locator("#no-replay")).to_be_visible()
             template = craft_and_add(page, bench)
         (recorded,) = template.crafted_on
         assert (recorded.stop - recorded.start) / 128 == pytest.approx(60, abs=8)
