@@ -177,9 +177,14 @@ def test_the_dialogs_that_start_jobs_and_their_list(page, commands, bench):
     page.keyboard.press("Escape")
     page.click("#jobs-open")
     commands.run_shown()
-    for button, ending in (("Cancel", ""), ("Remove", "/record")):
-        page.locator(f"#jobs-list [data-job='{job}']").get_by_role("button", name=button).click()
-        commands.changed(f"DELETE /api/jobs/{job}{ending}")
+    row = page.locator(f"#jobs-list [data-job='{job}']")
+    following = page.locator("#breaking-cancel:not([hidden])")
+    expect(following).to_have_count(1)
+    row.get_by_role("button", name="Cancel").click()
+    commands.changed(f"DELETE /api/jobs/{job}")
+    expect(following).to_have_count(0)  # Its dialog has seen the end, and asks no more.
+    row.get_by_role("button", name="Remove").click()
+    commands.changed(f"DELETE /api/jobs/{job}/record")
 
 
 def test_the_history_page(page, commands, saves_the_same):
