@@ -218,18 +218,12 @@ class Swap(Message, topic="swap/request"):
     gain: float = Field(default=1.0, ge=0, le=1)
     spell: str | None = Field(default=None, max_length=MAX_TEXT)  # for a `chosen` template
 
-    def adds_the_same(self, other: "Swap") -> bool:
-        """With no template, the gain plays no part."""
-        if self.sha256 is None:
-            return other.sha256 is None
-        return (self.sha256, self.gain, self.spell) == (other.sha256, other.gain, other.spell)
-
 
 class SwapConfirmed(Message, topic="swap/confirmed", retained=True):
     """From the jammer: the swap in force. Believe this one, whoever asked and however late.
 
     It comes again after a reconnection or a restart of the jammer, with the same ``swap.id``.
-    Until the first one, ``NO_SWAP`` is in force. A swap that adds just what was being added
+    Until the first one, ``NO_SWAP`` is in force. A swap from nothing to nothing
     ``continues`` the earlier one, whose id stays in the stream and in the decisions.
     """
 

@@ -123,7 +123,7 @@ class Monitor(InForce):
         _remember(self._asked, swap_id, entry, _REMEMBERED_SWAPS)
 
     def on_confirmed(self, confirmed: SwapConfirmed) -> None:
-        swap, before = confirmed.swap, self.jammer.template
+        swap = confirmed.swap
         self.template = self._asked.get(swap.id) or self.store.templates.find(swap.sha256)
         # A template that another program asked for is known by its hash alone.
         name = self.template.id if self.template else swap.sha256
@@ -131,8 +131,6 @@ class Monitor(InForce):
             template=name, gain=swap.gain, spell=swap.spell, from_sample=confirmed.from_sample
         )
         if confirmed.stream_id == self._swap_id:  # What is added stays, and so do the counts.
-            if name != before and self.changes:  # another id for the same bytes
-                self._note(self.changes[-1].what, None)
             return
         if confirmed.stream_id == NO_SWAP:  # The jammer gave up. This id alone comes twice.
             self._begin_session()

@@ -187,7 +187,7 @@ class _Swapper:
         elif self._layout is None:
             reason = "The jammer has no stream yet. Start the streamer, then try again."
             self._mqtt.send(SwapRefused(id=swap.id, cause="unavailable", reason=reason))
-        elif self._changes_nothing(swap):
+        elif swap.sha256 is None and self.renderer is None:
             index = self._counter.next_index
             self._confirm(SwapConfirmed(swap=swap, from_sample=index, continues=self.swap_id))
         else:
@@ -197,12 +197,6 @@ class _Swapper:
                 self._mqtt.send(SwapRefused(id=swap.id, cause="unavailable", reason=str(error)))
             except InputError as error:
                 self._mqtt.send(SwapRefused(id=swap.id, cause="unfit", reason=str(error)))
-
-    def _changes_nothing(self, swap: Swap) -> bool:
-        """A template that spells begins its text anew with each swap."""
-        if self.renderer and self.renderer.template.timing == "chosen":
-            return False
-        return swap.adds_the_same(self._confirmed.swap if self._confirmed else OFF)
 
     def _renderer(self, template: Template, gain: float) -> Renderer:
         layout = self._layout

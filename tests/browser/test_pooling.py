@@ -74,13 +74,12 @@ def test_a_replay_that_starts_part_way_is_not_pooled_with_the_whole(page, bench)
     expect(rows).to_contain_text([f"{N_TRIALS - 1} trials", f"{N_TRIALS} trials"])
 
 
-@pytest.mark.parametrize(("template", "gains"), [(None, (0.3, 0.7)), ("noise", (1, 1))])
-def test_a_swap_that_adds_the_same_changes_no_figure(page, bench, template, gains):
-    bench.set("jammer", template=template)
+def test_another_gain_while_off_changes_no_figure(page, bench):
+    bench.set("jammer", template=None)
     bench.stats_after(3)
     before, run = at_rest(bench), current_run(bench)
-    for gain in gains:
-        bench.set("jammer", template=template, gain=gain)
+    for gain in (0.3, 0.7):
+        bench.set("jammer", template=None, gain=gain)
         assert bench.read("jammer")["gain"] == gain
     assert bench.read("stats") == before
     page.goto("/")

@@ -107,7 +107,7 @@ def test_a_decoder_that_is_trained_again_under_its_name_is_not_pooled(client, ot
     assert len(client.get("/api/runs/1").json()["conditions"]) == 2
 
 
-def test_a_swap_that_adds_the_same_keeps_the_counts_and_is_not_stored(client, others):
+def test_a_swap_from_off_to_off_keeps_the_counts_and_is_not_stored(client, others):
     others.decide("feet", "feet", cue=100, label="feet")
     others.answer = lambda asked: SwapConfirmed(swap=asked, from_sample=25, continues=0)
     swap(client, None, gain=0.4)

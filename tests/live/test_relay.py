@@ -94,18 +94,18 @@ def test_refused_and_repeated_swaps_change_nothing(rig, recording, template_for)
         assert set(retained) == {running}
 
 
-def test_a_swap_that_adds_the_same_leaves_the_stream_alone(rig, recording, template_for):
+def test_a_swap_from_off_to_off_leaves_the_stream_alone(rig, recording, template_for):
     _, jammer, _ = start(rig, recording, loop=True)
     template = template_for(recording)
-    asked = [(None, 0.5), (template, 0.5), (None, 1), (None, 0.2), (template, 0.5), (template, 1)]
-    answers = [rig.swap(*each) for each in (*asked, (template, 1), (template, 1))]
-    off, on = answers[2].swap.id, answers[5].swap.id
-    assert [each.continues for each in answers] == [NO_SWAP, None, None, off, None, None, on, on]
+    asked = [(None, 0.5), (template, 1), (template, 1), (None, 1), (None, 0.2), (None, 0.4)]
+    answers = [rig.swap(*each) for each in asked]
+    off = answers[3].swap.id
+    assert [each.continues for each in answers] == [NO_SWAP, None, None, None, off, off]
 
     jammer.stop()
     rig.jam()
     inlet = rig.open("jammed")
-    assert_jammed(inlet, rig.read(inlet, 100)[0], recording, {on: template})
+    assert_jammed(inlet, rig.read(inlet, 100)[0], recording, {off: None})
 
 
 def test_a_swap_is_refused_until_there_is_a_stream(rig):
