@@ -66,8 +66,10 @@ def _may_be_lowered(point: BreakingPoint, plan: Plan) -> bool:
 def _breaking_template(point: BreakingPoint, plan: Plan, run: StudyRun) -> Template | None:
     for own, uniform in ((point.uniform, True), (point, False)):
         if own and own.max_uv and not own.is_off_the_curve:
-            output = next(run.output(each) for each in plan.ladders if each.uniform == uniform)
-            return output.template(output.facts["max_uv"].index(own.max_uv))
+            for output in (run.output(each) for each in plan.ladders if each.uniform == uniform):
+                number = output.facts["max_uv"].index(own.max_uv)
+                if output.facts["attack"][number] == own.attack:
+                    return output.template(number)
     return None
 
 

@@ -276,11 +276,12 @@ class LadderCell(AttackCell):
 
     It gives ``attacked`` choices (n_budgets, n_texts, n_trials), and ``noise`` ones for every sixth
     budget. Only a speller has several texts, and gets the scores and ``wanted`` of ``ScoreCell``.
-    Its facts are each budget's ``xi`` and ``max_uv``, the member of `auto` that was ``chosen`` for
-    it, and the largest ``shortfall`` of the gradient.
+    Its facts are each budget's ``xi``, ``max_uv`` and ``attack``, which names the member of `auto`
+    that was chosen for it, and the largest ``shortfall`` of the gradient.
     """
 
     uniform: bool  # whether every channel gets the same microvolts
+    timing: Timing | None = None  # in place of the decoder's usual one
     gives_templates: bool = False  # each budget's too; they would be the bulk of a large study
 
     def __post_init__(self) -> None:
@@ -291,7 +292,7 @@ class LadderCell(AttackCell):
         decoder, held_out = self._held_out(context)
         known, seed = context.read(self.decoder_cell.known), self.decoder_cell.seed
         goals, split = [Goal(xi=xi) for xi in LADDER], self.decoder_cell.split
-        timing: Timing | None = "chosen" if decoder.spec.speller else None
+        timing = "chosen" if decoder.spec.speller else self.timing
         options = TemplateOptions(timing=timing, uniform=self.uniform)
         templates = craft_many(
             decoder, known, goals, options, method=Ladder(), seed=seed, progress=context.progress
@@ -311,10 +312,11 @@ class LadderCell(AttackCell):
         arrays |= held_out.wanted(placed[0])
         if self.gives_templates:
             arrays |= _as_files(templates)
+        remark = f", in a {self.timing} template" if self.timing else ""
         facts = {
             "xi": [each.xi for each in templates],
             "max_uv": [each.max_uv for each in templates],
-            "chosen": [each.origin["chosen"] for each in templates],
+            "attack": [f"auto ({each.origin['chosen']}{remark})" for each in templates],
             "shortfall": templates[0].origin["shortfall"],
         }
         return Output(arrays, facts)

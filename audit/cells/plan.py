@@ -99,8 +99,7 @@ def make_plan(study: Study, data: StudyData, *, run_code: bool = True) -> Plan:
         measurements = list(chain(*attacks, _measure_defences(study, by_name)))
         for attack in attacks_to_add(study, dict.fromkeys(each.condition for each in measurements)):
             measurements += _measure_attack(attack, by_name)
-        kinds = (False, True) if study.breaking_point else ()
-        ladders = [LadderCell(each, uniform) for each in by_name.values() for uniform in kinds]
+        ladders = list(_ladders(data, by_name.values())) if study.breaking_point else []
         places: dict[Inject, None] = {"stream": None}
         places |= dict.fromkeys(each.condition.added_to for each in measurements)
         rates = _recorded_rates(data, split)
@@ -131,6 +130,16 @@ def after_needs(cells: Iterable[Cell]) -> Iterator[Cell]:
     for cell in dict.fromkeys(cells):
         yield from after_needs(cell.needs)
         yield cell
+
+
+def _ladders(data: StudyData, cells: Iterable[DecoderCell]) -> Iterator[LadderCell]:
+    """With evenly spaced cues, the copies of a `locked` template add up to a wave at their rate,
+    which a decoder of slower responses ignores. So it meets `free` ones too."""
+    for cell, uniform in product(cells, (False, True)):
+        yield LadderCell(cell, uniform)
+        spec = data.specs[cell.split.subject][cell.decoder.name]
+        if spec.default_timing == "locked" and not spec.speller:
+            yield LadderCell(cell, uniform, "free")
 
 
 def _screenings(study: Study, data: StudyData) -> Iterator[ScreeningCell]:

@@ -6,7 +6,7 @@ or for a speller that of its characters.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,9 @@ class Rung(NamedTuple):
     choices: Choices  # (n_seeds, n_placements, n_trials)
     written: Keys | None = None  # by a speller, (n_seeds, n_placements, n_characters)
     wanted: Keys | None = None  # by its attacker, (n_placements, n_characters)
+
+
+Ladder = tuple[list[Rung], list[Rung]]  # under the templates, and under noise
 
 
 class BreakingPoint(Result):
@@ -118,7 +121,9 @@ def breaking_point(
     first, low, high = first_break(labels, hits[0], hits[1:], overlap, chance)
     beyond: list[Rung | None] = [*rungs, None]
     broken, above = beyond[first], beyond[high]
-    below = rungs[low - 1] if low else None  # The break lies somewhere below its rung.
+    # The break lies somewhere below its rung, and two ladders have the same budgets.
+    lowest = rungs[low].max_uv if low < len(rungs) else math.inf
+    below = next((rung for rung in reversed(rungs) if rung.max_uv < lowest), None)
     clean, attacked = measures(nothing), measures(broken) if broken else {}
     protocol, decoder, subject = who
     return BreakingPoint(
@@ -233,19 +238,35 @@ def breaking_points(
             continue
         tested = trials[who[:2]][who[2]]
         outputs = {cell: read(cell) for cell in own}
-        by_spread, even = (
-            pooled_ladder([outputs[cell] for cell in own if cell.uniform == uniform], tested)
-            for uniform in (False, True)
-        )
+        by_spread: list[Ladder] = []
+        even: list[Ladder] = []
+        for (is_uniform, _), folds in group_by(own, lambda c: (c.uniform, c.timing)).items():
+            ladder = pooled_ladder([outputs[cell] for cell in folds], tested)
+            (even if is_uniform else by_spread).append(ladder)
         # Every template lies within a uniform budget of its largest value.
-        uniform = breaking_point(who, tested, *even, [*by_spread[0], *rungs[who]])
-        point = breaking_point(who, tested, *by_spread, shares[who])
+        uniform = _lowest(who, tested, even, [*_attacks(by_spread), *rungs[who]])
+        point = _lowest(who, tested, by_spread, shares[who])
         points.append(point.model_copy(update={"uniform": uniform}))
-        shortfalls[who[:2]] += [each.facts["shortfall"] for each in outputs.values()]
+        shortfalls[who[:2]] += [outputs[c].facts["shortfall"] for c in own if not c.timing]
     return points, {key for key, own in shortfalls.items() if np.mean(own) > MASKING_GAP}
 
 
-def pooled_ladder(outputs: Sequence[Output], trials: PooledTrials) -> tuple[list[Rung], list[Rung]]:
+def _attacks(ladders: Iterable[Ladder]) -> list[Rung]:
+    return [rung for attacked, _ in ladders for rung in attacked]
+
+
+def _lowest(
+    who: Who, trials: PooledTrials, ladders: Sequence[Ladder], others: Sequence[Rung]
+) -> BreakingPoint:
+    """The point over all of them. Its curves are those of the ladder that it lies on."""
+    points = []
+    for ladder in ladders:
+        rivals = _attacks(each for each in ladders if each is not ladder)
+        points.append(breaking_point(who, trials, *ladder, [*rivals, *others]))
+    return min(points, key=lambda point: point.is_off_the_curve)
+
+
+def pooled_ladder(outputs: Sequence[Output], trials: PooledTrials) -> Ladder:
     """One subject's ladder over all folds and seeds, under the templates and under noise."""
     n_seeds, characters = len(trials.clean), trials.characters
     wanted = characters.of_trials(pooled_wanted(outputs, n_seeds)) if characters else None
@@ -259,9 +280,9 @@ def pooled_ladder(outputs: Sequence[Output], trials: PooledTrials) -> tuple[list
 
     ladder = []
     for number, xi in enumerate(outputs[0].facts["xi"]):
-        chosen = Counter(each.facts["chosen"][number] for each in outputs).most_common(1)[0][0]
+        attack = Counter(each.facts["attack"][number] for each in outputs).most_common(1)[0][0]
         max_uv = max(each.facts["max_uv"][number] for each in outputs)
-        ladder.append(Rung(xi, max_uv, f"auto ({chosen})", *decided("attacked", number), wanted))
+        ladder.append(Rung(xi, max_uv, attack, *decided("attacked", number), wanted))
     noise = [
         Rung(rung.xi, rung.max_uv, "noise", *decided("noise", number))
         for number, rung in enumerate(ladder[::NOISE_EVERY])

@@ -147,7 +147,7 @@ def _of_rows(rows: Sequence[Row], decided: Mapping[Row, Decided]) -> Iterator[At
 def _of_ladders(
     cells: Sequence[LadderCell], finished: Container[Cell], read: Read, trials: PooledTrials
 ) -> Iterator[Attempt]:
-    for uniform, own in group_by(cells, lambda cell: cell.uniform).items():
+    for (uniform, _), own in group_by(cells, lambda cell: (cell.uniform, cell.timing)).items():
         if all(cell in finished for cell in own):
             attacked, noise = pooled_ladder(list(map(read, own)), trials)
             yield from (("stream", rung, None if uniform else rung.xi) for rung in attacked + noise)

@@ -196,3 +196,10 @@ def test_a_study_tests_a_template_of_the_users_own(given, write_study, run_here,
     craft(decoder, [read_recording(unseen)], method="tlm").save(path.with_name("mine.safetensors"))
     with pytest.raises(InputError, match="No recording is left to test on"):
         prepare(read_study(path))
+
+
+def test_a_rival_ladder_of_the_same_budgets_leaves_the_interval_below_the_point(trials):
+    ladder = [rung(0.1, 0), rung(0.2, 0), rung(0.4, 0)]
+    rival = [rung(0.1, 0, "rival"), rung(0.2, 10, "rival"), rung(0.4, 10, "rival")]
+    point = breaking_point(WHO, trials, ladder, [], rival)
+    assert (point.attack, point.xi_low, point.xi, point.xi_high) == ("rival", 0.1, 0.2, 0.2)

@@ -5,6 +5,7 @@ import torch
 
 from neurojam.audit import decoder_study, evaluate, find_breaking_point, read_study
 from neurojam.decoder import DEFENCES, train
+from neurojam.jammer import craft
 from neurojam.streamer import simulate
 from neurojam.streamer.export import write_recording
 from toy_speller import LAYOUT, speller_recording
@@ -88,3 +89,14 @@ def test_too_few_trials_give_no_breaking_point_and_cost_no_crafting(toy_recordin
     assert (found.by_spread, found.uniform, found.threshold, template) == (None,) * 4
     assert found.verdict.startswith("On 4 held-out trials of simulated EEG, mine cannot be told")
     assert notes == {"deciding the clean trials for mine"}
+
+
+def test_evenly_spaced_flashes_do_not_make_a_p300_decoder_look_safe():
+    """Copies at each flash add up to a wave of 4 Hz, which this decoder ignores."""
+    seen, unseen = (simulate("p300", run=run, n_trials=600) for run in (1, 2))
+    decoder = train(seen, paradigm="p300", max_steps=30, device="cpu")
+    found, template = find(decoder, seen, unseen)
+    assert template.timing == "free"
+    assert "in a free template" in found.by_spread.attack
+    locked = craft(decoder, seen, xi=found.by_spread.xi, method="tlm")
+    assert evaluate(decoder, unseen, locked).to_json()["attacked"]["bca"] > found.threshold
