@@ -35,6 +35,8 @@ from .study import (
     read_study as read_study,
     study_schema as study_schema,
 )
+from .study.splits import MIN_TRAINING_TRIALS as MIN_TRAINING_TRIALS
+from .twins import twin_difference as twin_difference, why_no_training as why_no_training
 from .workflows import (
     CraftingResult as CraftingResult,
     DecoderResult as DecoderResult,

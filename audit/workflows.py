@@ -25,6 +25,7 @@ from ..decoder import MODELS, Defence, Paradigm
 from ..jammer import Goal, TemplateAttack, TemplateOptions, craft_many
 from ..streamer import Recordings, as_recordings
 from .evaluation import evaluate
+from .twins import missing_data
 
 if TYPE_CHECKING:
     from ..decoder import Decoder
@@ -285,7 +286,8 @@ def retrain(
 
     Args:
         original: Gives the channels, model, paradigm, events, scaling and seed, but no defence.
-        recordings: Those that it was trained on. Only the segments that it saw are used.
+        recordings: Those that it was trained on. Only the segments that it saw are used. If some
+            are missing, the new decoder's warnings say so.
         changes: What is to differ. Only the fields that were given count.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         progress: Called with the share done and a note.
@@ -294,9 +296,20 @@ def retrain(
     same = {name: getattr(spec, name) for name in ("model", "paradigm", "scaling", "seed")}
     given = {name: getattr(changes, name) for name in changes.model_fields_set}
     options = TrainingOptions(events=spec.event_map, **same).replace(**given)
+    recordings = as_recordings(recordings)
     segments = training_data(original, recordings, joined=True)
     picked = [each.pick(spec.ch_names, needed_by="the decoder") for each in segments]
-    return train_and_validate(picked, options, quick=True, device=device, progress=progress)
+    made = train_and_validate(picked, options, quick=True, device=device, progress=progress)
+    if not (missing := missing_data(spec, recordings)):
+        return made
+    note = (
+        f"It has learned from less than the decoder that it was modelled on, which also had "
+        f"{listing(missing)}. So it is no twin, and a comparison would be unfair to it. Name all "
+        "the training recordings, whole."
+    )
+    new = made.decoder
+    noted = new.spec.replace(notes=(*new.spec.notes, note))
+    return DecoderResult(decoder=decoders.Decoder(noted, new.classifier, new.defence))
 
 
 def training_data(

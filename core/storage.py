@@ -6,7 +6,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,6 +25,15 @@ MAX_NAME_BYTES = 2**18  # of all the names in one file, which messages and pages
 def slug(name: str, fallback: str = "unnamed") -> str:
     """Only the letters and digits of a name, with dashes between: safe in a path and a URL."""
     return "-".join(re.findall(r"[^\W_]+", name.casefold()))[:48].rstrip("-") or fallback
+
+
+def free_name(wanted: str, is_taken: Callable[[str], bool], numbered: str = "{}-{}") -> str:
+    """The wanted name, or else the first that is free of those with a number from 2 up."""
+    name, number = wanted, 1
+    while is_taken(name):
+        number += 1
+        name = numbered.format(wanted, number)
+    return name
 
 
 def file_hash(content: bytes | bytearray) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from ...core.storage import slug
+from ...core.storage import free_name, slug
 from ...decoder import DecoderSpec
 from ...jammer import Goal
 
@@ -24,10 +24,6 @@ def template_names(classes: Sequence[str], taken: Collection[str]) -> list[str]:
     """The name of each class's template, with a number if that name is taken."""
     names: list[str] = []
     for each in classes:
-        name = stem = slug(each, "template")[:40].rstrip("-")
-        number = 1
-        while name in names or name in taken:
-            number += 1
-            name = f"{stem}-{number}"
-        names.append(name)
+        stem = slug(each, "template")[:40].rstrip("-")
+        names.append(free_name(stem, lambda name: name in names or name in taken))
     return names

@@ -7,8 +7,9 @@ from pathlib import Path
 from ... import decoder as decoders
 from ...core import Progress, Recording, listing
 from ...core.storage import file_hash, read_file
-from ...decoder import MODELS, DecoderSpec
+from ...decoder import DecoderSpec
 from ...jammer import craft
+from ..twins import missing_data, why_no_training
 from .assets import DemoAssets, Made, Stage, Title, kept_or_made, no_stage, template_files
 from .checks import defences_for, warnings_on
 from .goals import NOISE, first_goals
@@ -85,14 +86,7 @@ def _check(
 
 
 def _why_no_twin(spec: DecoderSpec, split: Split) -> str | None:
-    """A twin that had learned from less would make its defence look worse than it is."""
-    if spec.model not in MODELS:
-        return "it is a model of your own, which the demo cannot train again"
-    if not split.training:
-        return "none of its training data was named"
-    missing = {
-        source.name
-        for source in spec.trained_on
-        if not any(each.used_by([source], by_name=False) for each in split.training)
-    }
-    return f"it was also trained on {listing(sorted(missing))}" if missing else None
+    if reason := why_no_training("it", spec.model, has_data=bool(split.training)):
+        return reason
+    missing = missing_data(spec, split.training)
+    return f"it was also trained on {listing(missing)}" if missing else None

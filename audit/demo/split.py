@@ -1,7 +1,6 @@
 """Which data is learned from, and which is replayed and tested on. The two share no sample."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -40,7 +39,9 @@ class Part(NamedTuple):
     @classmethod
     def of(cls, part: Recording, among: Sequence[Recording], sfreq: float) -> Self:
         """``part`` is a crop, and so a view, of one of them. It is wanted at ``sfreq`` Hz."""
-        number = [np.may_share_memory(each.data, part.data) for each in among].index(True)
+        number = next(
+            number for number, each in enumerate(among) if np.may_share_memory(each.data, part.data)
+        )
         is_whole = part.n_times == among[number].n_times
         crop = None if is_whole else (part.start / part.sfreq, part.stop / part.sfreq)
         return cls(number, crop, None if same_rate(part.sfreq, sfreq) else sfreq)
@@ -144,7 +145,10 @@ def unseen_parts(
 
 
 def _gaps(recording: Recording, spans: Sequence[Span]) -> list[Span]:
-    return list(pairwise([recording.start, *chain(*spans), recording.stop]))[::2]
+    """What lies before, between and after them."""
+    starts = [recording.start, *(stop for _, stop in spans)]
+    stops = [*(start for start, _ in spans), recording.stop]
+    return list(zip(starts, stops, strict=True))
 
 
 def _with_trials(spec: DecoderSpec, recording: Recording, spans: Iterable[Span]) -> list[Recording]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ... import audit
+from ... import audit, dashboard
 from ...core import InputError, Recording
 from ...core.storage import slug
 from ...decoder import DEFENCES, DecoderSpec
@@ -61,6 +61,8 @@ class Demo:
         verb = "Reusing" if assets.reused else "Kept"
         err.print(f"{verb} the decoder and templates in {assets.folder}")
         serving = _offers(assets) + self._hardening(assets)
+        if self.defence not in (None, NO_DEFENCE, *assets.defences):
+            warn(f"There is no hardened twin: {self._unsuited()}.")
         serving += [f"--craft-on={source}" for source in self.sources[: len(training)]]
         if held_out is None:
             return Plan(assets.decoder, [], serving)
@@ -122,6 +124,9 @@ class Demo:
         defence = self.defence or DEFENCES.default
         return [f"--harden={defence}"] if defence in assets.defences else []
 
+    def _unsuited(self) -> str:
+        return f"the {self.defence or DEFENCES.default} defence does not suit the decoder's model"
+
     def _twin(self, decoder: Path, assets: "audit.DemoAssets") -> list[str]:
         """A defence that was asked for is never passed over in silence."""
         if self.defence == NO_DEFENCE:
@@ -129,10 +134,10 @@ class Demo:
         why_not = assets.why_no_twin
         if not self.defence and DecoderSpec.load(decoder).defence:
             why_not = "it is hardened already"
-        elif slug(decoder.stem) == "hardened":
+        elif slug(decoder.stem) == dashboard.HARDENED:
             why_not = "the twin would have the same name. Rename the file"
         elif not why_not and not self._hardening(assets):
-            why_not = f"the {self.defence or DEFENCES.default} defence does not suit its model"
+            why_not = self._unsuited()
         if not why_not:
             return self._hardening(assets)
         message = f"There is no hardened twin of {decoder.name}: {why_not}."

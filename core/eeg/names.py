@@ -77,13 +77,16 @@ def same_rate(first: float, second: float) -> bool:
     return math.isclose(first, second, rel_tol=1e-5)
 
 
-def match_rate(wanted: float, offered: float, *, needed_by: str, source: str) -> None:
-    """Refuse a sampling rate, in Hz, that is not the wanted one."""
+def match_rate(
+    wanted: float, offered: float, *, needed_by: str, source: str, way_out: str = ""
+) -> None:
+    """Refuse a sampling rate, in Hz, that is not the wanted one. A stream needs a ``way_out``."""
     if not same_rate(wanted, offered):
+        resample = option("resample", int(wanted) if wanted % 1 == 0 else wanted)
+        way_out = way_out or f"read a file with {resample}"
         raise InputError(
             f"The sampling rates do not fit: {needed_by} is for {wanted:g} Hz, but {source} has "
-            f"{offered:g} Hz. Record at {wanted:g} Hz, or read a file with "
-            f"{option('resample', int(wanted) if wanted % 1 == 0 else wanted)}."
+            f"{offered:g} Hz. Record at {wanted:g} Hz, or {way_out}."
         )
 
 

@@ -1,14 +1,13 @@
 """The endpoints that find where the running decoder and its twin break."""
 
-import sys
 from collections.abc import Sequence
 from functools import partial
 
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
+from ... import audit
 from ...core import listing
-from ...core.storage import unpack
 from ...decoder import DecoderSpec
 from ..errors import Refusal
 from ..jobs.background import MAX_TRAINED, BackgroundTasks
@@ -43,7 +42,8 @@ class BreakingOffer(BaseModel):
     refusal: str | None = Field(description="Why no such job can start.")
     records_s: float | None = Field(description="If it first records the stream: for how long.")
     job: str | None = Field(
-        description="The latest that is running or done, for these very files or the first alone."
+        description="The latest that is running or done on the same EEG, for these very files or "
+        "the first alone."
     )
 
 
@@ -53,16 +53,14 @@ def _running(decoders: DecoderFiles) -> StoredDecoder:
     return decoders.current
 
 
-def _task(entry: StoredDecoder) -> tuple[str, set[str]]:
-    with unpack(entry.content, "decoder", sys.maxsize, source=entry.id) as (_, facts):
-        spec = DecoderSpec.from_json(facts)
-    return spec.paradigm.name, set(spec.classes)
+def _spec(entry: StoredDecoder) -> DecoderSpec:
+    return DecoderSpec.from_bytes(entry.content, source=entry.id)
 
 
 def _with_twin(decoders: DecoderFiles) -> tuple[list[StoredDecoder], str | None]:
     """The running decoder and its twin, or else why it is alone.
 
-    A twin has the same model and task, and a defence if the running one has none, or the reverse.
+    A twin differs only in having a defence if the running one has none, or the reverse.
     """
     running = _running(decoders)
     others = [
@@ -70,14 +68,18 @@ def _with_twin(decoders: DecoderFiles) -> tuple[list[StoredDecoder], str | None]
         for each in decoders.entries.values()
         if each.model == running.model and bool(each.defence) != bool(running.defence)
     ]
-    for twin in others:
-        if twin.state == "ready" and _task(twin) == _task(running):
-            return [running, twin], None
-    for twin in others:
-        if twin.state == "preparing":
-            return [running], f"The twin {twin.id} is still being trained, and so is left out."
     kind = "plain" if running.defence else "hardened"
-    return [running], f"The decoder {running.id} has no {kind} twin to compare it with."
+    note = f"The decoder {running.id} has no {kind} twin to compare it with."
+    for other in others:
+        if other.state == "ready":
+            difference = audit.twin_difference(_spec(running), _spec(other))
+            if not difference:
+                return [running, other], None
+            note += f" The decoder {other.id} differs in its {difference}."
+    for other in others:
+        if other.state == "preparing":
+            return [running], f"The twin {other.id} is still being trained, and so is left out."
+    return [running], note
 
 
 def _is_for(job: Job, decoders: Sequence[StoredDecoder]) -> bool:
@@ -101,7 +103,9 @@ def breaking_routes(decoders: DecoderFiles, tasks: BackgroundTasks) -> APIRouter
         except Refusal as error:
             refusal = str(error)
         usable = (job for job in tasks.jobs.latest(KIND) if job.active or job.result)
-        latest = next((job.id for job in usable if chosen and _is_for(job, chosen)), None)
+        jobs = [job for job in usable if chosen and _is_for(job, chosen)]
+        digest = tasks.data_digest() if jobs else None
+        latest = next((job.id for job in jobs if job.request.get("data") == digest), None)
         hashes = {each.id: each.sha256 for each in chosen}
         return BreakingOffer(
             decoders=hashes, note=note, refusal=refusal, records_s=records_s, job=latest
@@ -125,7 +129,11 @@ def breaking_routes(decoders: DecoderFiles, tasks: BackgroundTasks) -> APIRouter
             partial(find_breaking_points, contents, tasks.data(), tasks.device),
             lambda result, files: result,
             title=f"Breaking point of {listing(contents)}",
-            request={"decoders": list(contents), "sha256": [each.sha256 for each in chosen]},
+            request={
+                "decoders": list(contents),
+                "sha256": [each.sha256 for each in chosen],
+                "data": tasks.data_digest(),
+            },
         )
         return Started(job=tasks.jobs.submit(KIND, work))
 

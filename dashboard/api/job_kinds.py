@@ -8,7 +8,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 from pydantic import Field
 
 from ..jobs.breaking import BreakingResult
-from ..jobs.eeg import CraftResult, TrainResult
+from ..jobs.eeg_results import CraftResult, TrainResult
 from ..jobs.image_results import PatchResult, PixelResult
 from ..jobs.queue import Job
 

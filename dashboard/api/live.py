@@ -85,8 +85,10 @@ class LiveUpdates:
         monitor, store = self._monitor, self._monitor.store
         source, decoder, recorder = monitor.source, monitor.decoder, monitor.recorder
         if source:
-            names = tuple(PurePath(name).name for name in source.recordings)
-            source = source.model_copy(update={"recordings": names})
+            names = {"recordings": source.recordings, "own_recordings": source.own_recordings}
+            source = source.model_copy(
+                update={key: _without_folders(paths) for key, paths in names.items()}
+            )
         curve = {
             "now_s": monitor.curve.now_s,
             "span_s": SPAN_S,
@@ -112,6 +114,10 @@ class LiveUpdates:
             "curve": curve | {"alarms": list(monitor.curve.alarms)},
         }
         return to_json(state).decode()
+
+
+def _without_folders(paths: Sequence[str]) -> tuple[str, ...]:
+    return tuple(PurePath(path).name for path in paths)
 
 
 def bench_routes(monitor: Monitor, feed: LiveUpdates) -> APIRouter:

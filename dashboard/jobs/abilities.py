@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from ...decoder import MODELS
+from ... import audit
 from ..errors import Refusal
 from ..state.decoders import DecoderStatus
 from .data import JobData
@@ -18,8 +18,8 @@ class Ability(BaseModel):
     )
 
     @classmethod
-    def unless(cls, reason: str | None, records_s: float | None = None) -> Self:
-        return cls(possible=reason is None, reason=reason, records_s=records_s)
+    def unless(cls, reason: str | None, records_s: float = 0) -> Self:
+        return cls(possible=reason is None, reason=reason, records_s=records_s or None)
 
     def require(self) -> None:
         if self.reason:
@@ -35,25 +35,12 @@ class Abilities(BaseModel):
     def of(cls, data: JobData, first: DecoderStatus) -> Self:
         seconds = data.feed.seconds if data.feed else 0
         to_craft = seconds if data.records_to_craft else 0
-        to_test = 0 if data.test_on else seconds
+        to_test = seconds if data.records_to_test else 0
         no_crafting = data.why_no_crafting()
         no_testing = no_crafting or data.why_no_testing()
+        no_training = audit.why_no_training(first.id, first.model, has_data=bool(data.craft_on))
         return cls(
-            craft=Ability.unless(no_crafting, to_craft or None),
-            train=Ability.unless(_why_no_training(data, first)),
-            breaking_point=Ability.unless(no_testing, to_craft + to_test or None),
+            craft=Ability.unless(no_crafting, to_craft),
+            train=Ability.unless(no_training and f"Training is not possible: {no_training}."),
+            breaking_point=Ability.unless(no_testing, to_craft + to_test),
         )
-
-
-def _why_no_training(data: JobData, first: DecoderStatus) -> str | None:
-    if first.model not in MODELS:
-        return (
-            f"{first.id} is a model of your own, which the dashboard cannot train again. Make its "
-            "twin with `neurojam train --defence` or with your own code, and start `demo` on that."
-        )
-    if not data.craft_on:
-        return (
-            f"The dashboard has none of the data that {first.id} was trained on. Name those "
-            "recordings to `demo`, or to `serve` with --craft-on."
-        )
-    return None

@@ -14,7 +14,7 @@ from ...core.workers import Worker
 from ...decoder import DEFENCES, MODELS
 from ..errors import Refusal
 from ..state.catalogue import ImageCatalogue
-from ..state.decoders import DecoderFiles, Trusted
+from ..state.decoders import HARDENED, DecoderFiles, Trusted
 from ..state.files import SUFFIX
 from ..state.store import Store
 from .abilities import Abilities, Ability
@@ -25,7 +25,6 @@ from .first_templates import FirstTemplates
 from .logs import JobLog
 from .queue import Job, Jobs, Json, Work
 
-HARDENED = "hardened"  # the id of the decoder that ``harden`` asks for
 MAX_CALLS = 8  # that wait for one of the workers that answer at once
 MAX_TRAINED = 32  # decoders on offer, each of which is held in memory
 
@@ -99,6 +98,9 @@ class BackgroundTasks:
         """What jobs work on. With nothing to craft on, it is refused."""
         Ability.unless(self._data.why_no_crafting()).require()
         return self._data
+
+    def data_digest(self) -> str:
+        return self._data.digest()
 
     def abilities(self, decoders: DecoderFiles) -> Abilities:
         return Abilities.of(self._data, decoders.first)

@@ -1,13 +1,12 @@
 """What a worker runs to find breaking points. Every figure is that of `neurojam audit`."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
 from pydantic import BaseModel, Field
 
 from ... import audit
 from ...audit import BreakingCurve
-from ...core import InputError, Progress, Recording, in_parts
+from ...core import InputError, Progress, in_parts
 from ...core.progress import part
 from ...core.storage import file_hash
 from ..state.decoders import Trusted
@@ -47,11 +46,12 @@ def find_breaking_points(
     curves, left_out, files = [], [], {}
     for (name, content), report in in_parts(progress, list(contents.items())):
         try:
-            crafting = data.crafting(open_model(content, device), part(report, 0, 0), joined=True)
+            victim = open_model(content, device)
+            crafting = data.crafting(victim, part(report, 0, 0), for_audit=True)
             study = audit.decoder_study(
                 name + SUFFIX,
-                _without_folders(held_out),
-                craft_on=_without_folders(crafting),
+                held_out,
+                craft_on=crafting,
                 content=content,
                 trust_code=isinstance(content, Trusted),
             )
@@ -68,8 +68,3 @@ def find_breaking_points(
     if not curves:
         raise InputError(left_out[0])
     return BreakingResult(decoders=curves, left_out=left_out).model_dump(mode="json"), files
-
-
-def _without_folders(recordings: Iterable[Recording]) -> list[Recording]:
-    """The result names them, and goes to every viewer."""
-    return [replace(each, name=each.source.name) for each in recordings]

@@ -6,8 +6,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from ...core.storage import file_hash, unpack
+from ...core.storage import file_hash, free_name, unpack
 from .files import SUFFIX, Files, StoredFile
+
+HARDENED = "hardened"  # the id of the decoder that `serve --harden` asks for
 
 
 class Trusted(bytes):
@@ -48,11 +50,7 @@ class DecoderFiles(Files[StoredDecoder]):
 
     def reserve(self, stem: str) -> str:
         """An id for one to train, which no dashboard with this home has given to another."""
-        name, number = stem, 1
-        while not self._reserve(name):
-            number += 1
-            name = f"{stem}-{number}"
-        return name
+        return free_name(stem, lambda name: not self._reserve(name))
 
     def _reserve(self, name: str) -> bool:
         path = self.trained_folder / f"{name}{SUFFIX}"

@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 from typing import TypeVar
 
+from ...core.storage import free_name
 from ..errors import Refusal
 from .files import Files, StoredFile
 
@@ -67,12 +68,7 @@ class NamedFiles(Files[Entry]):
         return any(each.name == name and each.id != key for each in self.entries.values())
 
     def _free_name(self, wanted: str, key: str) -> str:
-        name = wanted = one_line(wanted) or key
-        number = 1
-        while self.is_taken(name, key):
-            number += 1
-            name = f"{wanted} ({number})"
-        return name
+        return free_name(one_line(wanted) or key, lambda name: self.is_taken(name, key), "{} ({})")
 
     def _put_as(self, entry: Entry, name: str) -> Entry:
         return self.put(entry.model_copy(update={"name": name}))

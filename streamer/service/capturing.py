@@ -12,6 +12,7 @@ from ...core.live.lsl import Inlet, open_own
 
 IDLE_S = 0.25
 LEAD_S = 3.0  # kept before the first cue, for a filter to settle
+MAX_GAP_S = 10.0  # After a longer one it may be another experiment.
 
 
 def await_feed(bench: BenchAddress, progress: Progress) -> Inlet:
@@ -27,7 +28,9 @@ def await_feed(bench: BenchAddress, progress: Progress) -> Inlet:
 
 
 def capture(inlet: Inlet, seconds: float, progress: Progress, *, from_cue: bool) -> Recording:
-    """The next ``seconds`` of a stream. Samples that were lost are missing in it.
+    """The next ``seconds`` of a stream. Samples that were lost are missing in it, and do not count.
+
+    It begins again after a long gap, or once it has lost as much as it is to record.
 
     Args:
         inlet: From ``await_feed``. If its stream ends first, ``StreamLost`` is raised.
@@ -35,23 +38,33 @@ def capture(inlet: Inlet, seconds: float, progress: Progress, *, from_cue: bool)
         progress: Is told the share that has been recorded.
         from_cue: Whether to wait for a cue, and to begin just before it.
     """
-    layout, chunks, n_times = inlet.layout, deque[Chunk](), 0
-    waiting = from_cue
-    while waiting or n_times < seconds * layout.sfreq:
+    layout, chunks = inlet.layout, deque[Chunk]()
+    wanted, n_received, waiting = seconds * layout.sfreq, 0, from_cue
+    while waiting or n_received < wanted:
         frames, _ = inlet.pull(IDLE_S)
-        if len(frames):
-            new = [block.chunk for block in layout.unpack(frames)]
-            waiting = waiting and not any(chunk.events for chunk in new)
-            chunks += new
-            n_times = chunks[-1].stop - chunks[0].start
+        for block in layout.unpack(frames) if len(frames) else ():
+            chunk = block.chunk
+            if chunks:
+                gap_s = (chunk.start - chunks[-1].stop) / layout.sfreq
+                n_lost = chunk.start - chunks[0].start - n_received
+                if gap_s > MAX_GAP_S or n_lost > wanted:
+                    chunks.clear()
+                    n_received, waiting = 0, from_cue
+            chunks.append(chunk)
+            n_received += _count(chunk)
+            waiting = waiting and not chunk.events
+            while waiting and chunk.stop - chunks[0].stop > LEAD_S * layout.sfreq:
+                n_received -= _count(chunks.popleft())
         if waiting:
-            while chunks and chunks[-1].stop - chunks[0].stop > LEAD_S * layout.sfreq:
-                chunks.popleft()
             progress(0, f"waiting for a cue on {layout.feed}")
         else:
-            share = min(n_times / layout.sfreq / seconds, 1)
-            progress(share, f"recording {seconds:g} s of {layout.feed}")
+            progress(min(n_received / wanted, 1), f"recording {seconds:g} s of {layout.feed}")
     return _joined(chunks, layout)
+
+
+def _count(chunk: Chunk) -> int:
+    """Its samples, but for those that are missing on every channel."""
+    return int(np.isfinite(chunk.data).any(axis=0).sum())
 
 
 def _joined(chunks: Sequence[Chunk], layout: Layout) -> Recording:

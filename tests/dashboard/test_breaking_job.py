@@ -14,6 +14,8 @@ from sklearn.pipeline import make_pipeline
 
 from neurojam.core import Template
 from neurojam.core.storage import file_hash
+from neurojam.core.workers import Worker
+from neurojam.dashboard import Feed
 from neurojam.decoder import DEFENCES, train
 from neurojam.streamer.export import write_recording
 from toy_speller import speller_recording
@@ -67,6 +69,32 @@ def test_its_figures_are_the_audits_and_are_kept_for_this_decoder_alone(lab, tmp
         assert client.get(PATH).json()["job"] is None
 
 
+def test_a_result_is_offered_only_for_the_same_eeg(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr(Worker, "call", lambda *_, **__: ({"decoders": [], "left_out": []}, {}))
+
+    def offered(**data):
+        with serving(tmp_path / "home", lab.content, craft_on=[lab.run], **data) as client:
+            return client.get(PATH).json()["job"]
+
+    def found(**data):
+        with serving(tmp_path / "home", lab.content, craft_on=[lab.run], **data) as client:
+            job_id = wait(client, client.post(PATH).json()["job"])["id"]
+            assert client.get(PATH).json()["job"] == job_id
+            return job_id
+
+    header, samples = tmp_path / "test.vhdr", tmp_path / "test.eeg"
+    header.write_text("a header")
+    samples.write_text("yesterday")
+    job_id = found(test_on=[str(header)])
+    assert offered(test_on=[str(header)]) == job_id
+    assert offered(test_on=[f"{header}::crop=0,50"]) is None
+    assert offered(feed=Feed(None, 120)) is None
+    samples.write_text("today")
+    assert offered(test_on=[str(header)]) is None
+    found(feed=Feed(None, 120))
+    assert offered(feed=Feed(None, 120)) is None
+
+
 def test_a_users_own_p300_pipeline_with_no_gradient_needs_trust(tmp_path):
     seen, unseen = (str(tmp_path / f"{name}_raw.fif") for name in ("seen", "unseen"))
     for seed, file in enumerate((seen, unseen), 1):
@@ -108,13 +136,16 @@ def test_it_says_what_is_missing(lab, tmp_path):
             assert client.post(PATH, json={"decoders": names}).status_code == status
 
 
-def test_a_twin_has_the_same_model_and_task(others, client, toy_recording):
+def test_a_twin_has_the_same_model_task_and_band(others, client, toy_recording):
     def make(**options):
         return train(toy_recording(n_trials=12), max_steps=1, device="cpu", **options).to_bytes()
 
     decoders, defence = others.monitor.store.decoders, DEFENCES["adversarial"](xi=0.1)
     decoders.add("plain", make())
     decoders.add("other-task", make(defence=defence, events={"a": "up", "b": "down"}))
+    decoders.add("other-band", make(defence=defence, band=(9, 20)))
+    decoders.running = decoders.get("plain").sha256
+    assert "other-band differs in its band" in client.get(PATH).json()["note"]
     decoders.add("twin", make(defence=defence))
     for running, pair in (("plain", ["plain", "twin"]), ("twin", ["twin", "plain"])):
         decoders.running = decoders.get(running).sha256

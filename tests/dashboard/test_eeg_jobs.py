@@ -13,7 +13,7 @@ from neurojam.core.storage import pack
 from neurojam.core.workers import Worker
 from neurojam.dashboard import BackgroundTasks
 from neurojam.dashboard.jobs import background
-from neurojam.dashboard.jobs.eeg import CraftResult, TrainResult
+from neurojam.dashboard.jobs.eeg_results import CraftResult, TrainResult
 from neurojam.dashboard.jobs.predictions import describe_model
 from neurojam.dashboard.state.store import Store
 from neurojam.decoder import PARADIGMS, Decoder, Preprocessing, from_sklearn, train

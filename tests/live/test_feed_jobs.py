@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from amplifier import amplifier
 
-from neurojam.core import InputError, Template, silent
+from neurojam.core import Event, InputError, Template, silent
 from neurojam.dashboard.jobs.data import JobData
 from neurojam.dashboard.jobs.eeg import TEMPLATE_FILE, craft_template
 from neurojam.dashboard.jobs.feed import UNCUED, Feed
@@ -26,13 +26,16 @@ def name():
 
 @pytest.fixture(scope="module")
 def signal(toy_recording):
-    return toy_recording(7, n_trials=2000)
+    """Its cues take turns, so that any stretch has enough of each class."""
+    toy = toy_recording(7, n_trials=2000)
+    cues = (Event(cue.sample, "ab"[number % 2]) for number, cue in enumerate(toy.events))
+    return replace(toy, events=tuple(cues))
 
 
 def test_jobs_craft_on_one_stretch_and_test_on_a_later_one(rig, name, signal, toy_decoder):
     feed = BridgeOptions(name, f"{name}-cues", ("a", "b"), 0.5, READING)
     rig.start(lambda stop: Bridge(rig.bench, feed, stop))
-    data = JobData(feed=Feed(rig.bench, 20))
+    data = JobData(feed=Feed(rig.bench, 40))
     with amplifier(name, signal):
         (crafting,), (held_out,) = data.crafting(toy_decoder), data.held_out(toy_decoder)
         assert data.crafting(toy_decoder)[0].digest == crafting.digest
@@ -41,7 +44,7 @@ def test_jobs_craft_on_one_stretch_and_test_on_a_later_one(rig, name, signal, to
         start = abs(signal.data - stretch.data[:, :1]).max(axis=0).argmin()
         sent = signal.crop(start, start + stretch.n_times)
         np.testing.assert_allclose(stretch.data, sent.data, atol=1e-3)
-        assert stretch.n_times >= 20 * 128
+        assert stretch.n_times >= 40 * 128
     cues = {(sample - held_out.start + start, label) for sample, label in held_out.events}
     assert cues and cues <= set(signal.events)
 
@@ -52,7 +55,7 @@ def test_jobs_craft_on_one_stretch_and_test_on_a_later_one(rig, name, signal, to
 
 def test_a_stream_with_no_cues_is_crafted_on_but_gives_no_accuracy(rig, name, signal, toy_decoder):
     rig.start(lambda stop: Bridge(rig.bench, BridgeOptions(name, reading=READING), stop))
-    data = JobData(feed=Feed(rig.bench, 20))
+    data = JobData(feed=Feed(rig.bench, 30))
     how = {"method": "tlm", "settings": {}, "seed": 0, "device": "cpu", "progress": silent}
     with amplifier(name, signal):
         goal = Goal(target="b", xi=3)
