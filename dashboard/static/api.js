@@ -22,10 +22,13 @@ export function form(fields) {
   return body;
 }
 
+export const read = async (path) => (await call(path)).json();
 export const post = async (path, body) => (await call(path, { method: "POST", body })).json();
 
 /** The latest jobs of one kind, the newest first. */
-export const jobsOf = async (kind) => (await call(`/api/jobs?kind=${kind}`)).json();
+export const jobsOf = (kind) => read(`/api/jobs?kind=${kind}`);
+export const readJob = (id) => read(`/api/jobs/${encodeURIComponent(id)}`);
+export const isActive = (job) => ["queued", "running"].includes(job?.state);
 
 /**
  * Report a job to `watch` until it ends. Gives its result, or null if it was cancelled, and throws
@@ -36,7 +39,7 @@ export async function follow(id, watch, signal) {
   let job = null;
   for (;;) {
     try {
-      job = await (await call(`/api/jobs/${encodeURIComponent(id)}`)).json();
+      job = await readJob(id);
     } catch (error) {
       if (error.status < 500) throw error;
       if (job) job = { ...job, note: "waiting for the dashboard to answer" };

@@ -1,6 +1,6 @@
 // What a control asks of the API. The page shows each request as a curl command.
 
-import { call, form, post } from "./api.js";
+import { call, form, post, read } from "./api.js";
 import { command, formOptions, jsonOptions, saveOptions } from "./curl.js";
 
 const all = (selector) => document.querySelectorAll(selector);
@@ -22,9 +22,9 @@ export function showRefusal(text) {
   }
 }
 
-export async function get(path) {
+export function get(path) {
   showCall([], path);
-  return (await call(path)).json();
+  return read(path);
 }
 
 /** A request with a JSON body, or with none. */

@@ -69,6 +69,8 @@ def test_the_curves_of_the_running_decoder_and_its_twin(page, bench, check_looks
 
     expect(present).to_contain_text("The jammer is off")
     unmarked = picture()
+    bench.set("jammer", template="noise", gain=0.125)
+    expect(present).to_contain_text("12.5% of “noise”")
     bench.set("jammer", template="noise", gain=1)
     expect(present).to_contain_text("100% of “noise” adds at most 8\u00a0µV")
     at_full = picture()

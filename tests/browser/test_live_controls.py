@@ -96,6 +96,17 @@ def test_a_request_that_is_held_up_does_not_undo_a_later_one(
     assert bench.read(path)[field] == last
 
 
+def test_a_dialog_that_is_slow_to_open_says_so_and_gives_way_to_another(page):
+    held = []
+    page.route("**/api/registry/models", lambda route: held.append(route), times=1)
+    page.click("#train-open")
+    expect(page.locator("#train-open")).to_have_text("Opening…")
+    page.click("#library-open")
+    heard(page, lambda: held)[0].continue_()
+    expect(page.locator("#train-open")).to_have_text("Train…")
+    expect(page.locator("dialog[open]")).to_have_id("library")
+
+
 def test_the_strength_is_shown_as_it_is_and_belongs_to_one_template(page, bench):
     expect(page.locator("#gain")).to_be_disabled()  # Off has no strength.
     for gain, shown in ((0.004, "0.4%"), (0.335, "33.5%"), (0.33, "33%")):
@@ -164,6 +175,8 @@ def test_a_crafted_template_is_found_again_added_whole_and_told_apart(
     expect(page.locator("#template-note")).to_contain_text("made for plain. If it fails on spare")
     check_looks()
     assert page.evaluate("document.documentElement.scrollHeight") == 720
+    page.set_input_files("#template-file", kit.folder / "push.safetensors")
+    expect(page.locator("#template-note")).to_contain_text(re.compile("Uploaded.*fails on spare"))
 
     page.click(f"#templates .view[value='{key}']")
     expect(page.locator("#facts")).to_contain_text("not the one that is running")

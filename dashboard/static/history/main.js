@@ -33,8 +33,16 @@ function drawTimeline() {
   plot.text(`${minutes(length / swaps[0].sfreq)} of signal`, plot.right, y, "right");
 }
 
+/** In place of the run. */
+function showNotice(text) {
+  setText("empty", text);
+  byId("empty").hidden = false;
+  byId("run").hidden = true;
+}
+
 function showRun() {
-  [byId("run").hidden, byId("empty").hidden] = [false, true];
+  byId("empty").hidden = true;
+  byId("run").hidden = false;
   markChoice("runs", run.id);
   setText("run-name", `Run ${run.id}, ${date(run.started)}`);
   byId("simulated").hidden = !run.simulated;
@@ -82,16 +90,14 @@ async function load() {
 
 async function refresh() {
   if (await attempt(byId("refresh"), load)) return;
-  [byId("run").hidden, byId("empty").hidden] = [true, false];
-  setText("empty", "The history could not be read. Press Refresh to try again.");
+  showNotice("The history could not be read. Press Refresh to try again.");
 }
 
 byId("delete").onclick = async ({ target }) => {
   if (!confirm(`Delete run ${run.id} and its ${count(run.n_decisions, "decision")} for good?`)) return;
   if (!(await attempt(target, () => send("DELETE", `/api/runs/${run.id}`)))) return;
   byId("runs").querySelector('[aria-pressed="true"]').hidden = true;
-  [byId("run").hidden, byId("empty").hidden] = [true, false];
-  setText("empty", `Run ${run.id} is deleted. Choose another.`);
+  showNotice(`Run ${run.id} is deleted. Choose another.`);
 };
 byId("refresh").onclick = refresh;
 addEventListener("hashchange", refresh);

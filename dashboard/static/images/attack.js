@@ -1,9 +1,9 @@
 // What both attack pages do: take a picture and a model, follow a job, and come back as they were left.
 
-import { follow } from "../api.js";
+import { follow, isActive } from "../api.js";
 import { get, send, upload } from "../calls.js";
 import { byId, option, setList, setText } from "../dom.js";
-import { recall, recallFile, remember, rememberFile } from "./memory.js";
+import { recall, recallFile, remember, rememberFile } from "../memory.js";
 import { keepOptions, select, setOptions } from "./options.js";
 import { markSample, offerSamples } from "./samples.js";
 import { clearSide, preview, showError, showSide, storedSide } from "./sides.js";
@@ -170,7 +170,8 @@ export class AttackPage {
   /** Ask the model about the picture. A later question ends an earlier one. */
   async #look() {
     this.#looking.abort();
-    const { signal } = (this.#looking = new AbortController());
+    this.#looking = new AbortController();
+    const { signal } = this.#looking;
     showError("before-error", null);
     byId("asking").hidden = Boolean(this.seen);
     try {
@@ -272,13 +273,14 @@ export class AttackPage {
 
   async #follow(id, { untouched, onFound = () => {}, remembered = false }) {
     this.#leaveJob();
-    const { signal } = (this.#following = new AbortController());
+    this.#following = new AbortController();
+    const { signal } = this.#following;
     Object.assign(this, { job: id, untouched });
     this.#showState();
     let found = null;
     const watch = (job) => {
       if (job.kind !== this.hooks.kind) throw Object.assign(new Error("That job is another page's."), { status: 404 });
-      this.#busy = job.state === "queued" || job.state === "running";
+      this.#busy = isActive(job);
       if (!found) {
         this.#showState();
         onFound(job);

@@ -1,7 +1,7 @@
 // The options in an attack's form: all its named fields but the model.
 
 import { byId, option } from "../dom.js";
-import { recall, recallFile, remember, rememberFile } from "./memory.js";
+import { recall, recallFile, remember, rememberFile } from "../memory.js";
 
 const all = [...byId("form").elements].filter(({ name }) => name && name !== "model");
 const choosers = all.filter(({ type }) => type === "file");

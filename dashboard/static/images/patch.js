@@ -4,7 +4,7 @@ import { jobsOf } from "../api.js";
 import { byId, date, option, percent, setList, setText } from "../dom.js";
 import { AttackPage } from "./attack.js";
 import { showCurve } from "./curve.js";
-import { recall, remember } from "./memory.js";
+import { recall, remember } from "../memory.js";
 import { rememberOptions } from "./options.js";
 import { clearSide, preview, showError, showSide } from "./sides.js";
 

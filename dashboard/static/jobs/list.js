@@ -1,6 +1,6 @@
 // The header's control for jobs, and their list. Every page has them.
 
-import { call } from "../api.js";
+import { read } from "../api.js";
 import { attempt, showCall } from "../calls.js";
 import { byId, count, percent, setText } from "../dom.js";
 import { JobRow } from "./row.js";
@@ -12,8 +12,6 @@ const dialog = byId("jobs-dialog");
 let rows = new Map(); // by their jobs' ids
 let pages = 1;
 let listed = null; // the revision that the rows are of
-
-const read = async (path) => (await call(path)).json();
 
 function showControl(jobs) {
   const running = jobs.find(({ state }) => state === "running");

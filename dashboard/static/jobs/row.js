@@ -1,5 +1,6 @@
 // One job in the list: what it is, how it stands, and its controls.
 
+import { isActive } from "../api.js";
 import { attempt, send } from "../calls.js";
 import { count, date, element, microvolts, percent, span } from "../dom.js";
 
@@ -48,9 +49,10 @@ export class JobRow {
     this.#progress = element("progress", { ariaLabel: `Progress: ${title}` });
     this.#open = named("a", "Open", { className: "button", href: `${KINDS[kind]?.[0] ?? "/"}#${id}`, onclick: open });
     this.#cancel = named("button", "Cancel", { onclick: ({ target }) => erase(target, address) });
-    this.#remove = named("button", "Remove", {
-      onclick: ({ target }) => confirm(`Remove “${title}” and its files for good?`) && erase(target, `${address}/record`),
-    });
+    this.#remove = named("button", "Remove");
+    this.#remove.onclick = ({ target }) => {
+      if (confirm(`Remove “${title}” and its files for good?`)) erase(target, `${address}/record`);
+    };
     const time = element("time", { className: "muted", dateTime: created }, date(created));
     const heading = element("p", {}, element("strong", {}, title), " ", this.#state, " ", time);
     const about = element("div", { className: "about" }, heading, this.#progress, this.#outcome);
@@ -60,7 +62,7 @@ export class JobRow {
 
   show(job) {
     const running = job.state === "running";
-    const active = running || job.state === "queued";
+    const active = isActive(job);
     this.node.dataset.state = job.state;
     this.#state.textContent = running ? `${STATES.running} ${percent(job.progress)}` : STATES[job.state];
     this.#outcome.textContent = outcome(job);

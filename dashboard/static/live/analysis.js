@@ -63,9 +63,10 @@ function drawSpectrum(plot, { against }) {
   const step = roundUp(hertz.at(-1) / 5);
   for (let value = 0; value <= hertz.at(-1); value += step) plot.tick(value / hertz.at(-1), `${value} Hz`, value ? "center" : "left");
   const y = (power) => plot.y(Math.max(1 - (top - Math.log10(power)) / decades, 0));
-  [["the EEG", eeg, "clean", [5, 3]], ["the template", added, "jammed", []]].forEach(([name, powers, side, dash], i) => {
+  const spectra = [["┅ the EEG", eeg, "clean", [5, 3]], ["━ the template", added, "jammed", []]];
+  spectra.forEach(([name, powers, side, dash], i) => {
     plot.line(powers.map((power, k) => [x(hertz[k]), y(power)]), `${side}-ink`, 2, dash);
-    plot.text(`${"┅━"[i]} ${name}`, plot.right, plot.top + (0.8 + 1.1 * i) * plot.rem, "right", side);
+    plot.text(name, plot.right, plot.top + (0.8 + 1.1 * i) * plot.rem, "right", side);
   });
   return `Power in µV²/Hz, against ${count(seconds, "second")} of the clean stream. The decoder uses the shaded band.`;
 }

@@ -30,11 +30,13 @@ export function showAnswers(state) {
   const trial = latestTrial(state);
   // A rhythm's latest window stands in until the next trial. No stimulus aligns with an evoked one's.
   const shown = trial ?? (decoder?.evoked ? null : window);
-  setText("answered", trial ? `in the latest ${one}` : shown ? "right now, until a trial ends" : "");
+  const meanwhile = shown ? "right now, until a trial ends" : "";
+  setText("answered", trial ? `in the latest ${one}` : meanwhile);
   setText("meant-title", decoder?.evoked ? `The ${one} was` : "The person meant");
   showWord("meant", trial?.label, trial ? "as cued" : "not known yet");
   for (const side of SIDES) {
-    showWord(side, shown?.[side], trial ? (trial[side] === trial.label ? RECOGNISED : MISREAD) : "");
+    const verdict = trial?.[side] === trial?.label ? RECOGNISED : MISREAD;
+    showWord(side, shown?.[side], trial ? verdict : "");
   }
   const changed = shown?.clean !== shown?.jammed;
   byId("jammed-tile").classList.toggle("changed", changed);

@@ -149,7 +149,8 @@ export function showBench(state) {
   showStatus(status, advice);
   if (advice === undefined) showStory(state);
   showDetector(detector, state.decoder?.speller);
-  [byId("simulated").hidden, byId("recorded").hidden] = [!stats.simulated, stats.simulated];
+  byId("simulated").hidden = !stats.simulated;
+  byId("recorded").hidden = stats.simulated;
 
   const doubts = Object.entries(health.details)
     .filter(([name]) => health.services[name] === "running")

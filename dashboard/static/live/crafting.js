@@ -2,9 +2,9 @@
 
 import { byId, microvolts, option, percent, setList, setText } from "../dom.js";
 import { Plot, keepDrawn } from "../plot.js";
+import { setField } from "./fields.js";
 import { addTemplate } from "./jammer.js";
-import { JobDialog } from "./job-dialog.js";
-import { setField } from "./memory.js";
+import { JobForm } from "./job-form.js";
 import { fillMenu, fillSettings, find, load, settingsOf } from "./registry.js";
 import { mismatch } from "./wording.js";
 
@@ -82,7 +82,7 @@ function report(result) {
 }
 
 const use = (button, { template }) => addTemplate(button, template);
-export const crafting = new JobDialog("craft", "/api/templates/craft", { doing: "Crafting", prepare, wanted, fill, describe, report, use });
+export const crafting = new JobForm("craft", "/api/templates/craft", { doing: "Crafting", prepare, wanted, fill, describe, report, use });
 
 export function showCrafting(latest) {
   state = latest;

@@ -72,8 +72,8 @@ function showRows() {
 
 function showNote() {
   const template = templateOf(state.jammer.template);
-  const note = news || (template && mismatch(template, state.stats.decoder)) || "";
-  setText("template-note", note);
+  const warning = template && mismatch(template, state.stats.decoder);
+  setText("template-note", [news, warning].filter(Boolean).join(" "));
 }
 
 /** The one in force if it spells, or else the first that does, and a control only as a last resort. */
@@ -150,7 +150,9 @@ byId("gain").onchange = () => {
 };
 byId("spell-form").onsubmit = sendText;
 byId("spell").oninput = () => refuseText("");
-byId("spell-stop").onclick = async ({ target }) => (await addTemplate(target, null)) && byId("spell").focus();
+byId("spell-stop").onclick = async ({ target }) => {
+  if (await addTemplate(target, null)) byId("spell").focus();
+};
 byId("template-upload").onclick = () => byId("template-file").click();
 byId("template-file").onchange = async ({ target }) => {
   if (target.files.length) await uploadTemplate(target.files[0]);

@@ -1,6 +1,6 @@
 // What is registered, by neurojam and by installed plugins, and the menus and fields that show it.
 
-import { call } from "../api.js";
+import { read } from "../api.js";
 import { byId, element, setList } from "../dom.js";
 
 export const registered = { attacks: [], models: [], paradigms: [], defences: [], readers: [] };
@@ -8,7 +8,7 @@ export const find = (kind, name) => registered[kind].find((each) => each.name ==
 export const titleOf = (kind, name) => find(kind, name)?.title || name;
 
 export async function load(...kinds) {
-  for (const kind of kinds) registered[kind] = (await (await call(`/api/registry/${kind}`)).json()).filter(({ error }) => !error);
+  for (const kind of kinds) registered[kind] = (await read(`/api/registry/${kind}`)).filter(({ error }) => !error);
 }
 
 /** `none` is the title of a first entry that chooses nothing. */

@@ -2,7 +2,7 @@
 
 import { SIDES, byId, count, element, figure, percent, range, setList, setText, span } from "../dom.js";
 
-const [LABEL_REM, LETTER_REM] = [5.6, 1.9]; // the widths in live.css
+const [LABEL_REM, LETTER_REM] = [5.6, 1.9]; // the widths in paradigms.css
 const LINES = { meant: "Meant", clean: "Clean", jammed: "Jammed", wanted: "Attacker" };
 
 /** The class of a letter, and the same in words. */

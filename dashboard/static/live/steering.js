@@ -7,6 +7,7 @@ import { latestTrial } from "./answers.js";
 
 const FOLLOW_S = 0.9; // of signal: the time constant of a cursor
 const CUE_S = 4; // for which a cue stands, unless another event ends it
+const MARKS = { clean: "●", jammed: "◆" };
 const COMPASS = { right: [1, 0], tongue: [0, 1], left: [-1, 0], feet: [0, -1] };
 
 /** Each class's goal, as [x, y] from -1 to 1. */
@@ -72,7 +73,7 @@ export class Steering {
       if (side === "clean") plot.dot(x, y, r, "clean-ink");
       else plot.area([[x - r, y], [x, y - r], [x + r, y], [x, y + r]], "jammed-ink");
       if (flat) plot.text(side, plot.x(0.5), y - 1.1 * rem, "center", side);
-      else plot.text(`${"●◆"[i]} ${side}`, 0, (0.6 + 1.1 * i) * rem, "left", side);
+      else plot.text(`${MARKS[side]} ${side}`, 0, (0.6 + 1.1 * i) * rem, "left", side);
     });
   }
 

@@ -34,7 +34,8 @@ export class Traces {
 
   /** The scale changes only once it no longer suits the signal. */
   #measure() {
-    const names = (this.#measured = this.signal.last).ch_names;
+    this.#measured = this.signal.last;
+    const names = this.#measured.ch_names;
     const counts = [...ROW_COUNTS.filter((n) => n < names.length), names.length];
     setList("rows", counts.map((n) => [n, `${n} channels`]), option);
     this.#rows = chooseRows(names, Number(byId("rows").value));

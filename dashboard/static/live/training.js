@@ -2,8 +2,8 @@
 
 import { byId, percent } from "../dom.js";
 import { runDecoder } from "./decoders.js";
-import { JobDialog } from "./job-dialog.js";
-import { setField } from "./memory.js";
+import { setField } from "./fields.js";
+import { JobForm } from "./job-form.js";
 import { fillMenu, fillSettings, find, load, settingsOf } from "./registry.js";
 
 const MENUS = ["model", "paradigm", "defence"];
@@ -53,7 +53,7 @@ function report({ decoder, validation, speller, warnings }) {
 }
 
 const use = (button, { decoder }) => runDecoder(button, decoder);
-export const training = new JobDialog("train", "/api/decoders/train", { doing: "Training", prepare, wanted, fill, report, use });
+export const training = new JobForm("train", "/api/decoders/train", { doing: "Training", prepare, wanted, fill, report, use });
 
 export function showTraining(latest) {
   state = latest;

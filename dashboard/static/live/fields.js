@@ -1,23 +1,7 @@
-// What the browser keeps of the page, so that it comes back as it was left.
+// Fields that come back as they were left.
 
 import { byId } from "../dom.js";
-
-/** Null if nothing is kept, or the browser keeps nothing. */
-export function recall(key) {
-  try {
-    return JSON.parse(localStorage.getItem(`live/${key}`));
-  } catch {
-    return null;
-  }
-}
-
-export function remember(key, value) {
-  try {
-    localStorage.setItem(`live/${key}`, JSON.stringify(value));
-  } catch {
-    // The page works without it.
-  }
-}
+import { recall, remember } from "../memory.js";
 
 /** Set a field, unless it is a menu that lacks the value. */
 export function setField(id, value) {
