@@ -7,6 +7,7 @@ import { gainPercent } from "../figures.js";
 import { keepDrawn } from "../plot.js";
 import { panel } from "./breaking-panel.js";
 import { drawBreaking, extent } from "./breaking-plot.js";
+import { shownGain } from "./jammer.js";
 import { JobView } from "./job-view.js";
 
 const PATH = "/api/decoders/breaking-point";
@@ -31,7 +32,8 @@ function draw() {
 
 /** The page's own slider is behind the dialog, so this one stands in for it. */
 function showStrength() {
-  const { min, max, step, value, disabled, valueAsNumber: gain } = byId("gain");
+  const { min, max, step, value, disabled } = byId("gain");
+  const gain = shownGain();
   const template = state.templates.find(({ id }) => id === state.jammer.template);
   Object.assign(slider, { min, max, step, value, disabled: disabled || !template });
   const uv = template ? template.max_uv * gain : 0;

@@ -99,7 +99,7 @@ function sendText(event) {
 }
 
 /** The slider's value. A program can set a gain between two of its steps, and then it is that. */
-function shownGain() {
+export function shownGain() {
   const { valueAsNumber: slider, step } = byId("gain");
   const { template, gain } = state.jammer;
   return template !== null && Math.abs(slider - gain) < 0.51 * step ? gain : slider;
