@@ -253,7 +253,11 @@ def test_the_page_comes_back_as_it_was_left_after_a_restart(page, bench, kit):
     page.select_option("#rows", "16")
     bench.patch("/api/templates/push", json={"name": "Mine"}).raise_for_status()
     page.click("#craft-open")
-    page.fill("#craft-xi", "0.37")
+    page.select_option("#craft-method", "tlm")
+    page.fill("#craft-xi", "0.001")
+    page.click("#craft summary")
+    for setting in ("max_steps", "patience"):  # So that the job cannot end before the dashboard.
+        page.fill(f"#craft-settings [name={setting}]", "100000")
     page.click("#craft-start")
     expect(page.locator("#craft-cancel")).to_be_visible()
 
@@ -265,7 +269,7 @@ def test_the_page_comes_back_as_it_was_left_after_a_restart(page, bench, kit):
     page.reload()
     expect(page.locator("#craft-note")).to_contain_text("The dashboard stopped")
     expect(page.locator("#craft-start")).to_be_enabled()
-    for field, value in (("craft-xi", "0.37"), ("watched", kit.markup), ("rows", "16")):
+    for field, value in (("craft-xi", "0.001"), ("watched", kit.markup), ("rows", "16")):
         expect(page.locator(f"#{field}")).to_have_value(value)
     expect(row(page, "push").locator("strong")).to_have_text("Mine")
     page.expected = ("WebSocket connection", "net::ERR_")
