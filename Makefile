@@ -21,9 +21,10 @@ demo: install
 test: install
 	$(PYTEST) --numprocesses 2 --cov -m "not slow" $(ARGS)
 
-# Coverage slows it. ARGS="--cov --cov-append" adds its lines to those of the last `make test`.
+# These tests often wait for a service, so it takes three workers to fill two cores.
+# Coverage slows them. ARGS="--cov --cov-append" adds its lines to those of the last `make test`.
 test-slow: install
-	$(PYTEST) --numprocesses 2 -m slow $(ARGS)
+	$(PYTEST) --numprocesses 3 -m slow $(ARGS)
 
 docs: install
 	$(BIN)/mkdocs build --strict
