@@ -69,7 +69,7 @@ function effectOf({ target, crafting_rate: rate, clean_rate: clean, attacker_sco
 
 function report(result) {
   const template = state?.templates.find(({ id }) => id === result.template);
-  if (!template) return { text: "Done. Its template is not in the list." };
+  if (!template) return { text: "Done. Its template is not in the list.", isUnlisted: true };
   const where = result.electrodes ? ` on ${result.electrodes.join(", ")}` : "";
   const sentences = [
     `Done: “${template.name}”, at most ${microvolts(template.max_uv)}${where}.`,

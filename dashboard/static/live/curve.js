@@ -28,9 +28,9 @@ function stretches(points) {
 
 /** `watched` is the class's place in the decoder's list. */
 function draw({ curve: { points, alarms, span_s: span, now_s: now }, swaps, decoder, stats }, watched) {
-  const plot = new Plot(byId("curve"), [1.4, 0.5, 2.1, 2.9]);
+  const plot = new Plot(byId("curve"), [1.4, 0.5, 2.5, 2.9]);
   for (const share of [0, 0.5, 1]) plot.level(share);
-  const [alarmY, timeY] = [0.85, 1.7].map((rems) => plot.bottom + rems * plot.rem);
+  const [alarmY, timeY] = [1.05, 2.05].map((rems) => plot.bottom + rems * plot.rem);
   plot.text("now", plot.right, timeY, "right");
   const step = plot.width < 30 * plot.rem ? 2 * TICK_S : TICK_S;
   for (let ago = step; ago <= span; ago += step) plot.text(`−${ago} s`, plot.x(1 - ago / span), timeY, "center");

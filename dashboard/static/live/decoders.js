@@ -6,17 +6,17 @@ import { titleOf } from "./registry.js";
 
 export const runDecoder = (control, decoder) => put(control, "/api/decoder", { decoder });
 
-function decoderButton({ id, model, defence, state, error, barred }) {
-  const about = { ready: defence, failed: "training failed" }[state] ?? "";
+function decoderButton({ id, titles, defence, state, error, barred }) {
+  const about = { ready: defence ?? "no defence", failed: "training failed" }[state] ?? "";
   const button = choice(id, id, barred ? "cannot be run here" : about, () => runDecoder(button, id));
   button.disabled = state === "preparing" || barred;
-  button.title = barred ? "The decoder service runs a file of its own." : (error ?? `${id}: ${model}, ${defence}`);
+  button.title = barred ? "The decoder service runs a file of its own." : (error ?? `${id}: ${titles}`);
   return button;
 }
 
 export function showDecoders({ decoder, decoders, stats }) {
   setText("model", decoder ? `${decoder.model_title ?? decoder.model} · ${decoder.paradigm_title ?? decoder.paradigm}` : "");
-  const titled = ({ progress, model, defence, ...rest }) => ({ ...rest, model: titleOf("models", model), defence: titleOf("defences", defence) ?? "no defence" });
+  const titled = ({ progress, ...rest }) => ({ ...rest, titles: `${titleOf("models", rest.model)}, ${titleOf("defences", rest.defence) ?? "no defence"}` });
   const isBarred = ({ id }) => Boolean(decoder?.fixed) && id !== stats.decoder;
   setList("decoders", decoders.map((each) => ({ ...titled(each), barred: isBarred(each) })), decoderButton);
   decoders.forEach(({ state, progress }, i) => {

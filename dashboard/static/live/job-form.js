@@ -6,10 +6,13 @@ import { byId, setText } from "../dom.js";
 import { recall, remember } from "../memory.js";
 import { JobView } from "./job-view.js";
 
+const LISTED_MS = 2000; // A result can come before the state that lists what it made.
+
 export class JobForm {
   #view;
   #ability = null;
   #filled = false;
+  #activeAt = -Infinity; // when a job was last seen to run
   #sameAsJob = false; // whether the fields hold the request of the job on show
 
   /**
@@ -18,7 +21,7 @@ export class JobForm {
    * - `prepare(ability)` loads its menus
    * - `wanted()` gives the request that the fields hold, and `fill(request)` is the reverse
    * - `describe(job)` draws a job, and may give a note on its progress
-   * - `report(result)` gives a `text`, and whether the result is `usable`
+   * - `report(result)` gives a `text`, and whether the result is `usable` or `isUnlisted`
    * - `use(button, result)` puts it to work, and gives whether that was done
    */
   constructor(kind, path, { doing, ...parts }) {
@@ -98,8 +101,11 @@ export class JobForm {
     const { job } = view;
     const reason = this.#ability?.reason ?? "";
     const progress = this.describe?.(job);
-    const { text, usable } = job?.result ? this.report(job.result) : { text: view.note };
-    const note = job?.state === "running" && progress ? progress : text;
+    const { text, usable, isUnlisted } = job?.result ? this.report(job.result) : { text: view.note };
+    if (view.active || view.sending) this.#activeAt = performance.now();
+    let note = text;
+    if (job?.state === "running" && progress) note = progress;
+    if (isUnlisted && performance.now() < this.#activeAt + LISTED_MS) note = "Finishing…";
 
     view.showControls();
     setText(`${this.kind}-job`, job?.title ?? "");

@@ -23,7 +23,7 @@ export function settingsOf(id, choice) {
   const fields = Object.entries(choice?.settings ?? {}).map(([name, schema]) => ({ ...schema, name, owner: choice.name }));
   byId(id).parentNode.hidden = !fields.length;
   setList(id, fields, ({ name, title = name, description = "", default: usual }) =>
-    element("label", { title: description }, title, element("input", { name, type: "text", placeholder: usual ?? "" })),
+    element("label", { title: description }, title, element("input", { name, type: "text", placeholder: usual ?? description })),
   );
   const typed = [...byId(id).querySelectorAll("input")].map(({ name, value }) => [name, value.trim()]).filter(([, value]) => value);
   return typed.length ? Object.fromEntries(typed) : undefined;

@@ -47,7 +47,7 @@ function fill(request) {
 }
 
 function report({ decoder, validation, speller, warnings }) {
-  if (!state?.decoders.some(({ id }) => id === decoder)) return { text: "Done. Its decoder is not in the list." };
+  if (!state?.decoders.some(({ id }) => id === decoder)) return { text: "Done. Its decoder is not in the list.", isUnlisted: true };
   const accuracy = `Its balanced accuracy in validation is ${percent(validation.bca)}${speller ? ", on single flashes" : ""}.`;
   return { text: [`Done: ${decoder}.`, accuracy, ...warnings].join(" "), usable: !state.decoder?.fixed };
 }
