@@ -45,6 +45,10 @@ HOLD = """window.WebSocket = class extends WebSocket {
   }
 }"""
 
+# With no GPU, drawing the traces at their full rate takes the CPU from the services.
+FEW_FRAMES = """window.requestAnimationFrame = (draw) =>
+  setTimeout(() => draw(performance.now()), 200)"""
+
 
 @pytest.fixture(scope="session")
 def kit(toy_recording, tmp_path_factory):
@@ -127,13 +131,15 @@ def browser(chromium):
 
 
 @pytest.fixture
-def page(browser, bench):
+def page(browser, bench, request):
     """Fails its test for a console error, an alert, or a request to another host."""
     context = browser.new_context(base_url=str(bench.base_url), permissions=["clipboard-read"])
     context.set_default_timeout(1000 * PATIENCE_S)
     page, urls = context.new_page(), []
     page.errors, page.expected = [], ()
     page.add_init_script(HOLD)
+    if not request.node.get_closest_marker("every_frame"):
+        page.add_init_script(FEW_FRAMES)
 
     def on_dialog(dialog):
         if dialog.type != "confirm":

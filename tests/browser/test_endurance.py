@@ -76,6 +76,7 @@ def test_twenty_viewers_of_which_one_has_stopped_reading(bench):
     print("delays", bench.read("health")["delays_ms"], "decisions", made)
 
 
+@pytest.mark.every_frame
 def test_the_pages_memory_is_flat_with_64_channels(page, bench):
     bench.set("jammer", template="push")
     bench.set("playback", speed=20)  # until the curve and the lists are full

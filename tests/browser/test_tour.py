@@ -163,7 +163,7 @@ class Visitor:
         with self.sparing_the_cpu():
             self.press("Craft")
             expect(page.locator("#jobs-label")).to_contain_text("1 job")
-            expect(page.locator("#craft-note")).to_contain_text("Done")
+            expect(page.locator("#craft-note")).to_contain_text("Done:")
         stated = re.search(r"at most ([\d.]+\sµV)", page.inner_text("#craft-note"))[1]
         self.press("Add it to the stream")
         expect(page.locator("#headline")).to_contain_text(f"With {stated} added")
