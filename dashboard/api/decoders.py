@@ -11,9 +11,7 @@ from ...decoder import DEFENCES, MODELS, PARADIGMS, Scaling
 from ..jobs.abilities import Abilities
 from ..jobs.background import MAX_TRAINED, BackgroundTasks
 from ..jobs.eeg import check_defence
-from ..records import (
-    DecoderState,
-)
+from ..records import DecoderState
 from ..state.control import Control
 from ..state.decoders import DecoderStatus
 from ..state.monitor import Monitor

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
+from job_client import serving
 
 from neurojam.core import Template
 from neurojam.core.live.messages import (
@@ -134,4 +135,16 @@ def client(others, tmp_path):
     feed = LiveUpdates(others.monitor, ["a note"])
     app = create_app(others.monitor, others.control, feed, tasks, [tmp_path / "reports"])
     with closing(tasks), TestClient(app, base_url="http://127.0.0.1:8000") as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def api(home):
+    """A dashboard with no services, whose worker lasts for the whole file."""
+    with serving(home) as client:
         yield client

@@ -26,11 +26,6 @@ EEG = "simulated:p300"
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("home")
-
-
-@pytest.fixture(scope="module")
 def decoder():
     recording = read_recording(EEG)
     first, second = (recording.crop(start, start + 6000) for start in (0, 6000))

@@ -33,17 +33,6 @@ from neurojam.streamer.images import read_bundled, sample_photos
 pytestmark = pytest.mark.timeout(900)  # The worker has a low priority.
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("home")
-
-
-@pytest.fixture(scope="module")
-def api(home):
-    with serving(home) as client:
-        yield client
-
-
 def test_one_pixel_needs_only_an_image_and_is_judged_on_the_download(api, home):
     digit = api.get("/api/images/samples/digit-8").content
     found = result(api, start(api, PIXEL, digit))

@@ -29,17 +29,6 @@ from neurojam.dashboard.jobs.queue import Work
 pytestmark = pytest.mark.timeout(900)  # The worker has a low priority.
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("home")
-
-
-@pytest.fixture(scope="module")
-def api(home):
-    with serving(home) as client:
-        yield client
-
-
 def test_the_queue_is_bounded_and_outlives_cancels_and_a_dead_worker(api, home, monkeypatch):
     monkeypatch.setattr(queue, "MAX_WAITING", 2)
     others = set(psutil.Process().children())  # The cancel below replaces our worker.
