@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import InputError, listing, option
-from ...core.eeg.names import TRIGGER, lsl_microvolts, marker_labels, stream_channel_is_eeg
+from ...core.eeg.names import marker_labels
 from ...core.eeg.quality import check_amplitude
 from ...core.live.address import BenchAddress
 from ...core.live.counters import REPORT_S
@@ -30,8 +30,9 @@ from ...core.live.lsl import (
 from ...core.live.messages import ReplaySource
 from ...core.live.mqtt import MqttClient
 from ...core.live.service import working
-from ..readers.base import ReadOptions, name_channels
+from ..readers.base import ReadOptions
 from .aligner import Aligner
+from .channels import FeedChannels
 from .pacing import FlowControl
 
 PROBE_S = 1.0  # of signal: its size is checked before any is passed on
@@ -61,43 +62,6 @@ class BridgeOptions:
     reading: ReadOptions = field(default_factory=ReadOptions)
     patient: bool = False
     check: Callable[[tuple[str, ...], float, str], object] | None = None
-
-
-class _Channels:
-    """The EEG channels of a stream, in microvolts, or an error if it holds none."""
-
-    def __init__(self, header: Header, feed: BridgeOptions) -> None:
-        self.source = source = f"the stream {header.name}"
-        if header.is_text or not header.sfreq > 0:
-            cause = "holds text" if header.is_text else "has no regular rate"
-            raise InputError(f"The stream {header.name} {cause}, so it is not EEG. Name another.")
-        if header.perturbed:
-            raise InputError(f"The stream {header.name} is perturbed already. Name a clean one.")
-        is_eeg = list(map(stream_channel_is_eeg, header.labels, header.kinds))
-        chosen = name_channels(header.labels, is_eeg, feed.reading, source)
-        self._rows, self.names = list(chosen), tuple(chosen.values())
-        if feed.check:
-            feed.check(self.names, header.sfreq, source)
-        scales = [feed.reading.unit or lsl_microvolts(header.units[row]) or 1.0 for row in chosen]
-        self._scale = np.array(scales)
-        described = enumerate(zip(header.labels, header.kinds, strict=True))
-        triggers = [row for row, both in described if any(map(TRIGGER.fullmatch, both))]
-        self._trigger = triggers[0] if triggers and not feed.markers else None
-        self._code = 0.0
-        self.labels = tuple(feed.labels) if feed.markers or triggers else ()
-
-    def microvolts(self, rows: NDArray[np.number]) -> NDArray[np.float32]:
-        """From (n_times, n_columns) to (n_channels, n_times)."""
-        return (rows[:, self._rows] * self._scale).astype(np.float32).T
-
-    def triggers(self, rows: NDArray[np.number]) -> list[tuple[int, str]]:
-        """Each row in which the trigger channel changes to a code other than 0."""
-        if self._trigger is None:
-            return []
-        codes = rows[:, self._trigger]
-        onsets = np.flatnonzero((np.diff(codes, prepend=self._code) != 0) & (codes != 0))
-        self._code = float(codes[-1])
-        return [(int(row), label) for row in onsets for label in marker_labels([codes[row]])]
 
 
 class Bridge:
@@ -136,7 +100,7 @@ class Bridge:
                     if found := self._find():
                         self._serve(*found)
 
-    def _find(self) -> tuple[ForeignInlet, _Channels] | None:
+    def _find(self) -> tuple[ForeignInlet, FeedChannels] | None:
         """The feed, if it is there and fit. Otherwise say what is waited for."""
         try:
             if not (inlet := ForeignInlet.open(self._feed.name)):
@@ -144,7 +108,10 @@ class Bridge:
                 seen = f"for the stream {self._feed.name} (found: {listing(stream_names())})"
                 self._mqtt.report(state="waiting", detail=seen)
                 return None
-            channels = _Channels(inlet.header, self._feed)
+            feed = self._feed
+            channels = FeedChannels(inlet.header, feed.reading, feed.labels, feed.markers)
+            if feed.check:
+                feed.check(channels.names, inlet.header.sfreq, channels.source)
             self._probe(inlet, channels)
         except InputError as error:
             if not self._feed.patient:
@@ -172,7 +139,7 @@ class Bridge:
         except InputError as error:
             self._markers.put(error)
 
-    def _probe(self, inlet: ForeignInlet, channels: _Channels) -> None:
+    def _probe(self, inlet: ForeignInlet, channels: FeedChannels) -> None:
         if not self._was_unfit:  # Or the cause would come and go.
             self._mqtt.report(state="waiting", detail=f"for samples of {channels.source}")
         parts: list[NDArray[np.float32]] = []
@@ -182,11 +149,11 @@ class Bridge:
             working()
             rows, _ = inlet.pull(IDLE_S)
             # Some amplifiers send zeros until they have settled.
-            if len(rows) and np.nan_to_num(channels.microvolts(rows)).any():
-                parts.append(channels.microvolts(rows))
+            if len(rows) and np.nan_to_num(data := channels.read(rows)[0]).any():
+                parts.append(data)
         check_amplitude(np.hstack(parts), inlet.header.sfreq, channels.source)
 
-    def _announce(self, header: Header, channels: _Channels) -> Layout:
+    def _announce(self, header: Header, channels: FeedChannels) -> Layout:
         if self._position:  # What follows a restart continues nothing.
             self._position += 1
         layout = Layout(
@@ -202,7 +169,7 @@ class Bridge:
         self._mqtt.send(ReplaySource(recordings=(header.name,), speed=1.0, loop=False, **shared))
         return layout
 
-    def _serve(self, inlet: ForeignInlet, channels: _Channels) -> None:
+    def _serve(self, inlet: ForeignInlet, channels: FeedChannels) -> None:
         feed, layout = self._feed, self._announce(inlet.header, channels)
         wait_s = feed.marker_wait_s if feed.markers else 0.0
         aligner = Aligner(layout.sfreq, channels.labels, wait_s, self._position)
@@ -213,8 +180,9 @@ class Bridge:
                 rows, stamps = inlet.pull(IDLE_S if due is None else max(due - clock(), 0))
                 if len(stamps):
                     heard = clock()
-                    aligner.add_samples(channels.microvolts(rows), stamps, heard)
-                    for row, label in channels.triggers(rows):
+                    data, events = channels.read(rows)
+                    aligner.add_samples(data, stamps, heard)
+                    for row, label in events:
                         aligner.add_marker(stamps[row], label)
                 while not self._markers.empty():
                     if isinstance(marker := self._markers.get(), InputError):
