@@ -169,7 +169,7 @@ class TrainingOptions(Settings):
     """What to train. Each field is the keyword of ``neurojam.decoder.train`` with that name."""
 
     paradigm: str | Paradigm | None = None
-    events: Mapping[str, str] | None = None
+    events: Mapping[str, str] | str | None = None
     band: _Pair = Field(default=None, description="The band-pass in Hz, if not the paradigm's.")
     window: _Pair = Field(
         default=None, description="A trial, in seconds from its cue. By default the paradigm's."

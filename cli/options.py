@@ -13,6 +13,7 @@ from typer.main import get_command
 from .. import decoder, streamer
 from ..core import InputError, Recording, Registry, Settings, Template, find_name, option
 from ..core.device import device_name
+from ..core.eeg.event_text import spell_events
 from ..core.eeg.template import with_text
 from ..core.live.address import BenchAddress
 from ..core.network import NETWORK, PEERS, NetworkAccess, read_token
@@ -69,7 +70,8 @@ Out = Annotated[Path, Option("--out", help="The file to write.")]
 Events = Annotated[
     str | None,
     Option(
-        help="The cues to decode, as LABEL=class or LABEL, with commas between. "
+        help="The cues to decode, as LABEL=class or LABEL, with commas between. A label that has "
+        "a comma may stand in double quotes. "
         "[default: the source's own, or every label if all look like classes]"
     ),
 ]
@@ -116,12 +118,6 @@ def parse_settings(typed: Sequence[str] | None, **named: object) -> dict[str, ob
             raise InputError(f"The setting {name} is given twice. Keep one.")
         settings[name] = value
     return settings
-
-
-def spell_events(classes: Mapping[str, str]) -> str:
-    """The reverse of ``parse_events``."""
-    items = (label if label == name else f"{label}={name}" for label, name in classes.items())
-    return ",".join(items)
 
 
 def read_recordings(sources: Sequence[str | Source]) -> list[Recording]:

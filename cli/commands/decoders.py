@@ -9,7 +9,6 @@ from typer import Context, Option
 
 from ...audit import DecoderResult, TrainingOptions, train_and_validate
 from ...core import InputError
-from ...core.eeg.names import parse_events
 from ...core.errors import spelled
 from ...decoder import DEFENCES, MODELS, AdversarialTraining, Defence, OwnCode
 from .. import options
@@ -60,10 +59,9 @@ def train(
     """Train a decoder on the cues of one or more recordings."""
     own_files = [model, model.rpartition(":")[0]] if OwnCode.named_by(model) else []
     destination = claim(path, "decoder", overwrite, inputs=[*sources, *own_files])
-    classes = None if events is None else parse_events(events)
     settings = options.parse_settings(typed_settings, xi=defence_xi, max_cost=max_cost)
     hardening = _defence(defence, settings, model)
-    wanted = options.settings_of(ctx, TrainingOptions, events=classes, defence=hardening)
+    wanted = options.settings_of(ctx, TrainingOptions, events=events, defence=hardening)
     recordings = options.read_recordings(sources)
     # What a user's model prints must stay out of the JSON.
     with progress_bar(f"Training {model}") as progress, redirect_stdout(sys.stderr):

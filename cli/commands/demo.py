@@ -15,7 +15,6 @@ from typer import Context, Option
 
 from ... import audit, dashboard
 from ...core import InputError
-from ...core.eeg.names import parse_events
 from ...core.live.address import LOOPBACK, free_port
 from ...decoder import DEFENCES, MODELS, PARADIGMS
 from ...streamer import ReadOptions, Source
@@ -98,7 +97,7 @@ def demo(
     # The simulated subject states its paradigm, so both ways of naming it share what was kept.
     wanted = audit.TrainingOptions(
         paradigm=paradigm if sources else None,
-        events=None if events is None else parse_events(events),
+        events=events,
         window=window,
         layout=layout,
         frequencies=frequencies,

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from ... import audit, jammer, streamer
 from ...core import InputError, listing
+from ...core.eeg.event_text import quote_name
 from ...core.storage import stored_kind
 from ...decoder import DecoderSpec
 from ...streamer import Source
@@ -47,7 +48,7 @@ def _inspected(result: "audit.Inspection") -> Iterator[RenderableType]:
     yield Columns(cells, padding=(0, 4))
     yield strong(f"\nEvents: {len(found.events)}")
     for label, count in found.event_counts().items():
-        yield f"{count:6}  {label}"
+        yield f"{count:6}  {quote_name(label)}"
 
 
 def dataset(

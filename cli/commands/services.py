@@ -75,7 +75,11 @@ def _check_source(source: str | None, **described: object) -> None:
 def jam(
     source: Feed = None,
     markers: Markers = None,
-    events: str | None = Option(None, help="Markers that are cues. [default: the template's]"),
+    events: str | None = Option(
+        None,
+        help="Markers that are cues. Put one that has a comma or an equals sign in double quotes. "
+        "[default: the template's]",
+    ),
     cues_of: Path | None = Option(None, metavar="DECODER", help="Take the cues from this file."),
     marker_wait: MarkerWait = MARKER_WAIT_MS,
     unit: Unit = None,

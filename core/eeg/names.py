@@ -3,7 +3,7 @@
 import html
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, listing, option
+from .event_text import IsLabel, likely_meant, split_items
 from .tags import Tags, read_tags
 
 # R turns the signs in a name into dots, and MATLAB into underscores.
@@ -120,26 +121,44 @@ def match_label(label: str, wanted: tuple[str, ...]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def parse_events(typed: str | Iterable[str | tuple[str, str]]) -> dict[str, str]:
+def parse_events(
+    typed: str | Iterable[str | tuple[str, str]], labels: Sequence[str] = ()
+) -> dict[str, str]:
     """The class of each label: ``T1=fists,T2`` gives ``{"T1": "fists", "T2": "T2"}``.
 
-    It also takes a list of such items, or of pairs. `Feet` and `feet` are one class.
+    It also takes a list of such items, or of pairs. `Feet` and `feet` are one class. A label with
+    a comma or an equals sign stands in double quotes, unless it is one of the known ``labels``.
     """
+    parts, comma = ([typed], ",") if isinstance(typed, str) else (list(typed), "")
+    known = set(map(plain_label, labels))
+
+    def is_label(text: str) -> bool:
+        return plain_label(text) in known
+
+    def read(is_label: IsLabel | None) -> Iterator[tuple[str, str]]:
+        for part in parts:
+            yield from split_items(part, is_label, comma) if isinstance(part, str) else [part]
+
+    items = list(read(None))
+    if not all(is_label(label) for label, _ in items):  # So 1,2 are two labels, if both are known.
+        items = list(read(is_label))
     events: dict[str, str] = {}
     spellings: dict[str, str] = {}
-    if isinstance(typed, str):
-        typed = [item for item in typed.split(",") if item.strip()]
-    for item in typed:
-        parts = item.split("=", 1) if isinstance(item, str) else item
-        label, name = parts[0].strip(), parts[-1].strip()
+    for label, name in items:
         if not (label and name):
+            item = f"{label}={name}"
             raise InputError(
                 f"Cannot read {item!r} in {option('events')}. Write LABEL=class or LABEL."
             )
         # As in labels, a single letter keeps its case.
         name = spellings.setdefault(name.casefold() if len(name) > 1 else name, name)
         if events.setdefault(label, name) != name:
-            raise InputError(f"{option('events')} gives {label!r} two classes. Keep one.")
+            way_out = "Keep one."
+            line = ",".join(part for part in parts if isinstance(part, str))
+            if line and not is_label(label):
+                meant = option("events", likely_meant(line))
+                way_out += f" If the labels hold commas or equals signs, write {meant}"
+            raise InputError(f"{option('events')} gives {label!r} two classes. {way_out}")
     return events
 
 

@@ -48,7 +48,7 @@ def choose_task(
         names = listing(recording.name for recording in recordings)
         raise InputError(f"There are no events in {names}. Use recordings with cues.")
     if events is not None and not isinstance(events, Mapping):
-        events = parse_events(events if isinstance(events, str) else map(str, events))
+        events = parse_events(events if isinstance(events, str) else map(str, events), labels)
     typed = None if events is None else {str(label): str(name) for label, name in events.items()}
     if paradigm is not None:
         stated: Paradigm | None = as_paradigm(paradigm)
