@@ -23,6 +23,7 @@ from typing import IO, Any
 
 from .errors import InputError, current_spelling, spelled
 from .progress import Progress
+from .waiting import interruptibly
 
 GRACE_S = 4.0  # from the request to stop until the kill
 REPORT_EVERY_S = 0.1
@@ -175,8 +176,10 @@ class Worker:
         process = self._start()
         assert process.stdin and process.stdout
         try:
-            _send(process.stdin, request)
-            for kind, value in map(pickle.loads, receive(process.stdout)):
+            interruptibly(_send, process.stdin, request)
+            answers = receive(process.stdout)
+            while answer := interruptibly(next, answers, b""):
+                kind, value = pickle.loads(answer)
                 if not (progress and kind == "progress"):
                     return kind, value
                 progress(*value)

@@ -15,6 +15,7 @@ from ...core import InputError, Progress, listing, silent
 from ...core.live.address import LOOPBACK, BenchAddress, free_port, listens
 from ...core.live.messages import SERVICES, Service, Status
 from ...core.live.mqtt import MqttClient
+from ...core.waiting import WAKE_S
 from .supervisor import Listener, Supervisor
 
 START_S = 120.0
@@ -164,7 +165,7 @@ def run_with_helpers(
             supervisor.start("jammer", ["jam", *options])
         running = [threads.submit(copy_context().run, service) for service in services]
         try:
-            while not (ended := wait(running, 0.1, FIRST_COMPLETED).done) and not stop.is_set():
+            while not (ended := wait(running, WAKE_S, FIRST_COMPLETED).done) and not stop.is_set():
                 for child in supervisor.children.values():
                     if child.error:
                         raise child.error

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from ..errors import InputError
 from ..network import TOKEN, mqtt_login
+from ..waiting import interruptibly
 from .address import BenchAddress
 from .messages import HEARTBEAT_S, MAX_MESSAGE_BYTES, STALE_S, Message, Service, Status
 from .service import working
@@ -129,7 +130,7 @@ class MqttClient:
 
         self._thread = threading.Thread(target=run, name="mqtt", daemon=True)
         self._thread.start()
-        self._entered.result()
+        interruptibly(self._entered.result)
         return self
 
     def __exit__(self, *exception: object) -> None:
