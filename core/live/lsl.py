@@ -234,7 +234,8 @@ class ForeignInlet:
     """A subscription to another program's stream, which may have any format, unit or clock."""
 
     def __init__(self, info: pylsl.StreamInfo) -> None:
-        self._inlet = _subscribe(info, sync_clock=True)
+        self._inlet = _subscribe(info, sync_clock=False)
+        self._correction = self._inlet.time_correction(CONNECT_S)  # from its LSL clock to ours
         self.header = Header(self._inlet.info(CONNECT_S))
         self._unix_lead = time.time() - clock()
 
@@ -257,6 +258,14 @@ class ForeignInlet:
             )
         except (LostError, LslTimeoutError) as error:
             raise StreamLost from error
-        times = np.asarray(stamps, float)
-        # muse-lsl, for one, stamps its samples with the time of day.
-        return rows, np.where(times > _UNIX_S, times - self._unix_lead, times)
+        return rows, self._on_our_clock(np.asarray(stamps, float))
+
+    def _on_our_clock(self, stamps: Stamps) -> Stamps:
+        """muse-lsl, for one, stamps with the time of day, which all hosts share.
+
+        LSL's correction is the difference between two hosts' uptimes, and is not for such stamps.
+        """
+        with suppress(LostError, LslTimeoutError):  # The next pull reports a loss.
+            self._correction = self._inlet.time_correction(0.0)
+        corrected = stamps + self._correction
+        return np.where(corrected > _UNIX_S, stamps - self._unix_lead, corrected)
