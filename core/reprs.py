@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_serializer
 
+from .text import shown
+
 T = TypeVar("T")
 _AS_IT_IS = GetPydanticSchema(lambda _, handler: handler(Any))
 Unlisted = Annotated[T, _AS_IT_IS, Field(exclude=True)]  # a field that is left out of the JSON
@@ -25,7 +27,7 @@ class Summarised:
     def _shown(self) -> dict[str, str]:
         # A file may name its channels and events anything, a terminal's control codes included.
         return {
-            heading: "".join(char if char.isprintable() else "?" for char in str(value))
+            heading: shown(str(value), "?")
             for heading, value in self._facts().items()
             if value is not None
         }

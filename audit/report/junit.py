@@ -2,6 +2,7 @@
 
 from xml.etree import ElementTree
 
+from ...core.text import shown
 from ..results import Results
 from ..results.rows import group_by
 from ..study import PROTOCOLS
@@ -40,7 +41,7 @@ def junit_xml(results: Results) -> str:
         suite = ElementTree.SubElement(root, "testsuite", counts(own), name=name)
         for _, title, problem, message in own:
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=title)
-            text = "".join(letter if letter.isprintable() else " " for letter in message)
+            text = shown(message)
             if problem:
                 ElementTree.SubElement(case, problem, message=text)
             else:

@@ -23,6 +23,7 @@ from pydantic.fields import FieldInfo
 from ...core import InputError, Registry, Settings, find_name, option
 from ...core.errors import Spelling, current_spelling, spelled
 from ...core.settings import explain
+from ...core.text import check_name
 
 T = TypeVar("T")
 
@@ -180,8 +181,9 @@ def text(value: Any) -> str:
 def label(value: Any) -> str:
     """A name on one line. Event codes and classes are often typed as bare numbers."""
     name = " ".join(text(str(value) if type(value) is int else value).split())
-    if len(name) > MAX_NAME or not name.isprintable():
-        raise InputError(f"A name has at most {MAX_NAME} characters, all of them printable.")
+    if len(name) > MAX_NAME:
+        raise InputError(f"A name has at most {MAX_NAME} characters, and this one has {len(name)}.")
+    check_name(name)
     return name
 
 

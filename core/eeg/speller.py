@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field
 
 from ..errors import InputError, listing, option
 from ..settings import Settings
+from ..text import is_visible, name_character
 from .names import match_label
 from .recording import Event, Recording
 from .tags import NONTARGET, TARGET, Tags, read_tags
@@ -42,8 +43,10 @@ def _rows(layout: Any) -> tuple[str, ...]:
         raise ValueError(f"It has {listing(twice)} twice. Each key is one character of its own.")
     if not all(rows) or not 2 <= len(keys) <= MAX_KEYS:
         raise ValueError(f"Give 2 to {MAX_KEYS} keys in rows, such as 'ABC DEF GHI'.")
-    if " " in keys or "/" in keys or not keys.isprintable():
+    if " " in keys or "/" in keys:
         raise ValueError("No key can be a space or a slash. Write _ for the space.")
+    if unseen := [name_character(key) for key in keys if not is_visible(key)]:
+        raise ValueError(f"Each key is one character that can be seen. Remove {listing(unseen)}.")
     return rows
 
 

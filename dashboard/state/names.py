@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...core.storage import free_name
+from ...core.text import is_visible, shown
 from ..errors import Refusal
 from .files import Files, StoredFile
 
@@ -19,8 +20,11 @@ Entry = TypeVar("Entry", bound=NamedFile)
 
 
 def one_line(text: str) -> str:
-    """With one space for each run of spaces and of characters that cannot be shown."""
-    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    """With one space for each run of spaces and of characters that cannot be shown.
+
+    It is empty if nothing of it can be seen.
+    """
+    return " ".join(shown(text).split()) if any(map(is_visible, text)) else ""
 
 
 class NamedFiles(Files[Entry]):
