@@ -123,7 +123,8 @@ def released():
 
 @pytest.fixture(scope="session")
 def chromium():
-    return _program("chromium")
+    """Its headless shell if there is one, which opens a page for a tenth of the CPU time."""
+    return shutil.which("chromium-headless-shell") or _program("chromium")
 
 
 @pytest.fixture(scope="session")
