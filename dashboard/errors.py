@@ -1,4 +1,13 @@
-"""Requests that cannot be met, each with its HTTP status."""
+"""Requests that cannot be met, each with its HTTP status, and what viewers are told of them."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from ..core import InputError
+from ..streamer import Source
 
 
 class Refusal(Exception):
@@ -12,3 +21,24 @@ class Refusal(Exception):
 class NotFound(Refusal):
     def __init__(self, message: str) -> None:
         super().__init__(message, 404)
+
+
+@contextmanager
+def hiding_folders(*paths: str | Path | None) -> Iterator[None]:
+    """Errors go to every viewer, so those from this block lose the folders above these files."""
+    try:
+        yield
+    except InputError as error:
+        message = str(error)
+        for path in map(Path, filter(None, paths)):
+            folders = {*path.parents, *path.absolute().parents, *path.resolve().parents}
+            named = [f"{folder}{os.sep}" for folder in folders if folder.name]
+            for start in sorted(named, key=len, reverse=True):
+                message = re.sub(rf"(?<![\w./\\-]){re.escape(start)}", "", message)
+        raise InputError(message) from error
+
+
+def hiding_folders_of(typed: str) -> AbstractContextManager[None]:
+    """The same for a recording as the command line names it."""
+    source = Source.parse(typed)
+    return hiding_folders(source.path, source.options.event_table)

@@ -10,6 +10,7 @@ from ... import audit
 from ...core import InputError, Progress, Recording, listing, silent
 from ...core.storage import file_hash
 from ...streamer import as_recordings
+from ..errors import hiding_folders_of
 from .contents import contents_of
 from .feed import Feed
 
@@ -94,4 +95,8 @@ class JobData:
 
 def _read(sources: Sequence[str]) -> list[Recording]:
     """Their names lose the folders, since results and errors go to every viewer."""
-    return [replace(each, name=PurePath(each.name).name) for each in as_recordings(list(sources))]
+    recordings: list[Recording] = []
+    for source in sources:
+        with hiding_folders_of(source):
+            recordings += as_recordings([source])
+    return [replace(each, name=PurePath(each.name).name) for each in recordings]

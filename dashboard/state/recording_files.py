@@ -17,6 +17,7 @@ from ...core.eeg.recording import pack_recording
 from ...core.live.messages import DecoderInfo
 from ...core.storage import MAX_FILE_BYTES
 from ...streamer import read_recording, upload_suffixes
+from ..errors import hiding_folders_of
 
 
 def no_samples(shape: Sequence[int]) -> np.ndarray:
@@ -57,10 +58,11 @@ def check_fit(recording: Recording, decoder: DecoderInfo) -> None:
 
 
 def pack_source(source: str, name: str, **options: Any) -> bytes:
-    try:
-        recording = replace(read_recording(source, **options), name=name)
-    except InputError as error:
-        raise InputError(str(error).replace(source, name)) from error
+    with hiding_folders_of(source):
+        try:
+            recording = replace(read_recording(source, **options), name=name)
+        except InputError as error:
+            raise InputError(str(error).replace(source, name)) from error
     check_amplitude(recording.data, recording.sfreq, name)
     if len(content := pack_recording(recording)) > MAX_FILE_BYTES:
         raise InputError(

@@ -17,6 +17,7 @@ from ...core.live.messages import DecoderInfo, ReplaySource
 from ...core.storage import file_hash, read_file, slug
 from ...core.workers import Worker
 from ...streamer import Source
+from ..errors import hiding_folders
 from .files import SUFFIX, base_name
 from .names import NamedFile, NamedFiles
 from .recording_files import check_fit, no_samples, pack_source, pack_upload, read_outline
@@ -117,7 +118,8 @@ class RecordingFiles(NamedFiles[StoredRecording]):
         """A recording as one of our own files. It may take seconds."""
         entry = self.get(key)
         if entry.kept:
-            content = read_file(entry.kept, "recording")
+            with hiding_folders(entry.kept):
+                content = read_file(entry.kept, "recording")
         else:
             name = PurePath(Source.parse(entry.source).path).name
             content = self._in_worker(pack_source, entry.source, name)

@@ -1,9 +1,14 @@
 """Viewers are shown no folder of the machine that the bench runs on."""
 
+from io import BytesIO
+
 import pytest
 from job_client import serving, wait
 
+from neurojam.core import InputError
 from neurojam.core.workers import Worker
+from neurojam.dashboard.jobs.data import JobData
+from neurojam.dashboard.state.recordings import RecordingFiles
 from neurojam.decoder import train
 from neurojam.streamer.export import write_recording
 
@@ -31,3 +36,39 @@ def test_a_job_names_none(toy_recording, tmp_path, monkeypatch, path):
         job = wait(client, client.post(f"/api/{path}", json=body).json()["job"])
     assert job["state"] == "done"
     assert tmp_path.name not in str(job)
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    monkeypatch.setattr(RecordingFiles, "_in_worker", lambda _, read, *a, **kw: read(*a, **kw))
+
+
+@pytest.mark.parametrize(
+    ("typed", "named"),
+    [
+        ("gone.edf::unit=mV", "gone.edf"),
+        ("damaged.edf::unit=mV", "damaged.edf"),
+        ("alone.vhdr", "alone.eeg"),
+        ("whole_raw.fif::event_table={}/tables/gone.csv", "gone.csv"),
+    ],
+)
+def test_an_unreadable_recording_names_none(in_process, toy_recording, tmp_path, typed, named):
+    (tmp_path / "damaged.edf").write_bytes(b"0" * 999)
+    for name in ("alone.vhdr", "whole_raw.fif"):
+        write_recording(toy_recording(n_trials=2), tmp_path / name)
+    (tmp_path / "alone.eeg").unlink()
+    source = f"{tmp_path}/{typed.format(tmp_path)}"
+    files = RecordingFiles(tmp_path / "home", [source])
+    for read in (lambda: files.read([*files.entries][-1]), JobData(craft_on=(source,)).training):
+        with pytest.raises(InputError, match=named) as refusal:
+            read()
+        assert tmp_path.name not in str(refusal.value)
+
+
+def test_an_upload_that_is_gone_names_none(in_process, toy_recording, tmp_path):
+    write_recording(toy_recording(n_trials=2), tmp_path / "run.edf")
+    files = RecordingFiles(tmp_path / "home")
+    entry = files.add("run.edf", BytesIO((tmp_path / "run.edf").read_bytes()))
+    entry.kept.unlink()
+    with pytest.raises(InputError, match=f"Cannot read the recording {entry.kept.name}:"):
+        files.read(entry.id)
