@@ -2,8 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..core import Event, InputError, Progress, Summarised, find_name, listing, silent
+from ..core import Event, InputError, Progress, Recording, Summarised, find_name, listing, silent
 from ..core.eeg.flicker import frequency_in
 from ..core.eeg.speller import STANDARD_LAYOUT
 from ..core.storage import write_atomically
+from .downloads import check_terms, data_folder, downloading
 from .export import write_recording
 from .readers.reading import read_recording
 
@@ -33,6 +34,9 @@ _FLASH_CHANNELS = {
     "BNCI2015_003": "Flash",
 }
 _FIRST_FLASH_CODE = 3  # MOABB keeps 1 and 2 for the classes.
+_USUAL_END_S = {"mi": 3.0, "p300": 1.0, "speller": 0.8}  # of each paradigm's window
+_VERSION = 2  # of the conversion; the first wrote none
+_ALWAYS_RIGHT = ("BNCI2014_001", "EPFLP300", *_FLASH_CHANNELS)  # The first serves for these.
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +48,8 @@ class Dataset(Summarised):
         events: The class of each cue's label, as ``train`` takes them.
         training: The files to train and craft on.
         held_out: The files to test on: the last session or, of a single one, the last run.
-        window: An SSVEP set's own, in seconds after the cue. With None, the paradigm's applies.
+        window: The set's own, in seconds after the cue, as ``train`` takes it. SSVEP sets have
+            one, and so do those whose trials end before the paradigm's window does.
     """
 
     paradigm: str
@@ -86,12 +91,10 @@ def check_dataset(name: str) -> tuple[list[str], bool]:
     """
     kind, subject, runs = _parsed(name)
     if runs:
-        root = Path(mne.get_config("MNE_DATASETS_EEGBCI_PATH", str(_cache()))).expanduser()
-        folder = root / f"MNE-eegbci-data/files/eegmmidb/1.0.0/S{subject:03}"
-        files = [folder / f"S{subject:03}R{run:02}.edf" for run in runs]
+        files = _physionet_files(subject, runs)
         return ["T0", *_physionet_task(subject, runs)], all(map(Path.is_file, files))
-    with suppress(OSError, ValueError, LookupError):
-        return list(_converted(_folder(kind, subject)).events), True
+    if cached := _cached(kind, subject):
+        return list(cached.events), True
     dataset = _find_in_moabb(kind, subject)
     return list(dataset.event_id), False
 
@@ -112,24 +115,11 @@ def _parsed(name: str) -> tuple[str, int, list[int]]:
     return _ALIASES.get(kind.casefold(), kind), int(subject or 1), []
 
 
-def _cache() -> Path:
-    return Path(mne.get_config("MNE_DATA", "~/mne_data")).expanduser()
-
-
-@contextmanager
-def _downloading(name: str) -> Iterator[None]:
-    try:
-        _cache().mkdir(parents=True, exist_ok=True)
-        with redirect_stdout(sys.stderr), mne.use_log_level("error"):
-            yield
-    except InputError:
-        raise
-    except Exception as error:  # Each source's client fails in its own way.
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"Cannot get {name}: {reason}. Check the network, or copy its files into {_cache()}, "
-            "which MNE_DATA sets."
-        ) from error
+def _physionet_files(subject: int, runs: list[int]) -> list[Path]:
+    """Where MNE keeps these runs."""
+    root = Path(mne.get_config("MNE_DATASETS_EEGBCI_PATH", str(data_folder()))).expanduser()
+    folder = root / f"MNE-eegbci-data/files/eegmmidb/1.0.0/S{subject:03}"
+    return [folder / f"S{subject:03}R{run:02}.edf" for run in runs]
 
 
 def _physionet_task(subject: int, runs: list[int]) -> dict[str, str]:
@@ -147,7 +137,9 @@ def _physionet_task(subject: int, runs: list[int]) -> dict[str, str]:
 def _physionet(subject: int, runs: list[int], progress: Progress) -> Dataset:
     events = _physionet_task(subject, runs)
     files: list[Path] = []
-    with _downloading(f"PhysioNet's subject {subject}"):
+    wanted = _physionet_files(subject, runs)
+    by_hand = f"copy {listing(path.name for path in wanted)} into {wanted[0].parent}"
+    with downloading(f"PhysioNet's subject {subject}", by_hand):
         for number, run in enumerate(runs):
             progress(number / len(runs), f"run {run}")
             files += map(Path, mne.datasets.eegbci.load_data(subject, [run], update_path=False))
@@ -158,9 +150,7 @@ def _physionet(subject: int, runs: list[int], progress: Progress) -> Dataset:
 def _moabb(name: str, subject: int, progress: Progress) -> Dataset:
     """Converted once, so that later reads, the streamer's among them, need no MOABB."""
     folder = _folder(name, subject)
-    cached = None
-    with suppress(OSError, ValueError, LookupError):
-        cached = _converted(folder)
+    cached = _cached(name, subject)
     # A speller that was converted without its codes is converted again, if that can be done.
     if cached and (cached.paradigm != "p300" or _plain(name) not in map(_plain, _FLASH_CHANNELS)):
         return cached
@@ -171,19 +161,32 @@ def _moabb(name: str, subject: int, progress: Progress) -> Dataset:
             return cached
         raise
     write_atomically(folder / "dataset.json", json.dumps(listed, indent=2).encode())
-    return _converted(folder)
+    return _converted(folder, listed)
 
 
 def _folder(name: str, subject: int) -> Path:
-    return _cache() / "neurojam" / _plain(name) / f"subject-{subject}"
+    return data_folder() / "neurojam" / _plain(name) / f"subject-{subject}"
 
 
 def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, name)).casefold()
 
 
-def _converted(folder: Path) -> Dataset:
-    listed = json.loads((folder / "dataset.json").read_bytes())
+def _cached(name: str, subject: int) -> Dataset | None:
+    """What was converted before, if it is whole and its cues are right."""
+    folder = _folder(name, subject)
+    with suppress(OSError, ValueError, LookupError):
+        listed = json.loads((folder / "dataset.json").read_bytes())
+        if "version" not in listed and _plain(name) not in map(_plain, _ALWAYS_RIGHT):
+            dataset = _find_in_moabb(name, subject)
+            if dataset.interval[0] < 0:  # Its cues were put that much too early.
+                return None
+            listed["window"] = _own_window(dataset)
+        return _converted(folder, listed)
+    return None
+
+
+def _converted(folder: Path, listed: dict[str, Any]) -> Dataset:
     sessions = listed["sessions"]
     files = [folder / file for session in sessions for file in session]
     if not all(map(Path.is_file, files)):
@@ -216,9 +219,13 @@ def _find_in_moabb(name: str, subject: int) -> Any:
 def _convert(dataset: Any, subject: int, folder: Path, progress: Progress) -> dict[str, Any]:
     name = type(dataset).__name__
     paradigm = _paradigm(dataset)
-    window = list(map(float, dataset.interval)) if dataset.paradigm == "ssvep" else None
     progress(0.0, f"downloading subject {subject}")
-    with _downloading(name):
+    by_hand = (
+        f"run `neurojam dataset {name}:{subject}` on another machine and copy the folder that it "
+        f"lists to {folder}"
+    )
+    with downloading(name, by_hand):
+        check_terms(dataset, subject)
         data = dataset.get_data([subject])[subject]
         lines = _lines(dataset, subject) if name in _FLASH_CHANNELS else []
 
@@ -229,15 +236,8 @@ def _convert(dataset: Any, subject: int, folder: Path, progress: Progress) -> di
         for run, raw in enumerate(runs.values(), 1):
             progress((number - 1 + run / len(runs)) / len(data), f"session {number}, run {run}")
             codes = raw.get_data(_FLASH_CHANNELS[name])[0] if lines else None
-            # MOABB's annotations name the class, and sit where its interval starts. For imagery
-            # that is the cue, where its triggers may not be. An SSVEP's window counts from those.
             recording = read_recording(raw.pick("eeg"))
-            delay = int(window[0] * recording.sfreq) if window else 0
-            cues = tuple(
-                Event(sample - delay, label)
-                for sample, label in recording.events
-                if label in dataset.event_id
-            )
+            cues = _cues(dataset, recording)
             if cues:
                 labels |= {cue.label for cue in cues}
                 if codes is not None:
@@ -249,11 +249,43 @@ def _convert(dataset: Any, subject: int, folder: Path, progress: Progress) -> di
     if not labels:
         raise InputError(f"Subject {subject} of {name} has no labelled trials. Choose another.")
     return {
+        "version": _VERSION,
         "paradigm": paradigm,
-        "window": window,
+        "window": _own_window(dataset),
         "labels": [label for label in dataset.event_id if label in labels],
         "sessions": [files for files in sessions if files],
     }
+
+
+def _cue_s(dataset: Any) -> float:
+    """The time from a trigger to its cue.
+
+    An imagery set's trigger may mark the start of the trial, and then the cue begins its interval.
+    An interval that begins before the trigger holds a baseline. An SSVEP's window counts from the
+    trigger.
+    """
+    return 0.0 if dataset.paradigm == "ssvep" else max(dataset.interval[0], 0.0)
+
+
+def _cues(dataset: Any, recording: Recording) -> tuple[Event, ...]:
+    """From MOABB's annotations, which name the class and sit where its interval starts."""
+    start = int(dataset.interval[0] * recording.sfreq)  # It rounds like this.
+    delay = start - int(_cue_s(dataset) * recording.sfreq)
+    # One that would start before the run is moved to its first sample, and so has lost its time.
+    first = 1 if start < 0 else 0
+    return tuple(
+        Event(sample - delay, label)
+        for sample, label in recording.events
+        if label in dataset.event_id and sample >= first and sample - delay < recording.n_times
+    )
+
+
+def _own_window(dataset: Any) -> list[float] | None:
+    """In seconds after the cue. None if the paradigm's ends within the set's interval."""
+    start, stop = (float(each - _cue_s(dataset)) for each in dataset.interval)
+    if dataset.paradigm == "ssvep" or stop < _USUAL_END_S[_paradigm(dataset)]:
+        return [max(start, 0.0), stop]
+    return None
 
 
 def _paradigm(dataset: Any) -> str:

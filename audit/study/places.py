@@ -75,11 +75,22 @@ def find_places(study: Study) -> dict[str, list[Place]]:
             else:
                 assert isinstance(source, Source)
                 dataset = load_dataset(name)
+                _check_window(study, name, dataset.window)
                 files = dataset.training + dataset.held_out
                 root = files[0].parents[2]
                 found = [Place(entry, Source(str(each), source.options), root) for each in files]
         places[subject] += found
     return {subject: sorted(own, key=lambda each: each.entry) for subject, own in places.items()}
+
+
+def _check_window(study: Study, name: str, own: tuple[float, float] | None) -> None:
+    """What follows the end of a set's trials is rest, padding or another trial."""
+    _, stop = study.window or study.paradigm.window
+    if own and stop > own[1] and not all(each.file for each in study.decoders):
+        raise InputError(
+            f"The trials of {name} end {own[1]:g} s after their cue, and the window ends after "
+            f"{stop:g} s. Set {option('window', list(own))}."
+        )
 
 
 def _dataset_name(source: Source | Recording) -> str | None:
