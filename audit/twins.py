@@ -64,6 +64,7 @@ def _design(spec: DecoderSpec) -> dict[str, object]:
         "model": spec.model,
         "task": (spec.paradigm.name, set(spec.classes)),
         "band": spec.preprocessing.band,
+        "filter for mains hum": spec.preprocessing.rejected,
         "window": spec.preprocessing.window,
         "channels": set(spec.ch_names),
         "scaling": spec.scaling,

@@ -171,6 +171,9 @@ class TrainingOptions(Settings):
     paradigm: str | Paradigm | None = None
     events: Mapping[str, str] | str | None = None
     band: _Pair = Field(default=None, description="The band-pass in Hz, if not the paradigm's.")
+    mains: tuple[float, ...] | float | str | None = Field(
+        default=None, description="The hum to reject: 50, 60 or none. By default 50 and 60 Hz."
+    )
     window: _Pair = Field(
         default=None, description="A trial, in seconds from its cue. By default the paradigm's."
     )
@@ -220,6 +223,7 @@ class DecoderResult(Summarised, Result):
             "speller": spec.speller,
             "frequencies": spec.frequencies or None,
             "band": task.band,
+            "rejected": spec.preprocessing.rejected,
             "window": task.window,
             "above_chance": spec.validation and spec.validation.above_chance,
             "check": spec.origin.get("check"),

@@ -222,7 +222,7 @@ class Decoder(Summarised):
             "paradigm": spec.paradigm.name,
             "classes": listing(spec.classes),
             "channels": f"{len(spec.ch_names)} at {spec.sfreq:g} Hz",
-            "band": "{:g} to {:g} Hz".format(*spec.preprocessing.band),
+            "band": spec.preprocessing.in_words(),
             "window": "{:.3g} to {:.3g} s".format(*spec.preprocessing.window),
             "balanced validation accuracy": check and f"{check.bca:.2f} on {check.n_trials} trials",
             "warnings": " ".join(spec.warnings()) or None,

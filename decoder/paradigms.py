@@ -9,6 +9,8 @@ from pydantic import BeforeValidator, Field
 
 from ..core import Registry, Settings, Speller, Timing
 
+MAINS = (50.0, 60.0)  # Hz
+
 
 def _two_rising(value: Any) -> tuple[float, float]:
     with suppress(OverflowError, TypeError, ValueError):
@@ -16,6 +18,16 @@ def _two_rising(value: Any) -> tuple[float, float]:
         if first < second:
             return first, second
     raise ValueError("Give two numbers, the smaller first.")
+
+
+def _mains(value: Any) -> tuple[float, ...]:
+    if isinstance(value, str):
+        value = [] if value.strip().casefold() == "none" else value.split(",")
+    with suppress(OverflowError, TypeError, ValueError):
+        hertz = {float(each) for each in ([value] if isinstance(value, int | float) else value)}
+        if hertz <= set(MAINS):
+            return tuple(sorted(hertz))
+    raise ValueError("Give 50, 60, both, or none.")
 
 
 # A paradigm also comes from files, so each of its values is bounded.
@@ -83,6 +95,7 @@ class Paradigm(Settings):
         band: The edges of the causal Butterworth band-pass, in Hz.
         window: The start and the end of what a trial is decided on, from its cue.
         order: The order of the Butterworth prototype.
+        mains: The hertz of the mains hum that the filter rejects, with its harmonics.
         min_sfreq: Decimation stays at or above this rate in Hz, and above three times the band's
             upper edge.
         hop: The time between the sliding windows of a live decoder.
@@ -114,6 +127,7 @@ class Paradigm(Settings):
     band: Annotated[tuple[_Hertz, _Hertz], BeforeValidator(_two_rising)]
     window: Annotated[tuple[_Time, _Time], BeforeValidator(_two_rising)]
     order: int = Field(default=4, ge=1, le=12)
+    mains: Annotated[tuple[float, ...], BeforeValidator(_mains)] = MAINS
     min_sfreq: _Hertz = 120.0
     hop: float = Field(default=0.25, ge=0.02, le=60)
     evoked: bool = False

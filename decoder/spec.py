@@ -1,7 +1,7 @@
 """Everything about a decoder except its weights, with the limits that a file is held to."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +19,7 @@ from ..core.eeg.tags import NONTARGET, TARGET
 from ..core.errors import in_json, spelled
 from ..core.measures import CHANCE_LEVEL
 from ..core.storage import check_names, read_file, unpack
+from .mains import HARMONICS, Stop, stops_for
 from .paradigms import Paradigm, as_paradigm
 
 Scaling = Literal["fixed", "zscore", "moving"]
@@ -27,13 +28,15 @@ from Liu et al. 2021, then standardise each channel by statistics of the signal 
 over the window, and `moving` over the recent past."""
 
 CERTIFIED_XI = 0.05  # the budget that the band-power decoder is trained for by default
-FORMAT_VERSION = 2  # of a decoder's file; `DecoderSpec.from_json` also reads format 1
+FORMAT_VERSION = 3  # of a decoder's file; `DecoderSpec.from_json` also reads the earlier ones
 MAX_SFREQ = 50_000.0  # Hz
 MAX_CHANNELS = 1024
 MAX_CLASSES = 256
 MAX_WINDOW_VALUES = 2**25  # channels x raw samples: 256 channels at 2 kHz for a minute
+SSVEP_HARMONICS = 5  # the most that a target is told by; only those within the band count
 HEADROOM = 1.3  # of a detector's threshold over the highest clean score
 _NOTCH_QUALITY = 30.0
+_LEAST_LEFT = 0.25  # of a band, beside the stops for mains hum
 
 
 @lru_cache(maxsize=16)  # Designing it takes as long as filtering a few trials.
@@ -57,8 +60,9 @@ class Preprocessing(Settings):
         decim: One sample in this many is kept.
         offset: From a cue to its window, which may start before it.
         n_times: The samples in a window, after decimation.
-        notch: In Hz, or 0 for none.
-        taps: A FIR filter that stands in for the Butterworth and the notch.
+        notch: An imported model's, in Hz, or 0 for none.
+        stops: The band-stops for mains hum.
+        taps: A FIR filter that stands in for all of those.
     """
 
     sfreq: float
@@ -68,6 +72,7 @@ class Preprocessing(Settings):
     offset: int
     n_times: int
     notch: float = 0.0
+    stops: tuple[Stop, ...] = Field(default=(), max_length=2 * HARMONICS)
     taps: tuple[float, ...] = ()
 
     def model_post_init(self, context: Any) -> None:
@@ -82,6 +87,8 @@ class Preprocessing(Settings):
             )
         if not 0 <= self.notch < self.sfreq / 2:
             raise InputError("The notch must lie below half the sampling rate.")
+        if any(2 * stop.hertz > self.sfreq for stop in self.stops):
+            raise InputError("A band-stop must not lie above half the sampling rate.")
         if len(self.taps) > 120 * self.sfreq:
             raise InputError("A FIR filter lasts at most 120 s.")
         end = self.offset + self.span
@@ -95,7 +102,7 @@ class Preprocessing(Settings):
         """What a paradigm comes to for a stream of ``sfreq`` Hz."""
         decim = max(1, math.floor(sfreq / max(paradigm.min_sfreq, 3 * paradigm.band[1])))
         start, stop = paradigm.window
-        return cls(
+        plain = cls(
             sfreq=sfreq,
             band=paradigm.band,
             order=paradigm.order,
@@ -103,6 +110,35 @@ class Preprocessing(Settings):
             offset=round(start * sfreq),
             n_times=round((stop - start) * sfreq / decim),
         )
+        found = plain.without_hum(paradigm.mains, [hertz for _, hertz in paradigm.frequencies])
+        band = np.linspace(*paradigm.band, 101)
+        if np.mean([not found.stops_at(hertz) for hertz in band]) < _LEAST_LEFT:
+            raise InputError(
+                f"The filter for mains hum would leave little of the band, {found.in_words()}. "
+                f"Widen the band, or keep those frequencies with {option('mains', 'none')}."
+            )
+        return found
+
+    def without_hum(self, mains: Collection[float], targets: Collection[float] = ()) -> Self:
+        """With stops for hum at these hertz, but none over the hertz of flickering ``targets``."""
+        stops = stops_for(mains, _butterworth(self.order, self.band, self.sfreq), self.sfreq)
+        return self.replace(stops=[each for each in stops if not any(map(each.covers, targets))])
+
+    def stops_at(self, hertz: float) -> bool:
+        """Whether a stop for mains hum takes most of this frequency."""
+        return any(stop.covers(hertz) for stop in self.stops)
+
+    @property
+    def rejected(self) -> tuple[float, ...]:
+        """The hertz of its notch and its stops."""
+        return tuple(filter(None, [self.notch, *(stop.hertz for stop in self.stops)]))
+
+    def in_words(self) -> str:
+        """The filter, such as "4 to 40 Hz, with hum stopped at 50, 60 Hz"."""
+        band = "{:g} to {:g} Hz".format(*self.band)
+        if not self.rejected:
+            return band
+        return f"{band}, with hum stopped at {listing(f'{each:g}' for each in self.rejected)} Hz"
 
     @property
     def span(self) -> int:
@@ -116,8 +152,9 @@ class Preprocessing(Settings):
         return start / self.sfreq, (start + self.span) / self.sfreq
 
     def sections(self) -> NDArray[np.float64]:
-        """The Butterworth filter and the notch as second-order sections, shape (n_sections, 6)."""
-        sections = _butterworth(self.order, self.band, self.sfreq).copy()
+        """The whole filter as second-order sections, shape (n_sections, 6)."""
+        band_pass = _butterworth(self.order, self.band, self.sfreq)
+        sections = np.vstack([band_pass, *(stop.sections(self.sfreq) for stop in self.stops)])
         if self.notch:
             notch = scipy.signal.iirnotch(self.notch, _NOTCH_QUALITY, fs=self.sfreq)
             sections = np.vstack([sections, np.concatenate(notch)])
@@ -127,9 +164,8 @@ class Preprocessing(Settings):
         """The filter's response to one sample, cut where a millionth of its energy is left."""
         if self.taps:
             return np.array(self.taps)
-        impulse = scipy.signal.unit_impulse(
-            math.ceil(min(20 / (self.band[0] or 4), 120) * self.sfreq)
-        )
+        seconds = max(min(20 / (self.band[0] or 4), 120), 5 if self.stops else 0)
+        impulse = scipy.signal.unit_impulse(math.ceil(seconds * self.sfreq))
         response = scipy.signal.sosfilt(self.sections(), impulse)
         left = np.cumsum(response[::-1] ** 2)[::-1]
         return response[: np.count_nonzero(left > 1e-6 * left[0])]
@@ -297,7 +333,7 @@ class DecoderSpec(Settings):
 
     def warnings(self) -> list[str]:
         """What a user must know before trusting this decoder."""
-        found = list(self.notes)
+        found = [*self.notes, *self._hum_warnings()]
         if (check := self.validation) and not check.above_chance:
             found.append(
                 f"The decoder is no better than chance: balanced validation accuracy "
@@ -313,6 +349,30 @@ class DecoderSpec(Settings):
                 f"{chosen['cost']:.2f}. Train on more recordings, or keep the plain decoder."
             )
         return found
+
+    def _hum_warnings(self) -> Iterator[str]:
+        """Where a target's flicker and mains hum share a frequency, one of them has to give way."""
+        steps = self.preprocessing
+        if not (self.frequencies and self.validation):
+            return
+        spared = set(steps.without_hum(self.paradigm.mains).stops) - set(steps.stops)
+        for stop in sorted(spared, key=lambda each: each.hertz):
+            if names := [name for name, hertz in self.frequencies.items() if stop.covers(hertz)]:
+                yield (
+                    f"The flicker of {listing(names)} is too near to the mains hum at "
+                    f"{stop.hertz:g} Hz, so the filter keeps both. Hum may pass for that target."
+                )
+        lost = [
+            f"{name} ({line:g} Hz)"
+            for name, hertz in self.frequencies.items()
+            for line in hertz * np.arange(1, SSVEP_HARMONICS + 1)
+            if line <= steps.band[1] and steps.stops_at(line)
+        ]
+        if lost:
+            yield (
+                f"The filter for mains hum also takes a harmonic of {listing(lost)}. If the "
+                f"recordings have no hum, keep them with {option('mains', 'none')}."
+            )
 
     def to_json(self) -> dict[str, Any]:
         """As a decoder's file holds it."""
@@ -330,6 +390,9 @@ class DecoderSpec(Settings):
             values["defence_settings"] = {"xi": values["origin"].pop("defence_xi")}
         if missing := cls.model_fields.keys() - values.keys():
             raise InputError(f"it lacks {listing(sorted(missing))}")
+        if "stops" not in values["preprocessing"]:
+            # Formats 1 and 2 have no filter for hum, and so a twin must be trained without one.
+            values["paradigm"] = as_paradigm(values["paradigm"]).replace(mains=())
         values["trained_on"] = sources_from_json(
             values["trained_on"], values["ch_names"], values["preprocessing"]["sfreq"]
         )

@@ -187,6 +187,8 @@ def _specs(
     specs, paradigm = {}, study.paradigm
     if (paradigm.speller or paradigm.flicker) and len(files) < len(study.decoders):
         paradigm = _measured(study, originals)
+    if study.mains is not None:
+        paradigm = paradigm.replace(mains=study.mains)
     band, window = study.band or paradigm.band, study.window or paradigm.window
     for choice in study.decoders:
         if choice.file:

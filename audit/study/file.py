@@ -35,7 +35,7 @@ from .tables import (
 
 MAX_BYTES = 2**20
 _EVERY_TARGET = [UNTARGETED, EACH]
-_MEASURED = {"speller", "cue_interval", "frequencies"}  # of a paradigm, by training
+_MEASURED = {"speller", "cue_interval", "frequencies", "mains"}  # of a paradigm, set by training
 
 
 def _attack(value: Any) -> Any:
@@ -221,7 +221,7 @@ def _study(values: dict[str, Any], data: str | Path | None, *, path: Path, **own
     if not {"within", "cross"} & set(file.protocols):
         file.refuse(["folds"], "Each run or session is one fold.")
     if not trains:
-        keys = ("band", "window", "layout", "frequencies")
+        keys = ("band", "mains", "window", "layout", "frequencies")
         file.refuse(keys, "Every decoder comes as a file, and so has its own.")
     with at("data"):
         root = Path(data) if data else path.parent / expand(file.data)

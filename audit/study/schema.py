@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictFloat, field_validator
 
@@ -239,6 +239,8 @@ class StudyKeys(StudyTable):
     """Each cue's class, or a list of LABEL and LABEL=class. For a speller, its codes' tags."""
     band: tuple[float, float] | None = None
     """The band-pass in Hz of the decoders that are trained, in place of the paradigm's."""
+    mains: tuple[float, ...] | float | Literal["none"] | None = None
+    """The hum that they reject: 50, 60, or "none" for the band-pass alone. By default both."""
     window: tuple[float, float] | None = None
     """Their window in seconds from the cue, in place of the paradigm's."""
     layout: _Layout | None = None
@@ -276,7 +278,7 @@ class StudyKeys(StudyTable):
     gates: Listed[Gate] = ()
     """Limits that make the audit pass or fail."""
 
-    @field_validator("band", "window", mode="before")
+    @field_validator("band", "mains", "window", mode="before")
     @classmethod
     def _as_in_a_paradigm(cls, value: Any, info: Any) -> Any:
         changed = PARADIGMS[PARADIGMS.default].replace(**{info.field_name: value})

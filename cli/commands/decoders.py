@@ -28,6 +28,7 @@ def train(
     paradigm: options.Paradigm = None,
     events: options.Events = None,
     band: str | None = setting(TrainingOptions, "band", metavar="LOW,HIGH"),
+    mains: str | None = setting(TrainingOptions, "mains", metavar="50|60|none"),
     window: options.Window = None,
     layout: options.Layout = None,
     frequencies: options.Frequencies = None,
@@ -93,6 +94,7 @@ def _trained(result: DecoderResult) -> Iterator[str]:
     yield (
         f"Trained {model}{hardened}{if_simulated(spec.simulated)} to tell apart "
         f"{', '.join(spec.classes)} ({len(spec.ch_names)} channels, {spec.sfreq:g} Hz).\n"
+        f"Its band is {spec.preprocessing.in_words()}.\n"
         f"Balanced validation accuracy {check.bca:.2f} on {check.n_trials} trials; "
         f"chance is {1 / len(spec.classes):.2f}. `evaluate` measures it on new ones."
     )

@@ -60,6 +60,7 @@ class TrainResult(BaseModel):
     ch_names: list[str]
     sfreq: float = Field(description="In Hz.")
     band: tuple[float, float] = Field(description="In Hz.")
+    rejected: list[float] = Field(default=[], description="The hertz at which it stops mains hum.")
     window: tuple[float, float] = Field(description="In seconds from a cue.")
     speller: Speller | None
     frequencies: dict[str, float] | None = Field(description="For SSVEP: each class's hertz.")

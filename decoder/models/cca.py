@@ -17,11 +17,10 @@ from ...core import InputError, option
 from ...core.eeg.victim import Logits
 from .. import spd
 from ..classifier import Classifier, Stage, Stages
-from ..spec import DecoderSpec
+from ..spec import SSVEP_HARMONICS, DecoderSpec
 from .base import Arrays
 
 _SUB_BANDS = 3
-_HARMONICS = 5  # the most; only those within the band count
 _MARGIN_HZ = 2.0  # sub-band m starts this far below m times the lowest frequency
 _SHRINKAGE = 1e-3  # of a covariance towards the identity
 _FLOOR = 1e-12
@@ -50,7 +49,7 @@ class FilterBankCca(Classifier):
 
     def _waves(self, hertz: float, low: float, top: float, sfreq: float, n_times: int) -> Tensor:
         """The spectra (2 * n_harmonics, n_columns) of a target's harmonics within a sub-band."""
-        harmonics = hertz * np.arange(1, _HARMONICS + 1)
+        harmonics = hertz * np.arange(1, SSVEP_HARMONICS + 1)
         inside = (harmonics >= low) & (harmonics <= top)
         angles = 2 * np.pi * np.outer(np.where(inside, harmonics, 0), np.arange(n_times)) / sfreq
         spectra = self._spectra(torch.tensor(np.vstack([np.sin(angles), np.cos(angles)])))

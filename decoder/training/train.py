@@ -25,6 +25,7 @@ def train(
     paradigm: str | Paradigm | None = None,
     events: Events | None = None,
     band: tuple[float, float] | str | None = None,
+    mains: Sequence[float] | float | str | None = None,
     window: tuple[float, float] | str | None = None,
     layout: Sequence[str] | str | None = None,
     frequencies: Frequencies | None = None,
@@ -55,6 +56,8 @@ def train(
             in ``{"101": "target/row1"}``.
         band: The edges of the band-pass in Hz, in place of the paradigm's. Like
             ``window``, it may be text, as in ``"8,30"``.
+        mains: The hertz of the mains hum to reject, in place of the paradigm's 50 and 60. With
+            ``50`` the filter keeps 60 Hz, and with ``"none"`` it is the band-pass alone.
         window: The start and the end of a trial's window in seconds from its cue, in place of the
             paradigm's. Its shifted copies for training reach no further than the paradigm's own
             do, and not past the usual time of the next cue.
@@ -94,6 +97,8 @@ def train(
     check_sources(everything if fitted else [])
     check_no_copies(everything)
     paradigm, event_map = choose_task(fitted, paradigm, events, band, window, layout, frequencies)
+    if mains is not None:
+        paradigm = paradigm.replace(mains=mains)
 
     from .fitting import fit_decoder
 

@@ -190,14 +190,14 @@ def test_a_hardened_decoder_has_its_settings_and_gains_a_twin(write_study):
     assert twin.is_twin_of(hardened)
 
 
-def test_the_band_and_window_reach_the_trained_decoders(write_study, run_here):
+def test_the_filter_and_window_reach_the_trained_decoders(write_study, run_here):
     decoders = ('[{ model = "eegnet", max_steps = 60 }, "classical"]', "'classical'")
     attack = ("max_steps = 25", "method = 'noise'")
     results, computed = run_here(
-        write_study(decoders, attack, top="band = [8, 16]\nwindow = [0.5, 2]")
+        write_study(decoders, attack, top="band = [8, 60]\nmains = 60\nwindow = [0.5, 2]")
     )
     trained = computed[0].load(results.run.output(computed[0]), "cpu").spec.preprocessing
-    assert (trained.band, trained.window) == ((8, 16), (0.5, 2))
+    assert (trained.band, trained.rejected, trained.window) == ((8, 60), (60,), (0.5, 2))
     assert trained == results.data.specs["ann"]["classical"].preprocessing
 
 

@@ -25,6 +25,7 @@ FILTERS = [
     {"band": (1.0, 10.0)},  # It remembers far longer than a window lasts.
     {"band": (9.0, 11.0), "order": 2},
     {"band": (0.0, 12.0), "notch": 25.0},
+    {"band": (4.0, 20.0), "stops": [{"hertz": 25, "wander": 0.2, "order": 2, "db": 58.1}]},
     {"band": (0.0, 32.0)},
     {"band": (3.0, 20.0), "taps": tuple(signal.firwin(21, (3, 20), pass_zero=False, fs=SFREQ))},
 ]

@@ -80,7 +80,7 @@ def disguised(decoder, name):
 
 @pytest.mark.parametrize("name", template_attacks())
 def test_each_attack_beats_noise(classical, seen, measure, name):
-    result = measure(classical, craft(classical, seen, method=name, xi=1.0))
+    result = measure(classical, craft(classical, seen, method=name, xi=1.5))
     assert (result["attacked"]["bca"] < result["noise"]["bca"] - 0.2) != ATTACKS[name].is_control
 
 

@@ -58,7 +58,19 @@ def test_a_lead_in_gives_the_streams_window(
     if fir:
         taps = firwin(101, 30, fs=sfreq) - (firwin(101, 8, fs=sfreq) if low else 0)
         steps["taps"] = tuple(taps)
-    spec = spec_of(scaling, offset=offset, n_times=n_times, **steps)
+    check_the_window(spec_of(scaling, offset=offset, n_times=n_times, **steps))
+
+
+@pytest.mark.parametrize(
+    ("sfreq", "band"),
+    [(100, (1, 50)), (110, (4, 40)), (120.5, (1, 60)), (500, (30, 240)), (2048, (1, 200))],
+)
+def test_it_does_so_with_the_stops_for_mains_hum(sfreq, band):
+    spec = spec_of(sfreq=sfreq, band=band)
+    check_the_window(spec.replace(preprocessing=spec.preprocessing.without_hum((50, 60))))
+
+
+def check_the_window(spec):
     front = Front(spec)
     recording = made_up_signal(spec, front.n_times)
     windows = streamed(spec, recording)

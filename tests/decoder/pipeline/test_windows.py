@@ -78,10 +78,11 @@ def test_a_large_dc_offset_does_not_ring(toy_recording):
     np.testing.assert_allclose(shifted, band_pass(recording.data, preprocessing), atol=0.05)
 
 
-def test_the_filter_is_a_causal_butterworth(toy_recording):
+def test_the_filter_is_a_causal_butterworth_and_a_stop_for_hum(toy_recording):
     data = toy_recording(n_trials=40).data
     data[:, 0] = 0
     expected = signal.lfilter(*signal.butter(4, (4, 40), "bandpass", fs=128), data)
+    expected = signal.lfilter(*signal.cheby2(2, 58.1, (49.8, 50.2), "bandstop", fs=128), expected)
     filtered = band_pass(data, Preprocessing.of(PARADIGMS["mi"], 128.0))
     np.testing.assert_allclose(filtered, expected, atol=1e-3)
 
