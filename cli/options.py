@@ -156,7 +156,7 @@ def as_flag(name: str, value: object, flags: Container[str] | None = None) -> st
         return f"`{_COMMANDS[name]} {typed}`"
     if name in ReadOptions.model_fields:
         return f"PATH::{name}={value or '...'}"
-    return name if value is None else f"{name}={value}"
+    return name if value is None else f"{name}={shlex.quote(str(value))}"
 
 
 DEFAULT_PORT = 8000

@@ -114,8 +114,9 @@ def jam(
     if source is None:
         relay.run()
         return
-    labels = tuple(parse_events(events or ""))
     spec = decoders.DecoderSpec.load(cues_of) if cues_of else None
+    known = [label for each in (spec, template) if each for label in each.cue_labels]
+    labels = tuple(parse_events(events or "", known))
     if spec:
         labels += spec.cue_labels
     elif template and not labels:

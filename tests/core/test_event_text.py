@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import sys
+import threading
 from dataclasses import replace
 
 import pytest
@@ -61,8 +63,8 @@ def test_with_no_recording_at_hand_the_refusal_shows_the_quotes(typed, meant):
     assert (flag, parse_events(line)) == ("--events", meant)
 
 
-def test_train_takes_labels_with_commas_and_those_that_inspect_shows(
-    neurojam, toy_recording, tmp_path
+def test_commands_take_labels_with_commas_and_those_that_inspect_shows(
+    neurojam, toy_recording, tmp_path, monkeypatch
 ):
     recording, path, out = toy_recording(n_trials=11), tmp_path / "run_raw.fif", tmp_path / "new"
     cues = [Event(sample, LEFT if label == "b" else RIGHT) for sample, label in recording.events]
@@ -77,3 +79,11 @@ def test_train_takes_labels_with_commas_and_those_that_inspect_shows(
     _, output, _ = neurojam(*line, "--events", f"{LEFT}=left,{RIGHT}=right")
     assert json.loads(output)["validation"]["n_trials"] == 11
     assert DecoderSpec.load(out).event_map == SIDES
+
+    feeds = []
+    monkeypatch.setattr("neurojam.streamer.service.Bridge", lambda _, feed, stop: sys.exit(feed))
+    monkeypatch.setattr("neurojam.cli.commands.services.stop_signal", threading.Event)
+    monkeypatch.setattr("neurojam.cli.commands.services.start_logging", lambda *_: None)
+    for typed in ([f"--events={spell_events(SIDES)}"], [f"--events={LEFT}", "--cues-of", out]):
+        feeds.append(neurojam("jam", "--source=amplifier", *typed)[0])
+    assert [feed.labels for feed in feeds] == [(LEFT, RIGHT), (LEFT, RIGHT)]
