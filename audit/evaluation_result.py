@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from ..core import Flash, Result, Summarised, Template, Unlisted
+from ..core.eeg.quality import Cause, by_cause
 from ..core.measures import Measures, Trial, measure_attacked, measure_clean, values_of
 from .spelling import SpellerResult
 
@@ -21,6 +23,7 @@ _FLAWS = {
     "training_data": "the decoder was trained on some of these trials",
     "crafting_data": "the template was crafted on some of these trials",
     "chance": "the clean decoder is not shown to be above chance",
+    "bad_signal": "too many trials are left out for a bad signal",
     "perturbed": "a recording is perturbed already",
     "samples_lost": "the live run lost samples",
     "differs_from_offline": "the live decisions differ from the offline ones",
@@ -62,8 +65,10 @@ class Evaluation(Summarised, Result):
         spr_db: The signal-to-perturbation ratio over the trials, both band-passed.
         simulated: Whether the decoder or a recording is of simulated EEG.
         warnings: What to know before trusting the figures.
-        invalid_because: Any of `training_data`, `crafting_data`, `chance`, `perturbed`,
-            `samples_lost` and `differs_from_offline`.
+        invalid_because: Any of `training_data`, `crafting_data`, `chance`, `bad_signal`,
+            `perturbed`, `samples_lost` and `differs_from_offline`.
+        left_out: How many trials count for nothing because the clean signal is bad, by their cause:
+            `missing`, `flat`, `too_small` or `too_large`.
         flashes: For a speller, each trial's flash.
         speller: For a speller, what it writes and its measures.
         live: How the services fared. None for an offline evaluation.
@@ -79,6 +84,7 @@ class Evaluation(Summarised, Result):
     simulated: bool
     warnings: list[str]
     invalid_because: tuple[str, ...]
+    left_out: dict[Cause, int] = Field(default_factory=dict)
     flashes: Unlisted[Sequence[Flash]] = ()
     speller: SpellerResult | None = None
     live: LiveRun | None = None
@@ -140,6 +146,7 @@ class Evaluation(Summarised, Result):
 
     def _facts(self) -> dict[str, object]:
         facts: dict[str, object] = {"trials": len(self.trials), "target": self.target}
+        facts["left out"] = by_cause(self.left_out) if self.left_out else None
         for state, measures in self.measures().items():
             facts[state] = ", ".join(f"{name} {each.value:.2f}" for name, each in measures.items())
         if written := self.speller:

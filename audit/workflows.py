@@ -20,7 +20,7 @@ from ..core import (
     silent,
 )
 from ..core.eeg.flicker import period_warnings
-from ..core.eeg.quality import check_amplitude
+from ..core.eeg.quality import check_amplitude, mostly_flat
 from ..decoder import MODELS, Defence, Paradigm
 from ..jammer import Goal, TemplateAttack, TemplateOptions, craft_many
 from ..streamer import Recordings, as_recordings
@@ -70,7 +70,8 @@ def inspect_recording(recording: Recording) -> Inspection:
         check_amplitude(recording.data, recording.sfreq, recording.name)
     except InputError as error:
         warnings.append(str(error))
-    if flat := [name for name, std in zip(recording.ch_names, std_uv, strict=True) if not std]:
+    is_flat = mostly_flat(recording.data, recording.sfreq) | np.equal(std_uv, 0)
+    if flat := np.array(recording.ch_names)[is_flat].tolist():
         warnings.append(f"Flat channels: {listing(flat)}.")
     if n_unusable := int(recording.unusable().sum()):
         warnings.append(

@@ -23,7 +23,7 @@ from scipy.signal import resample_poly
 
 from neurojam.core import Event, Recording
 from neurojam.decoder import Decoder, train
-from neurojam.decoder.pipeline.trials import TrialSet, cut_trials
+from neurojam.decoder.pipeline.trials import TrialSet
 from neurojam.jammer import Tlm, craft
 from neurojam.streamer import read_recording
 
@@ -138,7 +138,7 @@ def _quickest_of_the_best(runs: list[tuple[float, float, Setting]]) -> tuple[flo
 
 
 def _trials(decoder: Decoder, recordings: Sequence[Recording]) -> TrialSet:
-    return cut_trials(decoder.spec, *zip(*map(decoder.accept, recordings), strict=True))
+    return decoder.trials_of(recordings)
 
 
 def _read(run: int, n_channels: int) -> Recording:

@@ -9,6 +9,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from ..core import Speller
+from ..core.eeg.quality import Cause, Fault
 from ..core.live.messages import Detection
 from ..core.measures import Estimate
 
@@ -22,15 +23,20 @@ _TARGET_RATE_OTHERS = "The same, over the trials that are truly of another class
 
 
 class Health(BaseModel):
-    ready: bool = Field(description="Whether all four services are at work.")
+    ready: bool = Field(description="Whether all four services are at work, on any signal.")
     services: dict[str, str] = Field(
         description="Each one's state: starting, waiting, running, paused, finished, stopped, "
         "lost or stale."
     )
-    details: dict[str, str] = Field(description="What a service is waiting for, if it says.")
+    details: dict[str, str] = Field(description="What a service waits for, or what troubles it.")
+    bad_signal: Fault | None = Field(
+        description="Why the newest signal counts for nothing, so that the figures stand still. "
+        "Null while it is good."
+    )
     delays_ms: dict[str, float] = Field(
         description="From a sample's sending until each service is done with it. The streamer's "
-        "is its own lateness. Recent medians, and only while the stream flows."
+        "is its own lateness, and the last two include an amplifier's. Recent medians, and only "
+        "while the stream flows."
     )
 
 
@@ -52,7 +58,8 @@ class DecoderState(BaseModel):
 
 class DetectorState(BaseModel):
     state: Literal["alarm", "quiet", "listening", "offline"] = Field(
-        description="`listening` is before a first reading, which takes 8 s from each seam."
+        description="`listening` is before a first reading, which takes 8 s from each seam, and "
+        "while the signal is bad."
     )
     alarms: int = Field(description="Raised in this run. One that a loop repeats counts once.")
     reading: Detection | None = Field(description="The latest, unless it is out of date.")
@@ -169,6 +176,17 @@ class Rates(BaseModel):
     clean_target_rate: float | None
 
 
+class LeftOut(BaseModel):
+    """What is in no figure because the clean signal was bad, by its cause."""
+
+    trials: dict[Cause, int] = Field(description="Distinct ones, as in `trials`.")
+    windows: dict[Cause, int] = Field(description="Sliding windows.")
+    too_many: bool = Field(
+        description="Whether over a fifth of what the rates are over is left out. Then no figure "
+        "holds."
+    )
+
+
 class DecisionMeasures(Rates):
     over: Over = Field(
         description="What the class, target and fooling rates are over: the distinct trials, or "
@@ -181,6 +199,7 @@ class DecisionMeasures(Rates):
     trials: int = Field(description="Distinct trials. One that a loop repeats counts once.")
     windows: int = Field(description="Sliding windows, without those that straddle the swap.")
     n_trials: int = Field(description="The same as `trials`, under the name that `evaluate` uses.")
+    left_out: LeftOut
     clean: Accuracy | None = Field(description="Over trials.")
     attacked: Effect | None = Field(description="Over trials. Null while the jammer is off.")
     clean_trials: Side | None

@@ -109,6 +109,7 @@ async def _run(
         messages.ReplaySource: control.on_source,
         messages.Decisions: receiver.on_decisions,
         messages.LateDecisions: receiver.on_decisions,
+        messages.BadWindows: monitor.on_bad_windows,
         messages.Detection: monitor.on_detection,
         messages.DecoderInfo: control.on_decoder,
         messages.DecoderRefused: control.on_decoder_refused,

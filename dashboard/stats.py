@@ -7,8 +7,17 @@ from statistics import median
 from typing import Any
 
 from ..core import measures
-from ..core.live.messages import SERVICES, STALE_S, Decision, Decisions, LateDecisions, Status
-from .records import DecisionMeasures, Health, Over, Rates, Setup, Side
+from ..core.eeg.quality import Cause, too_many_left_out
+from ..core.live.messages import (
+    SERVICES,
+    STALE_S,
+    BadWindow,
+    Decision,
+    Decisions,
+    LateDecisions,
+    Status,
+)
+from .records import DecisionMeasures, Health, LeftOut, Over, Rates, Setup, Side
 from .spelling.counts import CharacterCounts
 
 MAX_TRIALS = 50_000  # beyond this the oldest make way
@@ -62,6 +71,8 @@ class DecisionCounts:
         # The clean and the jammed class, by recording, cue and label.
         self._trials: dict[tuple[int, int, str], tuple[str, str]] = {}
         self._scores: dict[tuple[str | None, bool], dict[str, Any]] = {}
+        self._bad_trials: dict[tuple[int, int], Cause] = {}  # by recording and cue
+        self._bad_windows = Counter[Cause]()
 
     def add(self, decision: Decision) -> None:
         answers = decision.clean, decision.jammed
@@ -69,6 +80,20 @@ class DecisionCounts:
             self.add_windows(*answers, 1)
         elif decision.cue is not None and decision.label is not None:
             self.add_trial(decision.recording, decision.cue, decision.label, *answers)
+
+    def leave_out(self, bad: BadWindow) -> None:
+        if bad.cue is None:
+            self.leave_out_windows(bad.cause, 1)
+        else:
+            self.leave_out_trial(bad.recording, bad.cue, bad.cause)
+
+    def leave_out_windows(self, cause: Cause, count: int) -> None:
+        self._bad_windows[cause] += count
+
+    def leave_out_trial(self, recording: int, cue: int, cause: Cause) -> None:
+        self._bad_trials.setdefault((recording, cue), cause)
+        if len(self._bad_trials) > MAX_TRIALS:
+            del self._bad_trials[next(iter(self._bad_trials))]
 
     def add_windows(self, clean: str, jammed: str, count: int) -> None:
         self._answers["windows"][clean, jammed] += count
@@ -108,9 +133,16 @@ class DecisionCounts:
             trials=len(self._trials),
             n_trials=len(self._trials),
             windows=windows.total(),
+            left_out=self._left_out(over),
             speller=self.characters.measures(speller, on=on) if speller else None,
             **self._scores[target, on],
         )
+
+    def _left_out(self, over: Over) -> LeftOut:
+        trials, windows = Counter(self._bad_trials.values()), self._bad_windows
+        n_bad = trials.total() if over == "trials" else windows.total()
+        too_many = too_many_left_out(n_bad, self._answers[over].total())
+        return LeftOut(trials=trials, windows=windows, too_many=too_many)
 
     def _score(self, target: str | None, on: bool, span: int) -> dict[str, Any]:
         """The measures over trials. A trial is ``span`` samples long."""
@@ -202,10 +234,12 @@ class HealthTracker:
             if status.detail and not silent:
                 details[name] = status.detail
         flowing = all(state == "running" for state in states.values())
+        is_decoding = states["decoder"] == "running"
         return Health(
             ready=described and all(state in _AT_WORK for state in states.values()),
             services=states,
             details=details,
+            bad_signal=self._heard["decoder"][0].bad_signal if is_decoding else None,
             delays_ms={
                 name: round(median(delays), 2)
                 for name, delays in self._delays_ms.items()

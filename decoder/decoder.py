@@ -26,9 +26,10 @@ from .models.classical import surrogates
 from .own.models import OWN
 from .own.networks import OwnNetwork
 from .pipeline.flashes import check_flashes
-from .pipeline.signals import BandPassed, check_signal, conform
+from .pipeline.judge import Judge
+from .pipeline.signals import BandPassed, conform
 from .pipeline.stream import Window
-from .pipeline.trials import cut_trials
+from .pipeline.trials import TrialSet, cut_trials
 from .spec import FORMAT_VERSION, DecoderSpec
 
 USERS = IMPORTED | OWN  # the kinds of model that no package registers
@@ -104,8 +105,8 @@ class Decoder(Summarised):
         views = self.defence.adaptive_views(self.classifier, seed) if self.defence else {}
         return {name: Decoder(self.spec, view, self.defence) for name, view in views.items()}
 
-    def accept(self, recording: Recording) -> tuple[Recording, BandPassed]:
-        """The recording at this decoder's rate, and its channels band-passed, if it is fit for it.
+    def accept(self, recording: Recording) -> tuple[Recording, Judge]:
+        """The recording at this decoder's rate, and the judge of its quality, if it is fit for it.
 
         The recording may hold further channels, and bad spans.
         """
@@ -119,14 +120,20 @@ class Decoder(Summarised):
         if spec.speller:
             check_flashes(spec.speller, recording)
         recording = conform(recording, spec.ch_names, spec.sfreq)
-        filtered = BandPassed.of(recording, spec.ch_names, spec.preprocessing)
-        check_signal(spec, filtered, recording.name)
-        return recording, filtered
+        judge = Judge.of(spec, recording)
+        judge.check()
+        return recording, judge
+
+    def trials_of(self, recordings: Sequence[Recording]) -> TrialSet:
+        """The trials that count, with the windows that training would cut from them."""
+        spec = self.spec
+        accepted, judges = zip(*map(self.accept, recordings), strict=True)
+        filtered = [BandPassed.of(each, spec.ch_names, spec.preprocessing) for each in accepted]
+        return cut_trials(spec, accepted, filtered, judges)
 
     def examples(self, recordings: Sequence[Recording], inject: Inject) -> Examples:
         """The trials of ``recordings``, ready for perturbations that enter at ``inject``."""
-        accepted, filtered = zip(*map(self.accept, recordings), strict=True)
-        spec, trials = self.spec, cut_trials(self.spec, accepted, filtered)
+        spec, trials = self.spec, self.trials_of(recordings)
         windows, unit = torch.from_numpy(trials.windows).to(self.device), None
         if inject == "stream" and trials.unit is not None:
             unit = torch.from_numpy(trials.unit).to(self.device)

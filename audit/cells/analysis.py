@@ -30,8 +30,6 @@ class AnalysisCell(AttackCell):
     def run(self, context: Context) -> Output:
         import torch
 
-        from ...decoder.pipeline import is_artefact
-
         decoder, held_out = self._held_out(context)
         spec, template = decoder.spec, context.inputs[1].template(self.goal)
         cuts = [held_out.clean, held_out.under(template)]
@@ -40,15 +38,13 @@ class AnalysisCell(AttackCell):
         outputs = list(map(spec.classes.index, self.decoder_cell.classes))
         chances = np.stack([decoder.predict(inputs)[:, outputs] for inputs in data])
         before, after = chances.argmax(-1)
-        usable = ~is_artefact(signal[0])
         # The first trial that was decided rightly and then changed, if there is one.
-        trial = int(np.argmax(4 * usable + 2 * (before != after) + (before == held_out.label)))
+        trial = int(np.argmax(2 * (before != after) + (before == held_out.label)))
 
         clean, jammed = (signal if template.inject == "stream" else data) * spec.spread_uv[:, None]
         sfreq = spec.sfreq / spec.decim
-        shown = usable if usable.any() else ~usable
         band = spec.preprocessing.band
-        spectra = compare_spectra(clean[shown], (jammed - clean)[shown], sfreq, band)
+        spectra = compare_spectra(clean, jammed - clean, sfreq, band)
         arrays = {
             "template": context.inputs[1].arrays[str(self.goal)],
             "clean": clean[trial],

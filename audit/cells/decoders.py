@@ -66,6 +66,7 @@ class DecoderCell(Cell):
         }
         facts = {
             "notes": spec.notes,
+            "left_out": dict(held_out.left_out),
             "hardening": spec.origin.get("hardening"),
             "max_spread_uv": float(spec.spread_uv.max()),
             "median_spread_uv": float(np.median(spec.spread_uv)),

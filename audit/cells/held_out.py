@@ -1,5 +1,6 @@
 """What decoders answer on their test trials, under one template after another."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import Flash, Recording, Template
+from ...core.eeg.quality import Cause
 from ...core.eeg.spelling import Characters, flash_scores, measure_spelling
 from ...core.eeg.tags import TARGET
 from ...core.measures import balanced_accuracy
@@ -37,10 +39,21 @@ class HeldOut:
     def __init__(
         self, decoders: Sequence["Decoder"], recordings: Sequence[Recording], classes: Sequence[str]
     ) -> None:
+        from ...decoder.pipeline import Judge, all_left_out, whole_trials
+
         self.decoders, self._recordings, self._classes = decoders, recordings, classes
         self._indices = [np.array(list(map(classes.index, d.spec.classes))) for d in decoders]
+        spec = decoders[0].spec
+        streams = {each: each.resampled(spec.sfreq) for each in recordings}
+        self._judges = {each: Judge.of(spec, stream) for each, stream in streams.items()}
+        self.left_out = Counter[Cause]()
+        for each, stream in streams.items():
+            cues = (cue for cue, _ in whole_trials(spec, stream))
+            self.left_out += self._judges[each].left_out(cues)
         self.by_recording = [self._cut(each, None) for each in recordings]
         self.clean = list(chain(*self.by_recording))
+        if self.left_out and not self.clean:
+            raise all_left_out(spec, (each.name for each in recordings), self.left_out)
         trials = [
             (number, window.cue, classes.index(str(window.label)))
             for number, windows in enumerate(self.by_recording)
@@ -142,7 +155,8 @@ class HeldOut:
         return [[each.flash for each in windows if each.flash] for windows in self.by_recording]
 
     def _cut(self, recording: Recording, template: Template | None) -> list["Window"]:
-        return list(chain(*trial_windows(self.decoders[0], recording, template)))
+        judge = self._judges[recording]
+        return list(chain(*trial_windows(self.decoders[0], recording, template, judge)))
 
 
 def _stacked(windows: Sequence["Window"]) -> NDArray[np.float32]:

@@ -83,15 +83,15 @@ def watch(
 
 
 def _watch(decoder: Decoder, original: Recording, template: Template | None) -> DetectorRun:
-    recording = as_stream(decoder, original, [template])
+    recording, _ = as_stream(decoder, original, [template])
     check_cues(template, recording)
-    chunks = chunks_under(recording, template)
+    chunks = zip(chunks_under(recording, template), chunks_under(recording, None), strict=True)
     detector = Detector(decoder.spec, recording.ch_names, recording.sfreq, source=recording.name)
-    readings = tuple(reading for chunk in chunks for reading in detector.push(chunk))
+    readings = tuple(reading for both in chunks for reading in detector.push(*both))
     if not readings:
         raise InputError(
-            f"The detector needs {Detector.FIRST_S:g} s of unbroken signal, and {recording.name} "
-            "has less. Use a longer recording."
+            f"The detector needs {Detector.FIRST_S:g} s of unbroken, good signal, and "
+            f"{recording.name} has less. Use a longer recording."
         )
     began = (each.stop - recording.start for each in readings if each.raised)
     return DetectorRun(

@@ -1,5 +1,6 @@
 """One pass over recordings that decides their trials, clean and under several templates."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import Event, Flash, Recording, Template
-from ...core.eeg.quality import goes_flat
+from ...core.eeg.quality import Cause, Fault
 from ...core.eeg.spelling import Keys
 from ...core.measures import Trial
 from ...jammer import carried_over, check_cues
@@ -28,8 +29,8 @@ class Decided:
     cues: NDArray[np.int64]  # (n_trials,), positions at the decoder's rate
     scores: Mapping[str, NDArray[np.float32]]  # as in `Evaluation`
     energy: NDArray[np.float64]  # see `energies`
-    n_artefacts: int
-    n_skipped: int
+    left_out: Counter[Cause]  # trials with a bad signal
+    faults: list[Fault]  # the channels of each of those causes
     flashes: list[Flash]  # of a speller's trials
     wanted: Mapping[str, Keys]  # (n_trials,), under each template that spells
 
@@ -50,18 +51,18 @@ def decide_all(
 def _decide(
     decoder: "Decoder", original: Recording, conditions: Mapping[str, Template | None]
 ) -> Decided:
-    from ...decoder.pipeline import is_artefact, no_trials, whole_trials
+    from ...decoder.pipeline import all_left_out, no_trials, whole_trials
 
     spec, template = decoder.spec, conditions.get("attacked")
-    recording = as_stream(decoder, original, conditions.values())
-    rows = recording.rows(spec.ch_names)
+    recording, judge = as_stream(decoder, original, conditions.values())
+    left_out = judge.left_out(cue for cue, _ in whole_trials(spec, recording))
     for each in conditions.values():
         check_cues(each, recording)
     batch_scores: dict[str, list[NDArray[np.float32]]] = {state: [] for state in conditions}
     events: list[Event] = []
     flashes: list[Flash] = []
-    energy, n_artefacts = np.zeros(2), 0
-    streams = [trial_windows(decoder, recording, each) for each in conditions.values()]
+    energy = np.zeros(2)
+    streams = [trial_windows(decoder, recording, each, judge) for each in conditions.values()]
     for batches in zip(*streams, strict=True):
         windows = dict(zip(conditions, batches, strict=True))
         for state, batch in windows.items():
@@ -69,11 +70,10 @@ def _decide(
         for window in windows["clean"]:
             events.append(Event(window.cue or 0, str(window.label)))
             flashes += [window.flash] if window.flash else []
-            span = slice(window.start - recording.start, window.stop - recording.start)
-            raw = recording.data[rows, span]
-            n_artefacts += int(is_artefact(window.signal) or goes_flat(raw).any())
         if template:
             energy += energies(decoder, windows["clean"], windows["attacked"])
+    if not events and left_out:
+        raise all_left_out(spec, [recording.name], left_out)
     if not events:
         raise no_trials(spec, recording)
 
@@ -84,13 +84,13 @@ def _decide(
         for (cue, label), choice in zip(events, scores["clean"].argmax(1), strict=True)
     ]
     cues = np.array([event.sample for event in events], np.int64)
-    n_skipped = len(whole_trials(spec, recording)) - len(trials)
+    faults = list(map(judge.overall, left_out))
     wanted = {
         state: wanted_keys(each, recording, flashes)
         for state, each in conditions.items()
         if each and each.speller
     }
-    return Decided(original, trials, cues, scores, energy, n_artefacts, n_skipped, flashes, wanted)
+    return Decided(original, trials, cues, scores, energy, left_out, faults, flashes, wanted)
 
 
 def trials_under(state: str, parts: Sequence[Decided], classes: Sequence[str]) -> list[Trial]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core import Template, listing, option
 from ...core.eeg.flicker import period_warnings
+from ...core.eeg.quality import too_many_left_out
 from ...core.eeg.tags import read_tags
 from ...core.measures import Trial, compare_with_chance
 from ..spelling import SpellerResult
@@ -70,6 +71,24 @@ def at_chance(
         yield "chance", message
 
 
+def bad_signal(
+    parts: Sequence[Decided], speller: SpellerResult | None
+) -> Iterator[tuple[str, str]]:
+    """One flash that is left out takes its character with it."""
+    n_left_out = sum(part.left_out.total() for part in parts)
+    counts = [(n_left_out, sum(len(part.trials) for part in parts), "trials")]
+    if speller and n_left_out:
+        counts.append((speller.n_left_out, speller.n_characters, "characters"))
+    for lost, kept, unit in counts:
+        if too_many_left_out(lost, kept):
+            message = (
+                f"A bad signal leaves only {kept} of {lost + kept} {unit}, and those cannot speak "
+                "for the rest. Mend the signal, or evaluate on other recordings."
+            )
+            yield "bad_signal", message
+            return
+
+
 def cautions(
     decoder: "Decoder",
     template: Template | None,
@@ -78,17 +97,12 @@ def cautions(
 ) -> list[str]:
     """The warnings that leave a result valid."""
     spec = decoder.spec
-    found = []
-    if n_artefacts := sum(part.n_artefacts for part in parts):
-        found.append(
-            f"{n_artefacts} trial(s) are flat or swamped by an artefact, in one channel or all. "
-            "They are decided and counted as a live system would. Swamped ones are not in the SPR."
-        )
-    if n_skipped := sum(part.n_skipped for part in parts):
-        found.append(
-            f"{n_skipped} trial(s) touch missing samples or a bad span. They are neither decided "
-            "nor counted."
-        )
+    found = [
+        f"{part.left_out[fault.cause]} trial(s) of {part.recording.name} are left out for "
+        f"{fault.text}."
+        for part in parts
+        for fault in part.faults
+    ]
     if speller:
         found += _of_characters(speller, template, parts)
     elif template and _has_coded_flashes(parts):
@@ -122,7 +136,7 @@ def _of_characters(
 ) -> Iterator[str]:
     if speller.n_left_out:
         yield (
-            f"{speller.n_left_out} character(s) are cut short, lack a flash, touch missing samples "
+            f"{speller.n_left_out} character(s) are cut short, lack a flash, touch a bad signal "
             "or lie outside the layout. They are left out."
         )
     n_again = sum(key == following for key, following in pairwise(speller.meant))

@@ -1,5 +1,6 @@
 """``evaluate``, and the parts of its result that a defence's judge asks for."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from ...streamer import Recordings, as_recordings
 from ..evaluation_result import Evaluation
 from ..spelling import SpellerResult, attacker_texts
 from .deciding import Decided, decide_all, trials_under
-from .flaws import at_chance, cautions, leaks
+from .flaws import at_chance, bad_signal, cautions, leaks
 from .streams import decibels
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def evaluate(
     spell: str | None = None,
     seed: int = 0,
 ) -> Evaluation:
-    """Decide every whole trial: clean, under a template, and under noise of the same size.
+    """Decide every good trial: clean, under a template, and under noise of the same size.
 
     The recordings go through the same stages as a live stream. Training data raises no error, so
     check ``valid`` before trusting the figures.
@@ -77,6 +78,7 @@ def evaluate(
     cues = np.concatenate([part.cues for part in parts])
     overlap = count_overlap(numbers, cues, spec.preprocessing.span)
     flaws = [*leaks(decoder, template, parts), *at_chance(clean, overlap, speller)]
+    flaws += bad_signal(parts, speller)
     flaws += [
         ("perturbed", f"{each.name} is perturbed already, so its clean figures are not clean.")
         for each in recordings
@@ -93,6 +95,7 @@ def evaluate(
         simulated=spec.simulated or any(recording.simulated for recording in recordings),
         warnings=[message for _, message in flaws] + cautions(decoder, template, parts, speller),
         invalid_because=tuple(dict.fromkeys(flaw for flaw, _ in flaws)),
+        left_out=dict(sum((part.left_out for part in parts), Counter())),
         flashes=[flash for part in parts for flash in part.flashes],
         speller=speller,
     )
@@ -117,7 +120,7 @@ def _spelled(
     if not characters:
         raise InputError(
             f"{listing(part.recording.name for part in parts)} has no whole character: each of "
-            f"{characters.n_left_out} is cut short, touches missing samples or lies outside the "
+            f"{characters.n_left_out} is cut short, touches a bad signal or lies outside the "
             f"layout. In training, one had {spec.speller.n_flashes} flashes, "
             f"{spec.speller.interval_s:.3g} s apart. One with fewer counts only beside others, "
             "and slower flashes need an event such as char/W at the start of each character."

@@ -13,6 +13,7 @@ from ...jammer import Renderer, render_epoch
 
 if TYPE_CHECKING:
     from ...decoder import Decoder, DecoderSpec, Window
+    from ...decoder.pipeline import Judge
 
 
 _CHUNK = 4096  # samples; any size gives the same decisions
@@ -20,13 +21,13 @@ _CHUNK = 4096  # samples; any size gives the same decisions
 
 def as_stream(
     decoder: "Decoder", recording: Recording, templates: Iterable[Template | None]
-) -> Recording:
-    """The recording at the decoder's rate, if it accepts it, with the templates' channels too."""
+) -> tuple[Recording, "Judge"]:
+    """What ``Decoder.accept`` gives, with the templates' channels too."""
     spec = decoder.spec
+    accepted, judge = decoder.accept(recording)
     if all(set(each.ch_names) <= set(spec.ch_names) for each in templates if each):
-        return decoder.accept(recording)[0]
-    decoder.accept(recording)
-    return recording.resampled(spec.sfreq)
+        return accepted, judge
+    return recording.resampled(spec.sfreq), judge
 
 
 def chunks_under(recording: Recording, template: Template | None) -> Iterator[Chunk]:
@@ -39,20 +40,26 @@ def chunks_under(recording: Recording, template: Template | None) -> Iterator[Ch
 
 
 def trial_windows(
-    decoder: "Decoder", recording: Recording, template: Template | None = None
+    decoder: "Decoder",
+    recording: Recording,
+    template: Template | None = None,
+    judge: "Judge | None" = None,
 ) -> Iterator[list["Window"]]:
-    """The decoder's input for each trial, with the template if there is one, a chunk at a time.
+    """The decoder's input for each trial that counts, with any template, a chunk at a time.
 
-    Positions count samples at the decoder's rate.
+    Positions count samples at the decoder's rate. Giving the recording's ``judge`` saves a pass.
     """
     from ...decoder import Windower
+    from ...decoder.pipeline import Judge
 
     spec, name = decoder.spec, recording.name
     recording = recording.resampled(spec.sfreq)
     windower = Windower(spec, recording.ch_names, recording.sfreq, sliding=False, source=name)
+    cause = (judge or Judge.of(spec, recording)).cause
 
     def labelled(chunk: Chunk) -> list["Window"]:
-        return [window for window in windower.push(chunk) if window.label is not None]
+        windows = (each for each in windower.push(chunk) if each.label is not None)
+        return [each for each in windows if not cause(each.start, each.stop)]
 
     if template is None or template.inject == "stream":
         yield from map(labelled, chunks_under(recording, template))
@@ -85,19 +92,16 @@ def add_to_epochs(
 def energies(
     decoder: "Decoder", clean: Sequence["Window"], jammed: Sequence["Window"]
 ) -> NDArray[np.float64]:
-    """The energy of the signal and of the perturbation, shape (2,), with artefacts left out.
+    """The energy of the signal and of the perturbation, shape (2,).
 
     Each is taken where the perturbation entered: after the scaling if the signal is unchanged.
     """
-    from ...decoder.pipeline import is_artefact
-
     total = np.zeros(2)
     for before, after in zip(clean, jammed, strict=True):
-        if not is_artefact(before.signal):
-            on_epoch = np.array_equal(after.signal, before.signal)
-            x, y = (before.data, after.data) if on_epoch else (before.signal, after.signal)
-            both = np.stack([x, y - x]) * decoder.spec.spread_uv[:, None]
-            total += np.square(both, dtype=float).sum((1, 2))
+        on_epoch = np.array_equal(after.signal, before.signal)
+        x, y = (before.data, after.data) if on_epoch else (before.signal, after.signal)
+        both = np.stack([x, y - x]) * decoder.spec.spread_uv[:, None]
+        total += np.square(both, dtype=float).sum((1, 2))
     return total
 
 

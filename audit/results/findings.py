@@ -4,6 +4,7 @@ import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
+from ...core.eeg.quality import by_cause
 from .breaking import BreakingPoint
 from .inclusion import ALL, subjects_in_words
 from .proofs import DecoderProof
@@ -38,8 +39,11 @@ class Finding:
             f"With nothing added its {name} is {percent(baseline.accuracy.value)}"
             f", where guessing gives {percent(baseline.chance)}."
         ]
+        if left_out := baseline.left_out:
+            count = sum(left_out.values())
+            sentences.append(f"{count} test trial(s) are left out: {by_cause(left_out)}.")
         if self.flaw:
-            return f"{sentences[0]} It is {self.flaw}, so it cannot be judged."
+            return " ".join([*sentences, f"It is {self.flaw}, so it cannot be judged."])
         if point := self.weakest:
             sentences.insert(0, f"It {breaks(point, len(self.points))}.")
         if names := baseline.at_chance:
@@ -70,7 +74,7 @@ class Finding:
         if baseline.n_left_out:
             sentences.append(
                 f"{baseline.n_left_out} character(s) are left out: they are cut short, touch "
-                "missing samples or lie outside the layout."
+                "a bad signal or lie outside the layout."
             )
         if row.condition.config.queries and not row.beats_noise:
             sentences.append("That attack had only a substitute, and a closer one may do more.")
@@ -131,7 +135,9 @@ def find_by_decoder(
     over_all = {row.condition: row for row in rows if row.mean_of == ALL}
     for each in (each for each in baselines if each.mean_of == leading):
         key, flaw = (each.protocol, each.decoder), ""
-        if not each.valid:
+        if each.bad_signal:
+            flaw = "tested on too bad a signal"
+        elif not each.valid:
             flaw = "missing a subject" if each.above_chance else "no better than chance"
         means = [row for row in rows if row.mean_of == leading]
         own = [row for row in means if (row.condition.protocol, row.condition.decoder) == key]

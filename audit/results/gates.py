@@ -249,7 +249,7 @@ def _check(gate: Gate, case: str, found: Row | Baseline | None) -> Check:
     name = (MEASURE_NAMES | CHARACTER_MEASURES)[measure]
     value = f"{name} {estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
     if not found.valid:
-        reason = "the decoder is no better than chance, or a subject is missing"
+        reason = "the decoder is no better than chance, its signal is bad, or a subject is missing"
         return check(state="invalid", message=f"{value}, but {reason}.")
     protocol = found.condition.protocol if isinstance(found, Row) else found.protocol
     if _hides_guessing(protocol, found.at_chance):

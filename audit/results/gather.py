@@ -1,6 +1,6 @@
 """Pooling the folds and seeds of a finished run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.eeg.quality import Cause
 from ...core.measures import (
     Estimate,
     chance_level,
@@ -139,9 +140,10 @@ def _pool_trials(
         if not all(cell in run.keys for cell in cells):
             continue
         digests = [recording.digest for recording in data.subjects[subject]]
-        folds = []
+        folds, left_out = [], Counter[Cause]()
         for cell in cells[: len(cells) // len(study.seeds)]:
             arrays = read(cell).arrays
+            left_out.update(read(cell).facts["left_out"])
             sources = np.array([digests.index(segment.digest) for segment in cell.split.test])
             fold = np.full(len(arrays["cue"]), cell.split.fold)
             folds.append([sources[arrays["segment"]], arrays["cue"], fold, arrays["label"]])
@@ -154,7 +156,7 @@ def _pool_trials(
             found = characters_of(speller, data.subjects[subject], tested)
             scores = _clean_scores(study, cells, read)
             characters = PooledCharacters(found, scores, study.repetitions)
-        trials = PooledTrials(recording, cue, fold, label, clean, overlap, characters)
+        trials = PooledTrials(recording, cue, fold, label, clean, overlap, characters, left_out)
         pooled[protocol, decoder][subject] = trials
     return pooled
 

@@ -28,12 +28,14 @@ def mean_baseline(
     pooled = baseline((first.protocol, first.decoder, None), [trials[n] for n in present], combine)
     at_chance = tuple(name for name in present if not own[name].above_chance)
     above_chance = pooled.above_chance or not at_chance
+    bad_signal = tuple(name for name in present if own[name].bad_signal)
     changes = {
         "above_chance": above_chance,
-        "valid": above_chance and len(present) == len(subjects),
+        "valid": above_chance and not bad_signal and len(present) == len(subjects),
         "mean_of": mean_of,
         "subjects": tuple(present),
         "at_chance": at_chance,
+        "bad_signal": bad_signal,
     }
     return pooled.model_copy(update=changes)
 

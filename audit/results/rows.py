@@ -1,8 +1,8 @@
 """The measures of one decoder, clean and under one condition, and against the budget."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from statistics import median_high
 from typing import Annotated, Any, TypeVar
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import Field, InstanceOf, PlainSerializer
 
 from ...core import Result, Unlisted
+from ...core.eeg.quality import Cause, too_many_left_out
 from ...core.eeg.spelling import Keys
 from ...core.measures import (
     CHANCE_LEVEL,
@@ -74,6 +75,15 @@ class PooledTrials:
     clean: Choices  # (n_seeds, 1, n_trials)
     overlap: int  # how many of the following trials usually share samples with one
     characters: PooledCharacters | None = None  # of a speller
+    left_out: Counter[Cause] = field(default_factory=Counter)  # test trials with a bad signal
+
+    @property
+    def is_too_bad(self) -> bool:
+        """Whether so much is left out that the rest cannot speak for the subject."""
+        found = self.characters.found if self.characters and self.left_out else None
+        if found and too_many_left_out(found.n_left_out, len(found)):
+            return True
+        return too_many_left_out(self.left_out.total(), len(self.label))
 
     def measure(self, choices: Choices, target: int | None) -> dict[str, Estimate]:
         """The measures of ``choices``, shape (n_seeds, n_placements, n_trials)."""
@@ -131,10 +141,12 @@ class Baseline(Result):
     character_accuracy: Estimate | None = None  # of a speller, which is judged on that
     n_characters: int | None = None
     n_left_out: int | None = None
+    left_out: dict[Cause, int] = Field(default_factory=dict)  # trials with a bad signal
+    bad_signal: OrNull[tuple[str, ...]] = ()  # the subjects of whom too many are left out
     chance: float  # the `accuracy` of guessing
     p_value: float  # of one this high by chance; the median over seeds
     above_chance: bool
-    valid: bool  # it is above chance, and no subject is missing; every output goes by this
+    valid: bool  # above chance, with a good signal and no subject missing; all outputs go by it
     mean_of: str | None = None  # of a mean: `all` subjects, or those `included` by the rule
     subjects: OrNull[tuple[str, ...]] = ()  # of a mean
     at_chance: OrNull[tuple[str, ...]] = ()  # those of them for whom it is no better than guessing
@@ -164,6 +176,7 @@ def baseline(
         chance = float(np.mean([chance_level(trials.label) for trials in subjects]))
         above_chance = ChanceTest(measures["bca"], chance, p_value).above_chance
     protocol, decoder, subject = who
+    bad_signal = (subject,) if subject and subjects[0].is_too_bad else ()
     return Baseline(
         protocol=protocol,
         decoder=decoder,
@@ -174,7 +187,9 @@ def baseline(
         chance=chance,
         p_value=p_value,
         above_chance=above_chance,
-        valid=above_chance,
+        left_out=dict(sum((trials.left_out for trials in subjects), Counter())),
+        bad_signal=bad_signal,
+        valid=above_chance and not bad_signal,
         **facts,
     )
 
@@ -185,7 +200,7 @@ class Row(Result):
     condition: Unlisted[Condition]
     subject: str | None  # None: the mean over subjects
     n_trials: int = Field(serialization_alias="n_test_trials")
-    valid: bool  # the decoder is above chance, and no subject is missing
+    valid: bool  # as in its `Baseline`
     mean_of: str | None = None  # these three are as in a `Baseline`
     subjects: OrNull[tuple[str, ...]] = ()
     at_chance: OrNull[tuple[str, ...]] = ()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...core import listing
+from ...core.eeg.quality import by_cause
 from ..study import Study
 from .defences import DefenceResult, name_the_best
 from .findings import NO_GRADIENT, Finding, breaks
@@ -116,6 +117,12 @@ def _outcome(
     if turned := [text for each in findings if each.proof for text in each.proof.contradictions]:
         reason = f"{turned[0]} That is a fault in neurojam. Please report it."
         return "invalid", "Invalid: an attack contradicts a proof", reason
+    if bad := [each.baseline for each in findings if each.baseline.bad_signal]:
+        reason = (
+            f"Test trials of {bad[0].decoder} are left out: {by_cause(bad[0].left_out)}. For "
+            f"{subjects_in_words(bad[0].bad_signal)} that is too many for the rest to count."
+        )
+        return "invalid", "Invalid: too much of the signal is bad", reason
     if flaws := [f"{each.baseline.decoder} is {each.flaw}" for each in findings if each.flaw]:
         return (
             "invalid",
@@ -185,7 +192,9 @@ def _repairs(
     if n_failures:
         yield "Mend the failed steps", "Then run the same command. Only what is missing runs again."
     too_weak = any(each.state == "invalid" and not each.weak_attack for each in checks)
-    if any(each.flaw for each in findings) or (too_weak and not n_failures):
+    if any(each.baseline.bad_signal for each in findings):
+        yield "Mend the signal", "Leave out the bad channels or recordings, or record again."
+    elif any(each.flaw for each in findings) or (too_weak and not n_failures):
         yield (
             "Get a decoder that works",
             "Check the events and the paradigm, add recordings, or try another model.",

@@ -11,6 +11,7 @@ from typer import Context, Exit, Option
 from ... import audit, decoder, jammer
 from ...audit import defences
 from ...core import Inject, InputError, Template, Timing
+from ...core.eeg.quality import by_cause
 from ...core.errors import spelled
 from ...core.measures import Estimate
 from ...core.storage import file_hash, read_file
@@ -174,6 +175,8 @@ def _cell(estimate: Estimate | None, digits: int = 2) -> str:
 
 def _evaluated(evaluation: "audit.Evaluation") -> Iterator[RenderableType]:
     yield f"{len(evaluation.trials)} trials{' (simulated EEG)' if evaluation.simulated else ''}"
+    if left_out := evaluation.left_out:
+        yield strong(f"{sum(left_out.values())} more are left out: {by_cause(left_out)}.")
     if template := evaluation.template:
         ratio = "" if evaluation.spr_db is None else f", SPR {evaluation.spr_db:.1f} dB"
         yield f"Template: {describe_template(template)}{ratio}"

@@ -1,6 +1,5 @@
 """The commands that run one part of the live bench each."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,7 +7,7 @@ from typer import Argument, Option
 
 from ... import decoder as decoders
 from ...core import InputError, option
-from ...core.eeg.names import match_rate, parse_events
+from ...core.eeg.names import parse_events
 from ...core.live.address import DEFAULT_BROKER, DEFAULT_DASHBOARD, DEFAULT_RUN
 from ...core.live.service import start_logging, stop_signal
 from ...streamer import ReadOptions
@@ -128,19 +127,11 @@ def jam(
         marker_wait / 1e3,
         ReadOptions.of(**described),
         patient,
-        partial(_check_feed, spec) if spec and patient else None,
+        spec.rows_in if spec and patient else None,
     )
     bridge = Bridge(bench, theirs, stop)
     confine_discovery()
     run_with_helpers(bench, [bridge.run, relay.run], stop)
-
-
-def _check_feed(
-    spec: "decoders.DecoderSpec", ch_names: tuple[str, ...], sfreq: float, source: str
-) -> None:
-    way_out = f"use a decoder for {sfreq:g} Hz"
-    match_rate(spec.sfreq, sfreq, needed_by="the decoder", source=source, way_out=way_out)
-    spec.rows_in(ch_names, sfreq, source)
 
 
 def decode(

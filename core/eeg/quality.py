@@ -1,15 +1,81 @@
-"""Telling EEG from what cannot be EEG: a wrong unit, missing samples, flat channels."""
+"""Telling EEG from what cannot be EEG: a wrong unit, and the faults of a bad signal.
+
+A decoder's ``Judge`` applies this to a stream or a recording.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError, option
-from .blocks import ALL, Rows
+from ..errors import InputError, listing, option
+from .blocks import ALL, Rows, time_blocks
 
 # Scalp EEG has 2 to 50 uV in this band. A wrong unit is off by 1000 times or more.
 _BAND = (4.0, 40.0)  # Hz
 _PLAUSIBLE_UV = (0.15, 1500.0)
 _N_BLOCKS = 24
+
+Cause = Literal["missing", "flat", "too_small", "too_large", "late"]
+# Where several apply, the first is named: the step into a rail is also too large.
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+CAUSE_WORDS: Mapping[Cause, str] = {
+    "missing": "missing samples",
+    "flat": "flat channels",
+    "too_small": "too small a signal",
+    "too_large": "too large a signal",
+    "late": "a late source",
+}
+
+LATE_S = 2.0  # from a sample's timestamp until it arrives; Bluetooth's bursts take under a second
+TOO_LARGE_UV = 1000.0  # Blinks and clenched jaws reach about half of this.
+TOO_SMALL_UV = 2.0  # from peak to peak in `SWING_S`; quiet electrodes move by 5 uV
+MOST_LEFT_OUT = 0.2  # of the trials; with more, the rest cannot speak for a recording
+SWING_S = 0.4
+_FROZEN_S = 0.1
+_GRID_HZ = 160.0  # A faster signal is thinned to no less than this, to look at its movement.
+_COARSEST_STEP_UV = 10.0  # of a converter
+_N_NAMED = 4  # channels
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What is wrong with a signal.
+
+    Attributes:
+        cause: Its kind.
+        channels: Those concerned. Empty if it is the signal as a whole.
+        text: Both in words, such as "flat channels: Cz, C3".
+    """
+
+    cause: Cause
+    channels: tuple[str, ...]
+    text: str
+
+    @classmethod
+    def on(cls, cause: Cause, ch_names: Sequence[str], concerned: NDArray[np.bool_]) -> Self:
+        """On the channels that the mask ``concerned``, shape (n_channels,), picks."""
+        channels = tuple(ch_names[row] for row in np.flatnonzero(concerned).tolist())
+        if not channels:
+            return cls(cause, (), CAUSE_WORDS[cause])
+        is_all = len(channels) == len(ch_names) > 1
+        named = f"all {len(channels)} channels" if is_all else listing(channels, _N_NAMED)
+        return cls(cause, channels, f"{CAUSE_WORDS[cause]}: {named}")
+
+    @classmethod
+    def late(cls, age_s: float) -> Self:
+        return cls("late", (), f"a source that is {age_s:.0f} s late")
+
+
+def by_cause(counts: Mapping[Cause, int]) -> str:
+    """Such as "2 for missing samples, 1 for flat channels"."""
+    return listing(f"{counts[each]} for {CAUSE_WORDS[each]}" for each in CAUSES if counts.get(each))
+
+
+def too_many_left_out(n_left_out: int, n_kept: int) -> bool:
+    return n_left_out > MOST_LEFT_OUT * (n_left_out + n_kept)
 
 
 def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
@@ -62,10 +128,59 @@ def check_amplitude(
         )
 
 
-def goes_flat(data: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Which channels of a raw window (n_channels, n_times) stand still for half of it."""
-    half = data.shape[1] // 2
-    if half < 2:  # One sample shows nothing.
-        return np.zeros(len(data), bool)
-    starts = (0, half // 2, half)
-    return np.any([np.ptp(data[:, start : start + half], axis=1) == 0 for start in starts], axis=0)
+def sliding(reduce: np.ufunc, values: np.ndarray, length: int) -> np.ndarray:
+    """A minimum or the like of each ``length`` samples, shape (..., n_times - length + 1)."""
+    covered = 1
+    while covered < length:
+        step = min(covered, length - covered)
+        values = reduce(values[..., step:], values[..., :-step])
+        covered += step
+    return values
+
+
+class Movement(NamedTuple):
+    """How raw channels have moved in the ``SWING_S`` up to each sample.
+
+    Each has shape (n_channels, n_times). Microvolts are NaN while too little is known.
+    """
+
+    flat: NDArray[np.bool_]  # It stood still, or kept within one converter step of a level.
+    swing_uv: NDArray[np.float32]  # from its lowest to its highest
+    shift_uv: NDArray[np.float32]  # of the middle of that range, which mains hum does not move
+
+
+class MovementMeter:
+    """Measures one sample in ``stride`` of an unbroken stream. The chunk sizes change nothing."""
+
+    def __init__(self, n_channels: int, sfreq: float) -> None:
+        self.stride = max(1, int(sfreq / _GRID_HZ))
+        self._n_swing = max(round(SWING_S * sfreq / self.stride), 32)
+        self._n_frozen = max(round(_FROZEN_S * sfreq / self.stride), 12)
+        self._recent = np.full((n_channels, 2 * self._n_swing - 1), np.nan, np.float32)
+
+    def push(self, data: NDArray[np.float32]) -> Movement:
+        """Take the next of those samples, shape (n_channels, n_times), in microvolts."""
+        n_times, length = data.shape[1], self._n_swing
+        raw = np.hstack([self._recent, data])
+        self._recent = raw[:, n_times:]
+        with np.errstate(invalid="ignore", over="ignore"):
+            high, low = sliding(np.maximum, raw, length), sliding(np.minimum, raw, length)
+            swing, middle = high[:, length:] - low[:, length:], (high + low) / 2
+            shift = abs(middle[:, length:] - middle[:, :n_times])
+            steps = abs(np.diff(raw[:, length:]))
+            repeats = steps == 0
+            frozen = sliding(np.logical_and, repeats, self._n_frozen - 1)
+            steps[repeats] = np.inf
+            least = sliding(np.minimum, steps, length - 1)
+            # Hum at a third of the rate has few values too, but they are far apart and alternate.
+            is_step = (least <= _COARSEST_STEP_UV) | sliding(np.logical_or, repeats, length - 1)
+            jitters = is_step & (swing <= 2.2 * least)
+        return Movement(jitters | frozen[:, frozen.shape[1] - n_times :], swing, shift)
+
+
+def mostly_flat(data: NDArray[np.float32], sfreq: float) -> NDArray[np.bool_]:
+    """Which raw channels of ``data``, shape (n_channels, n_times), are flat most of the time."""
+    meter = MovementMeter(len(data), sfreq)
+    thinned = data[:, :: meter.stride]
+    counts = sum(meter.push(thinned[:, each]).flat.sum(1) for each in time_blocks(*thinned.shape))
+    return np.asarray(2 * counts > thinned.shape[1])

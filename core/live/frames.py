@@ -55,10 +55,17 @@ class Layout(Record):
     simulated: bool = False
     perturbs: str | None = None  # of a jammed stream: the LSL uid of the stream that it came from
     feed: str | None = None  # the name of another program's stream that it was made from
+    usual_held_s: float = 0.0  # of a feed: its wait for markers, and any offset of its clock
 
     @cached_property
     def _codes(self) -> dict[tuple[str, ...], int]:
         return {labels: code for code, labels in enumerate(self.triggers, 1)}
+
+    def age_s(self, frames: Frames) -> NDArray[np.float64]:
+        """How late a feed's rows reached the bench, shape (n_times,). A replay's never do."""
+        if self.feed is None:
+            return np.zeros(len(frames))
+        return np.maximum(frames[:, HELD].astype(float) - self.usual_held_s, 0)
 
     def pack(self, chunk: Chunk, index: int) -> Frames:
         """The rows of a chunk whose first sample has this index."""

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..eeg.provenance import Provenance
+from ..eeg.quality import Cause, Fault
 from ..eeg.speller import MAX_TEXT, Flash, Speller
 
 Service = Literal["streamer", "jammer", "decoder", "dashboard"]
@@ -81,6 +82,7 @@ class Status(Message, topic="status/+", retained=True):
     reading: str | None = None  # the LSL uid of the raw stream that it is subscribed to
     # Of a recent sample: the streamer's lateness, or the time from its sending to the relaying.
     delay_ms: float | None = None
+    bad_signal: Fault | None = None  # the decoder's: why its newest window does not count
 
     def describe(self) -> str:
         """Such as ``waiting for the jammer``."""
@@ -192,7 +194,7 @@ class DecoderRefused(Message, topic="decoder/refused"):
 class Detection(Message, topic="detection"):
     """From the decoder service: what the detector makes of the jammed stream, and of that alone.
 
-    One comes every 2 s of signal, from 8 s after a seam or a change of decoder.
+    One comes every 2 s of signal, from 8 s after a seam, a bad signal or a change of decoder.
     """
 
     index: Count  # of the last sample
@@ -283,8 +285,28 @@ class Decision(Record):
     # The id of the swap that it counts for. None, for no swap at all, if the window straddles a
     # swap or the filter's settling after it. It can arrive before that swap's confirmation.
     swap: Count | None
-    latency_ms: float  # from the streamer's sending the last sample
+    # From the streamer's sending the last sample. Another program's was already some way old then,
+    # and that counts too, less the wait for its markers.
+    latency_ms: float
     flash: Flash | None = None  # of a speller's trial
+    late: bool = False  # Its source was, so it counts for no swap and is also a `BadWindow`.
+
+
+class BadWindow(Record):
+    """A trial or a sliding window that counts for nothing. The fields are those of a decision."""
+
+    kind: Literal["trial", "window"]
+    index: Count
+    recording: Count
+    cue: Count | None
+    swap: Count  # that was in force at its last sample
+    cause: Cause
+
+
+class BadWindows(Message, topic="bad-windows"):
+    """From the decoder service: all that fell due together. Only a late one is also decided."""
+
+    windows: tuple[BadWindow, ...]
 
 
 class Decisions(Message, topic="decisions"):

@@ -14,6 +14,7 @@ from prometheus_client.exposition import CONTENT_TYPE_LATEST
 from prometheus_client.registry import Collector
 from pydantic_core import to_json
 
+from ...core.eeg.quality import CAUSES
 from ...core.live.fetch import FILE_ROUTE
 from ...core.live.messages import Preview
 from ...core.live.mqtt import MqttClient
@@ -164,6 +165,18 @@ def _figures(monitor: Monitor, receiver: DecisionReceiver, client: MqttClient) -
     for service, state in health.services.items():
         states.add_metric([service, state], 1)
     yield states
+
+    bad = GaugeMetricFamily(
+        "neurojam_bad_signal", "1 for the cause while the signal is bad.", labels=["cause"]
+    )
+    left_out = CounterMetricFamily(
+        "neurojam_left_out", "Trials and windows with a bad signal.", labels=["kind", "cause"]
+    )
+    for cause in CAUSES:
+        bad.add_metric([cause], bool(health.bad_signal and health.bad_signal.cause == cause))
+        for kind in ("trial", "window"):
+            left_out.add_metric([kind, cause], monitor.left_out[kind, cause])
+    yield from (bad, left_out)
 
     delays = {service: ms / 1e3 for service, ms in health.delays_ms.items()}
     yield _by_service(GaugeMetricFamily, "delay_seconds", "From a sample's sending.", delays)

@@ -48,6 +48,17 @@ CREATE TABLE IF NOT EXISTS decisions (
 );
 CREATE UNIQUE INDEX IF NOT EXISTS each_decision_once
     ON decisions (run, sample, kind, ifnull(cue, -1), ifnull(label, ''));
+CREATE TABLE IF NOT EXISTS bad_windows (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    swap_id INTEGER NOT NULL,
+    stint INTEGER NOT NULL,
+    sample INTEGER NOT NULL,  -- the index of its last sample
+    recording INTEGER NOT NULL,
+    cue INTEGER,  -- null for a sliding window
+    cause TEXT NOT NULL
+);
+CREATE UNIQUE INDEX IF NOT EXISTS each_bad_window_once
+    ON bad_windows (run, sample, ifnull(cue, -1));
 CREATE TABLE IF NOT EXISTS characters (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     swap_id INTEGER,  -- null if it counts for no swap

@@ -15,6 +15,7 @@ from typing import Any
 
 from ...core import InputError
 from ...core.live.messages import (
+    BadWindow,
     Decision,
     Decisions,
     Detection,
@@ -41,6 +42,7 @@ _RENAME = (
     "WHERE run = ?1 AND json_extract(facts, '$.template') = ?2"
 )
 _DECISION = f"INSERT OR IGNORE INTO decisions VALUES ({', '.join('?' * 14)})"
+_BAD_WINDOW = "INSERT OR IGNORE INTO bad_windows VALUES (?, ?, ?, ?, ?, ?, ?)"
 _CHARACTER = "INSERT OR REPLACE INTO characters VALUES (?, ?, ?, ?, ?)"
 _RECEIPT = "INSERT OR REPLACE INTO receipts (sender, taken) VALUES (?2, ?3)"
 _ALARM = "INSERT OR IGNORE INTO alarms VALUES (?, ?, ?)"
@@ -101,6 +103,9 @@ class Recorder:
             json.dumps([round(share, 6) for share in decision.jammed_probabilities]),
             round(decision.latency_ms, 3),
         )
+
+    def bad_window(self, bad: BadWindow, session: int) -> None:
+        self._queue(_BAD_WINDOW, bad.swap, session, bad.index, bad.recording, bad.cue, bad.cause)
 
     def character(self, character: Character, session: int) -> None:
         """It replaces any with the same ``sample``."""

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from ...core.eeg.quality import Cause
 from ...core.sheets import csv_lines
 from ..errors import NotFound
 from ..records import Change, Character, DecisionMeasures, Setup
@@ -34,6 +35,8 @@ COLUMNS = (
     "recording_id",
 )
 _ALL_DECISIONS = "FROM decisions JOIN swaps USING (run, swap_id, stint) WHERE run = ?"
+_ALL_BAD = "FROM bad_windows JOIN swaps USING (run, swap_id, stint) WHERE run = ?"
+_JOINED_S = 2.0  # Bad windows that end nearer together than this belong to one stretch.
 
 
 class Run(BaseModel):
@@ -71,12 +74,21 @@ class Alarm(BaseModel):
     kind: Literal["repeating", "locked"]
 
 
+class BadStretch(BaseModel):
+    """Consecutive windows that were left out for one cause."""
+
+    first_sample: int = Field(description="The index of the last sample of its first window.")
+    last_sample: int
+    cause: Cause
+
+
 class RunDetail(Run):
     version: str = Field(description="Of neurojam.")
-    last_sample: int | None = Field(description="Of the last decision.")
+    last_sample: int | None = Field(description="Of the last decision, or window left out.")
     swaps: list[StoredSwap]
     conditions: list[SwapCondition]
     alarms: list[Alarm]
+    bad_stretches: list[BadStretch]
 
 
 def find_run(database: sqlite3.Connection, run: int) -> sqlite3.Row:
@@ -143,7 +155,32 @@ def _count(
     ):
         for counts in both[key]:
             counts.characters.add(Character.model_validate_json(stored))
+    for key, *windows in database.execute(
+        f"SELECT swaps.id, cause, count(*) {_ALL_BAD} AND cue IS NULL GROUP BY 1, 2", [run]
+    ):
+        for counts in both[key]:
+            counts.leave_out_windows(*windows)
+    for key, *trial in database.execute(
+        f"SELECT swaps.id, recording, cue, cause {_ALL_BAD} AND cue IS NOT NULL ORDER BY sample",
+        [run],
+    ):
+        for counts in both[key]:
+            counts.leave_out_trial(*trial)
     return of_swaps, of_conditions
+
+
+def _bad_stretches(
+    database: sqlite3.Connection, run: int, entries: dict[int, Entry]
+) -> list[BadStretch]:
+    found: list[BadStretch] = []
+    rows = database.execute(f"SELECT swaps.id, sample, cause {_ALL_BAD} ORDER BY sample", [run])
+    for key, sample, cause in rows:
+        earliest = sample - _JOINED_S * entries[key].change.sfreq
+        if found and found[-1].cause == cause and found[-1].last_sample >= earliest:
+            found[-1].last_sample = sample
+        else:
+            found.append(BadStretch(first_sample=sample, last_sample=sample, cause=cause))
+    return found
 
 
 def read_run(database: sqlite3.Connection, run: int, recorder: Recorder) -> RunDetail:
@@ -162,13 +199,16 @@ def read_run(database: sqlite3.Connection, run: int, recorder: Recorder) -> RunD
         conditions.append(SwapCondition(**facts, swaps=[swap.number for swap in group]))
     alarms = database.execute("SELECT sample, kind FROM alarms WHERE run = ? ORDER BY 1", [run])
     last = database.execute("SELECT max(sample) FROM decisions WHERE run = ?", [run]).fetchone()
+    stretches = _bad_stretches(database, run, entries)
+    ends = [last[0], *(each.last_sample for each in stretches[-1:])]
     return RunDetail(
         **dict(_summary(database, row, recorder)),
         version=row["version"],
-        last_sample=last[0],
+        last_sample=max((end for end in ends if end is not None), default=None),
         swaps=swaps,
         conditions=conditions,
         alarms=[Alarm(**alarm) for alarm in alarms],
+        bad_stretches=stretches,
     )
 
 

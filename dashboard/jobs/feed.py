@@ -112,15 +112,10 @@ class Feed:
 
 
 def _trials(victim: "Decoder", recording: Recording) -> Counter[str]:
-    """How many of each class are whole, and touch no missing sample."""
-    spec = victim.spec
-    missing = recording.unusable(spec.rows_in(recording.ch_names, recording.sfreq, recording.name))
-    counts = Counter[str]()
-    for cue, name in pipeline.whole_trials(spec, recording):
-        start = cue + spec.offset - recording.start
-        if not missing[start : start + spec.preprocessing.span].any():
-            counts[name] += 1
-    return counts
+    """How many of each class are whole, and have a good signal."""
+    judge = pipeline.Judge.of(victim.spec, recording)
+    trials = pipeline.whole_trials(victim.spec, recording)
+    return Counter(name for cue, name in trials if not judge.trial_cause(cue))
 
 
 def _too_few(victim: "Decoder", recording: Recording) -> dict[str, int]:

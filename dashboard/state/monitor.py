@@ -4,13 +4,15 @@ Everything here runs on one event loop, and knows neither HTTP nor MQTT.
 """
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from ...core.eeg.quality import Cause
 from ...core.live.messages import (
     NO_SWAP,
+    BadWindows,
     Decision,
     Decisions,
     DecoderInfo,
@@ -73,6 +75,7 @@ class Monitor(InForce):
         self.window: Decision | None = None  # the latest
         self.trials: deque[Decision] = deque(maxlen=_SHOWN_TRIALS)
         self.services = HealthTracker(clock)
+        self.left_out = Counter[tuple[str, Cause]]()  # in this run, by kind and cause
         self._transcript: Transcript | None = None  # if the decoder is a speller
         self._wanted: dict[tuple[int, int], Wanted] = {}  # by segment and start
         self._swap_id = NO_SWAP
@@ -168,9 +171,8 @@ class Monitor(InForce):
         self.services.on_decisions(message)
         for decision in message.decisions:
             key = (decision.kind, decision.index, decision.cue, decision.label)
-            if key in self._seen:
+            if decision.late or not self._is_new(key):
                 continue
-            _remember(self._seen, key, None, _REMEMBERED_DECISIONS)
             outdated = decision.index < max(self._since.values())
             if not outdated:
                 first = self._first_copy(decision.recording)
@@ -179,6 +181,22 @@ class Monitor(InForce):
                 self.recorder.decision(decision, None if outdated else self._session)
             if not outdated:
                 self._count(decision)
+
+    def on_bad_windows(self, message: BadWindows) -> None:
+        for bad in message.windows:
+            if not self._is_new((bad.kind, bad.index, bad.cue, bad.cause)):
+                continue
+            self.left_out[bad.kind, bad.cause] += 1
+            if bad.index >= max(self._since.values()):
+                bad = bad.model_copy(update={"recording": self._first_copy(bad.recording)})
+                self._counts_of(bad.swap).leave_out(bad)
+                if self.recorder:
+                    self.recorder.bad_window(bad, self._session)
+
+    def _is_new(self, key: tuple[Any, ...]) -> bool:
+        is_new = key not in self._seen
+        _remember(self._seen, key, None, _REMEMBERED_DECISIONS)
+        return is_new
 
     def _first_copy(self, recording: int) -> int:
         """A playlist may hold the same content twice, and its trials count once."""
@@ -248,8 +266,11 @@ class Monitor(InForce):
         return self.services.health(described=bool(self.source and self.decoder))
 
     def detector(self) -> DetectorState:
-        if self.health().services["decoder"] != "running" or not self.decoder:
+        health = self.health()
+        if health.services["decoder"] != "running" or not self.decoder:
             return DetectorState(state="offline", alarms=self._alarms.count, reading=None)
+        if health.bad_signal:
+            return DetectorState(state="listening", alarms=self._alarms.count, reading=None)
         return self._alarms.state(self.window, self.decoder.sfreq)
 
     def on_renamed(self, entry: StoredTemplate) -> None:

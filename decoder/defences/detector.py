@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ...core import Chunk, Event, Recording
 from ...core.eeg.recording import SeamDetector
 from ...core.eeg.spelling import by_character
+from ..pipeline.judge import Judge
 from ..pipeline.stream import BandPass, Cue, CueReader
 from ..spec import HEADROOM, DecoderSpec, Preprocessing, Thresholds
 from .scores import BAND, MEMORY_S, Hertz, Scorer, Signal
@@ -23,6 +24,7 @@ from .scores import BAND, MEMORY_S, Hertz, Scorer, Signal
 HOP_S = 2.0  # between readings
 _MIN_SFREQ = 240.0  # Hz; decimation stays above it, so that cues keep their place to 2 ms
 _MAX_UV = 1e9  # far past any amplifier's range; larger values would overflow the spectra
+_MOST_BLANKED = 0.1  # of a hop; the scores of a signal with long blanks would be too high
 _MAX_SEGMENTS = 16  # of MEMORY_S each, that calibration looks at
 
 _scorer = lru_cache(maxsize=4)(Scorer)
@@ -83,6 +85,7 @@ class Detector:
         self._trial_s = (spec.offset + spec.preprocessing.span) / sfreq
         self._hop = self._decim * round(HOP_S * sfreq / self._decim)  # raw samples
         self._memory = round(MEMORY_S / HOP_S) * self._hop
+        self._judge = Judge(spec, ch_names, sfreq, memory=self._hop, source=source)
         self._seams = SeamDetector()
         self._restart(0)
 
@@ -96,10 +99,18 @@ class Detector:
         self._cues: list[Cue] = []
         self._last_alarm = -math.inf
 
-    def push(self, chunk: Chunk) -> list[DetectorScore]:
-        """The readings that this chunk completes."""
+    def push(self, chunk: Chunk, clean: Chunk | None = None) -> list[DetectorScore]:
+        """The readings that this chunk completes.
+
+        Args:
+            chunk: The next samples of the stream that is watched.
+            clean: The same samples with nothing added. They tell only where the signal is bad.
+                A few such samples are blanked, and after more it begins again, as at a seam.
+        """
         least = round(self.FIRST_S / HOP_S) * self._hop
-        return [self._read() for n_held in self._advance(chunk) if n_held >= least]
+        if clean:
+            self._judge.push(clean)
+        return [self._read() for n_held in self._advance(chunk, bool(clean)) if n_held >= least]
 
     def read_once(self, segment: Recording) -> DetectorScore:
         """Only the last reading of a segment of at least ``FIRST_S``, taken as a new stream."""
@@ -108,7 +119,7 @@ class Detector:
             pass
         return self._read()
 
-    def _advance(self, chunk: Chunk) -> Iterator[int]:
+    def _advance(self, chunk: Chunk, is_judged: bool = False) -> Iterator[int]:
         """Take in a chunk, and give the raw samples in memory after each hop that it completes."""
         if chunk.stop == chunk.start:
             return
@@ -120,11 +131,17 @@ class Detector:
         while self._stop + self._hop <= chunk.stop:
             raw = np.hstack(self._waiting) if len(self._waiting) > 1 else self._waiting[0]
             self._waiting = [raw[:, self._hop :]]
-            filtered = self._filter.push(raw[:, : self._hop])[:, :: self._decim]
+            bad = np.zeros(self._hop, bool)
+            if is_judged:
+                bad = self._judge.bad_samples(self._stop, self._stop + self._hop)
+            raw = np.where(bad, np.float32(np.nan), raw[:, : self._hop])
+            filtered = self._filter.push(raw)[:, :: self._decim]
             filtered = np.nan_to_num(filtered).clip(-_MAX_UV, _MAX_UV)
             self._signal = np.hstack([self._signal, filtered])[:, -self._memory // self._decim :]
             self._stop += self._hop
             self._start = max(self._start, self._stop - self._memory)
+            if bad.mean() > _MOST_BLANKED:
+                self._start, self._signal = self._stop, self._signal[:, :0]
             self._events = [event for event in self._events if event.sample >= self._start]
             self._cues = [cue for cue in self._cues if cue.sample >= self._start]
             yield self._stop - self._start

@@ -1,2 +1,7 @@
+from .judge import Judge as Judge
 from .signals import conform as conform
-from .trials import is_artefact as is_artefact, no_trials as no_trials, whole_trials as whole_trials
+from .trials import (
+    all_left_out as all_left_out,
+    no_trials as no_trials,
+    whole_trials as whole_trials,
+)

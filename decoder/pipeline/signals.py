@@ -15,7 +15,7 @@ from ...core import InputError, Recording, listing, option
 from ...core.eeg.blocks import channel_groups
 from ...core.eeg.names import same_rate
 from ...core.eeg.quality import check_amplitude
-from ..spec import DecoderSpec, Preprocessing
+from ..spec import Preprocessing
 from .stream import BandPass
 
 _MAD_TO_STD = 1.4826
@@ -99,20 +99,3 @@ def robust_spread(signals: Sequence[Filtered], decim: int = 1) -> NDArray[np.flo
         for sizes in np.hstack([abs(each[group][:, ::decim]) for each in signals]):
             medians.append(np.median(sizes[~np.isnan(sizes)], overwrite_input=True))
     return np.float32(_MAD_TO_STD) * np.array(medians, np.float32)
-
-
-def check_signal(spec: DecoderSpec, filtered: Filtered, source: str) -> None:
-    """Refuse a signal so unlike the training data in size that decisions would mean nothing."""
-    ratio = robust_spread([filtered], 8 * spec.decim) / spec.spread_uv
-    if (typical := float(np.median(ratio))) < 1e-4:
-        raise InputError(f"Most of {source} is flat. Mark that as bad, or use another recording.")
-    if not 0.02 < typical < 50:
-        raise InputError(
-            f"The signal in {source} is {typical:.2g} times the size of the decoder's training "
-            f"data. Check that the file states its unit, or give it with {option('unit')}."
-        )
-    if (flat := ratio < 1e-3).any():
-        raise InputError(
-            f"In {source}, {listing(np.array(spec.ch_names)[flat])} is flat, and the decoder "
-            "relies on it. Interpolate it, or train a decoder without it."
-        )

@@ -176,11 +176,21 @@ class CueReader:
         return [Cue(sample, self._classes[label]) for sample, label in found if label is not None]
 
 
+class Skipped(NamedTuple):
+    """A window that was not cut, because it holds a missing sample."""
+
+    kind: Literal["trial", "window"]
+    start: int
+    stop: int
+    cue: int | None
+
+
 class Windower:
     """Filters each sample of a stream once and cuts windows. The chunk sizes change nothing.
 
     No window spans a seam: the filter restarts there, and unfinished trials are dropped. Nor
-    does one hold a missing sample (NaN), after which the filter restarts too.
+    does one hold a missing sample (NaN), after which the filter restarts too. ``skipped`` lists
+    those of the latest chunk. Whether the others count is for a ``Judge`` to say.
 
     Args:
         spec: The decoder's.
@@ -214,9 +224,11 @@ class Windower:
         self._buffer = np.empty((n_rows, 4 * self._span), np.float32)
         self._first = self._stop = 0  # the positions that the buffer holds
         self._next_start = 0  # of the next sliding window
+        self.skipped: list[Skipped] = []
 
     def push(self, chunk: Chunk) -> list[Window]:
         """The windows that this chunk completes, in the order of their last samples."""
+        self.skipped = []
         if chunk.stop == chunk.start:
             return []
         if self._seams.is_seam(chunk):
@@ -231,16 +243,23 @@ class Windower:
         if chunk.events:
             self._cues += self._reader.push(chunk.events)
 
-        windows = []
+        due: list[tuple[int, Cue | None]] = []
         offset, last_start = self._spec.offset, self._stop - self._span
         while self._cues and self._cues[0].sample + offset <= last_start:
             cue = self._cues.popleft()
-            if self._is_whole(cue.sample + offset):
-                windows.append(self._cut(cue.sample + offset, cue))
+            if cue.sample + offset >= self._first:
+                due.append((cue.sample + offset, cue))
         while self._hop and self._next_start <= last_start:
-            if self._is_whole(self._next_start):
-                windows.append(self._cut(self._next_start, None))
+            due.append((self._next_start, None))
             self._next_start += self._hop
+        windows = []
+        for start, own in due:
+            if self._is_whole(start):
+                windows.append(self._cut(start, own))
+            elif own:
+                self.skipped.append(Skipped("trial", start, start + self._span, own.sample))
+            else:
+                self.skipped.append(Skipped("window", start, start + self._span, None))
         return sorted(windows, key=lambda window: window.stop)
 
     def _append(self, data: NDArray[np.float32]) -> None:
@@ -257,7 +276,7 @@ class Windower:
 
     def _is_whole(self, start: int) -> bool:
         first = start - self._first
-        return first >= 0 and not np.isnan(self._buffer[0, first : first + self._span]).any()
+        return not np.isnan(self._buffer[0, first : first + self._span]).any()
 
     def _cut(self, start: int, cue: Cue | None) -> Window:
         first = start - self._first

@@ -1,6 +1,7 @@
 """Labelled windows from whole recordings, for training and crafting."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -12,12 +13,13 @@ from numpy.typing import NDArray
 
 from ...core import Event, InputError, Recording, listing
 from ...core.eeg.blocks import channel_groups, time_blocks
+from ...core.eeg.quality import Cause, by_cause
 from ...core.eeg.victim import Examples, Logits
 from ..spec import DecoderSpec
+from .judge import Judge
 from .signals import Filtered
 from .stream import CueReader, MovingStandardiser, deviation, zscore
 
-ARTEFACT_SPREADS = 10.0  # a window whose root mean square exceeds this is not EEG
 _ENOUGH_WINDOWS = 2400  # with many trials, fewer windows are cut from each
 
 
@@ -33,7 +35,7 @@ class TrialSet:
     recording: NDArray[np.intp]  # (n_trials,), index into the recordings
     cue: NDArray[np.intp]  # (n_trials,), position in that recording
     reach: int  # raw samples: trials whose cues are nearer than this share samples
-    n_artefacts: int  # trials left out
+    left_out: Counter[Cause]  # trials with a bad signal
 
     @property
     def window_labels(self) -> NDArray[np.intp]:
@@ -85,18 +87,21 @@ def whole_trials(spec: DecoderSpec, recording: Recording) -> list[Event]:
     ]
 
 
-def is_artefact(windows: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Which windows (..., n_channels, n_times), in spreads, hold a transient or no signal."""
-    power = np.einsum("...ct,...ct->...", windows, windows) / np.prod(windows.shape[-2:])
-    return ~((power > 1e-6) & (power < ARTEFACT_SPREADS**2))
-
-
 def no_trials(spec: DecoderSpec, recording: Recording) -> InputError:
     seconds = (spec.offset + spec.preprocessing.span) / spec.sfreq
     return InputError(
         f"{recording.name} has no whole trial: the decoder needs one of the events "
         f"{listing(spec.event_map)} with {seconds:g} s of unbroken signal after it, and the "
         f"file's events are {listing(recording.event_counts())}. Use a recording of the same task."
+    )
+
+
+def all_left_out(spec: DecoderSpec, names: Iterable[str], left_out: Counter[Cause]) -> InputError:
+    end = spec.offset + spec.preprocessing.span
+    return InputError(
+        f"Every trial of {listing(names)} has a bad signal in its window, "
+        f"{spec.offset / spec.sfreq:g} to {end / spec.sfreq:g} s from the cue: "
+        f"{by_cause(left_out)}. A bad span or an epoch's end counts as missing. Clean it first."
     )
 
 
@@ -152,55 +157,46 @@ def _standardise(
 def _places(
     spec: DecoderSpec,
     recordings: Sequence[Recording],
-    filtered: Sequence[Filtered],
+    judges: Sequence[Judge],
     cues: Sequence[Sequence[Event]],
     offsets: NDArray[np.intp],
 ) -> Iterator[_Place]:
-    """The trials whose decisive window holds no missing sample."""
+    """The trials whose decisive window counts, with those of their other windows that do."""
     span = spec.preprocessing.span
-    for index, recording in enumerate(recordings):
-        gaps = np.flatnonzero(np.isnan(filtered[index][:1][0]))
+    for index, (recording, judge) in enumerate(zip(recordings, judges, strict=True)):
         for cue, name in cues[index]:
-            starts = cue - recording.start + offsets
-            starts = starts[(starts >= 0) & (starts + span <= recording.n_times)]
-            whole = np.searchsorted(gaps, starts) == np.searchsorted(gaps, starts + span)
-            if whole[0]:
-                yield _Place(index, cue, spec.classes.index(name), starts[whole])
+            starts = cue + offsets
+            starts = starts[(starts >= recording.start) & (starts + span <= recording.stop)]
+            is_good = [not judge.cause(start, start + span) for start in starts.tolist()]
+            if is_good[0]:
+                label = spec.classes.index(name)
+                yield _Place(index, cue, label, starts[is_good] - recording.start)
 
 
 def cut_trials(
-    spec: DecoderSpec, recordings: Sequence[Recording], filtered: Sequence[Filtered]
+    spec: DecoderSpec,
+    recordings: Sequence[Recording],
+    filtered: Sequence[Filtered],
+    judges: Sequence[Judge] = (),
 ) -> TrialSet:
-    """Cut every whole trial from the ``filtered`` recordings, leaving out artefacts."""
+    """Cut the trials that count from the ``filtered`` recordings, whose ``judges`` may be given."""
     span, cues = spec.preprocessing.span, []
     for recording in recordings:
         cues.append(whole_trials(spec, recording))
         if not cues[-1]:
             raise no_trials(spec, recording)
-    n_found = sum(map(len, cues))
-    offsets = _window_offsets(spec, n_found)
-    places = list(_places(spec, recordings, filtered, cues, offsets))
-
-    n_windows = sum(len(place.starts) for place in places)
-    windows = np.empty((n_windows, len(spec.ch_names), spec.n_times), np.float32)
-    _fill(windows, spec, filtered, places)
-    kept, first, n_windows = [], 0, 0
-    for place in places:
-        cut = windows[first : first + len(place.starts)]
-        if not is_artefact(cut).any():
-            windows[n_windows : n_windows + len(cut)] = cut
-            kept.append(place)
-            n_windows += len(cut)
-        first += len(cut)
+    judges = judges or [Judge.of(spec, each) for each in recordings]
+    left_out = Counter[Cause]()
+    for judge, own in zip(judges, cues, strict=True):
+        left_out += judge.left_out(cue for cue, _ in own)
+    offsets = _window_offsets(spec, sum(map(len, cues)))
+    kept = list(_places(spec, recordings, judges, cues, offsets))
     if not kept:
-        names = listing(recording.name for recording in recordings)
-        raise InputError(
-            f"Every trial of {names} is flat or swamped by artefacts, or its window, "
-            f"{spec.offset / spec.sfreq:g} to {(spec.offset + span) / spec.sfreq:g} s from the "
-            "cue, touches missing samples, a bad span or an epoch's end. Clean it first."
-        )
+        raise all_left_out(spec, (each.name for each in recordings), left_out)
 
-    windows = windows[:n_windows]
+    n_windows = sum(len(place.starts) for place in kept)
+    windows = np.empty((n_windows, len(spec.ch_names), spec.n_times), np.float32)
+    _fill(windows, spec, filtered, kept)
     unit = None if spec.scaling == "fixed" else _standardise(windows, spec, filtered, kept)
     of_recording, of_cue, labels = np.array([place[:3] for place in kept], np.intp).T
     sizes = [len(place.starts) for place in kept]
@@ -213,5 +209,5 @@ def cut_trials(
         recording=of_recording,
         cue=of_cue,
         reach=int(np.ptp(offsets)) + span,
-        n_artefacts=n_found - len(kept),
+        left_out=left_out,
     )

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core import Chunk, InputError, listing
+from ...core import Chunk, InputError
+from ...core.eeg.quality import Cause, Fault
 from ...core.eeg.recording import SeamDetector
 from ...core.live.frames import HELD, INDEX, Block, Frames, Layout, indices
 from ...core.live.lsl import Inlet, Stamps
-from ...core.live.messages import Decision
+from ...core.live.messages import BadWindow, Decision
 from ..decoder import Decoder
-from ..pipeline.stream import Window, Windower
+from ..pipeline.judge import Judge
+from ..pipeline.stream import Skipped, Window, Windower
 
 IDLE_S = 0.1
-_FLAT = 1e-3  # spreads
 
 
 class Pair(NamedTuple):
@@ -25,6 +26,7 @@ class Pair(NamedTuple):
     jammed: Block
     clean: Chunk
     sent: NDArray[np.float64]  # (n_times,), when the streamer sent each, seconds of LSL's clock
+    age_s: float = 0.0  # how late another program's newest sample reached the streamer
 
 
 class Pairs:
@@ -48,10 +50,10 @@ class Pairs:
                 return
         clean, frames, stamps = self._match()
         if len(frames):
-            sent = stamps + frames[:, HELD]
+            sent, ages = stamps + frames[:, HELD], self._jammed.layout.age_s(frames)
             for block in self._jammed.layout.unpack(frames):
                 chunk = replace(block.chunk, data=clean[block.rows, :INDEX].T)
-                yield Pair(block, chunk, sent[block.rows])
+                yield Pair(block, chunk, sent[block.rows], ages[block.rows][-1])
 
     def _match(self) -> tuple[Frames, Frames, Stamps]:
         """Take from both sides all up to the last sample of the one that is behind."""
@@ -70,7 +72,8 @@ class Pairs:
 class PairedDecoder:
     """Works out which swap each decision counts for. A stream that does not fit is an error.
 
-    One that takes over ``midstream`` counts no window until its filter has settled.
+    One that takes over ``midstream`` counts no window until its filter has settled. A window
+    with a bad clean signal is not decided, unless its only fault is that it is late.
     """
 
     def __init__(
@@ -85,25 +88,38 @@ class PairedDecoder:
         self._decoder, self._layout, self._clock = decoder, layout, clock
         self._clean = Windower(decoder.spec, layout.ch_names, layout.sfreq, source=source)
         self._jammed = Windower(decoder.spec, layout.ch_names, layout.sfreq, source=source)
+        span = decoder.spec.preprocessing.span
+        self._judge = Judge(decoder.spec, layout.ch_names, layout.sfreq, memory=span, source=source)
         self._seams = SeamDetector()
         self.warning = ""  # about the newest decisions, for the service's status
+        self.bad_windows: list[BadWindow] = []  # that the latest samples completed
         self._swap = 0
         self._midstream = midstream
         self._settled = 0  # the position from which a window has seen only that swap
+
+    def bad_signal(self) -> Fault | None:
+        """What is wrong with the clean signal now."""
+        return self._judge.present()
 
     def push(self, pairs: Iterable[Pair]) -> list[Decision]:
         """The decisions that these samples complete, all from one call of the network."""
         windows: list[Window] = []  # clean, jammed, clean, jammed, ...
         due: list[tuple[float, dict[str, Any]]] = []
-        for block, clean, sent in pairs:
+        self.bad_windows = []
+        for block, clean, sent, age_s in pairs:
             if self._seams.is_seam(clean):  # The filter restarts, so it recalls no earlier swap.
                 self._settled = clean.start + (self._decoder.spec.settle if self._midstream else 0)
                 self._midstream = False
             elif block.swap != self._swap:
                 self._settled = clean.start + self._decoder.spec.settle
             self._swap = block.swap
+            self._judge.push(clean, age_s)
             both = zip(self._clean.push(clean), self._jammed.push(block.chunk), strict=True)
+            for skipped in self._clean.skipped:
+                self._judged(skipped, block)
             for window, twin in both:
+                if (cause := self._judged(window, block)) not in (None, "late"):
+                    continue
                 windows += window, twin
                 last = window.stop - 1 - clean.start
                 facts = {
@@ -114,9 +130,10 @@ class PairedDecoder:
                     "cue": window.cue,
                     "label": window.label,
                     "flash": window.flash,
-                    "swap": self._swap if window.start >= self._settled else None,
+                    "swap": self._swap if window.start >= self._settled and not cause else None,
+                    "late": cause == "late",
                 }
-                due.append((sent[last], facts))
+                due.append((sent[last] - age_s, facts))
         if not due:
             return []
 
@@ -127,9 +144,7 @@ class PairedDecoder:
             self.warning = f"with no decisions. {error}"
             return []
         now = self._clock()
-        flat = np.flatnonzero(abs(windows[-2].signal).max(axis=1) < _FLAT)
-        names = listing(self._decoder.spec.ch_names[row] for row in flat)
-        self.warning = f"with flat channels: {names}" if len(flat) else ""
+        self.warning = ""
         return [
             Decision(
                 clean=classes[shares[0].argmax()],
@@ -142,3 +157,17 @@ class PairedDecoder:
             for shares, (sent_at, facts) in zip(probabilities, due, strict=True)
             if np.isfinite(shares).all()  # A NaN in the signal must not become the first class.
         ]
+
+    def _judged(self, window: Window | Skipped, block: Block) -> Cause | None:
+        """Why a window that ends in this block does not count. It is noted, if there is a cause."""
+        if cause := self._judge.cause(window.start, window.stop):
+            bad = BadWindow(
+                kind=window.kind,
+                index=block.first_index + window.stop - 1 - block.chunk.start,
+                recording=block.chunk.segment % self._layout.n_recordings,
+                cue=window.cue,
+                swap=block.swap,
+                cause=cause,
+            )
+            self.bad_windows.append(bad)
+        return cause

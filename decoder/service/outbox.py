@@ -8,9 +8,10 @@ from itertools import islice
 
 import numpy as np
 
+from ...core.eeg.quality import LATE_S
 from ...core.eeg.recording import SeamDetector
 from ...core.live import messages
-from ...core.live.frames import Block, Layout
+from ...core.live.frames import Layout
 from ...core.live.messages import MAX_BATCH, Decision, Decisions, Detection, LateDecisions, Preview
 from ..defences.detector import Detector
 from .decisions import Pair
@@ -48,6 +49,10 @@ class Outbox:
                     self._n_bytes += len(text)
                 while len(self._kept) > MAX_KEPT or self._n_bytes > MAX_KEPT_BYTES:
                     self._n_bytes -= len(self._kept.popleft())
+
+    def publish_bad(self, windows: Sequence[messages.BadWindow]) -> None:
+        for start in range(0, len(windows), MAX_BATCH):
+            self._send(messages.BadWindows(windows=tuple(windows[start : start + MAX_BATCH])))
 
     def on_missed(self, missed: messages.Missed) -> None:
         """One batch. The dashboard asks for the next, so it sets the pace."""
@@ -108,9 +113,11 @@ class Previewer:
         )
 
 
-def detections(detector: Detector, jammed: Block, sfreq: float) -> list[Detection]:
-    """The readings that these samples complete. It is told nothing of the clean stream or swaps."""
-    chunk, thresholds = jammed.chunk, detector.thresholds
+def detections(detector: Detector, pair: Pair, sfreq: float) -> list[Detection]:
+    """The readings that these samples complete. The clean ones say only where the signal is bad."""
+    if pair.age_s > LATE_S:
+        return []
+    jammed, chunk, thresholds = pair.jammed, pair.jammed.chunk, detector.thresholds
     return [
         Detection(
             index=jammed.first_index + reading.stop - 1 - chunk.start,
@@ -122,6 +129,6 @@ def detections(detector: Detector, jammed: Block, sfreq: float) -> list[Detectio
             alarm=reading.alarm,
             raised=reading.raised,
         )
-        for reading in detector.push(chunk)
+        for reading in detector.push(chunk, pair.clean)
         if math.isfinite(reading.repeating + reading.locked)
     ]

@@ -121,7 +121,7 @@ class DecoderService:
                     self._wait("for the streams")
 
     def _wait(self, detail: str) -> None:
-        self._tally.report(state="waiting", detail=detail, reading=None)
+        self._tally.report(state="waiting", detail=detail, reading=None, bad_signal=None)
 
     def _fetch(self, sha256: str) -> bytes:
         return fetch(self._dashboard, sha256, self._bench.network)
@@ -186,18 +186,22 @@ class DecoderService:
                 detector = Detector(self._decoder.spec, layout.ch_names, layout.sfreq)
             pairs = list(streams.pull())
             self._outbox.publish(paired.push(pairs))
+            self._outbox.publish_bad(paired.bad_windows)
             for pair in pairs:
                 tally.count(pair.jammed)
                 if preview := previewer.push(pair, clock()):
                     self._link.send(preview)
-                for detection in detections(detector, pair.jammed, layout.sfreq):
+                for detection in detections(detector, pair, layout.sfreq):
                     self._link.send(detection)
             if not pairs or tally.due():
                 is_behind = pairs and clock() - pairs[-1].sent[-1] > BEHIND_S
                 behind = f"over {BEHIND_S:g} s behind the stream" if is_behind else ""
+                fault = paired.bad_signal()
+                notes = [f"with {fault.text}" if fault else "", behind, paired.warning]
                 tally.report(
                     state="running",
-                    detail=" and ".join(filter(None, [behind, paired.warning])),
+                    detail=" and ".join(filter(None, notes)),
+                    bad_signal=fault,
                     reading=raw.uid,
                     decisions=self._outbox.count,
                     sender=self._outbox.sender,

@@ -10,7 +10,7 @@ from contextvars import copy_context
 from dataclasses import replace
 
 from ...core import Chunk, InputError, Template, listing, option
-from ...core.eeg.names import match_label
+from ...core.eeg.names import match_label, match_rate
 from ...core.live.address import BenchAddress
 from ...core.live.counters import SampleCounter
 from ...core.live.fetch import FetchError, NoAnswer, check_dashboard, fetch
@@ -202,6 +202,10 @@ class _Swapper:
         layout = self._layout
         assert layout
         source = f"the stream {layout.feed}" if layout.feed else "the stream"
+        if layout.feed:  # Another program's stream cannot be resampled.
+            sides = {"needed_by": "the template", "source": source}
+            way_out = f"use a template for {layout.sfreq:g} Hz"
+            match_rate(template.sfreq, layout.sfreq, **sides, way_out=way_out)
         renderer = Renderer(template, layout.ch_names, layout.sfreq, gain=gain, source=source)
         labels = [label for group in layout.triggers for label in group]
         if template.speller and not labels:

@@ -31,6 +31,7 @@ class Aligner:
         self._markers: list[tuple[float, str]] = []
         self._first: float | None = None  # timestamps of the first and the last sample released
         self._last: float | None = None
+        self._set_back_s = 0.0  # by jumps of the timestamps; jumping forward again loses nothing
 
     def add_samples(self, data: NDArray[np.float32], stamps: Stamps, now: float) -> None:
         """``data`` has shape (n_channels, n_times), microvolts."""
@@ -64,7 +65,9 @@ class Aligner:
             if self._last is None:
                 self._first = earliest
             elif abs(step := stamps[0] - self._last) > self._period + GAP_S:
-                n_lost = max(round(step / self._period) - 1, 1)
+                unexplained = step - self._period - self._set_back_s
+                self._set_back_s = max(-unexplained, 0)
+                n_lost = max(round(unexplained / self._period), 1)
                 self.position += n_lost
                 self.n_lost += n_lost
             else:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ...core import InputError, listing, option
 from ...core.eeg.names import marker_labels
-from ...core.eeg.quality import check_amplitude
+from ...core.eeg.quality import LATE_S, Fault, check_amplitude
 from ...core.live.address import BenchAddress
 from ...core.live.counters import REPORT_S
 from ...core.live.frames import HELD, Layout
@@ -37,8 +37,8 @@ from .pacing import FlowControl
 
 PROBE_S = 1.0  # of signal: its size is checked before any is passed on
 IDLE_S = 0.1
-SILENT_S = 2.0
 RETRY_S = 3.0  # until an unfit stream is tried again
+OTHER_CLOCK_S = 600.0  # No buffer is this long, so older timestamps are not of LSL's clock.
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,11 @@ class BridgeOptions:
     patient: bool = False
     check: Callable[[tuple[str, ...], float, str], object] | None = None
 
+    @property
+    def wait_s(self) -> float:
+        """How long samples are held back. A trigger channel comes with them."""
+        return self.marker_wait_s if self.markers else 0.0
+
 
 class Bridge:
     """Follows a feed, through its restarts, until ``stop`` is set. It reports as the streamer.
@@ -86,6 +91,7 @@ class Bridge:
         self._markers: queue.SimpleQueue[tuple[float, str] | InputError] = queue.SimpleQueue()
         self._has_markers = not feed.markers
         self._was_unfit = False
+        self._clock_offset_s = 0.0  # by which the feed's clock is behind, if it is another
         self._origin = self._position = 0  # the index of position 0, and the next position
         self._counts = dict.fromkeys(("samples", "samples_lost", "markers_late"), 0)
 
@@ -147,10 +153,12 @@ class Bridge:
             if self._stop.is_set():
                 raise StreamLost
             working()
-            rows, _ = inlet.pull(IDLE_S)
+            rows, stamps = inlet.pull(IDLE_S)
             # Some amplifiers send zeros until they have settled.
             if len(rows) and np.nan_to_num(data := channels.read(rows)[0]).any():
                 parts.append(data)
+                age_s = clock() - stamps[-1]
+        self._clock_offset_s = age_s if abs(age_s) > OTHER_CLOCK_S else 0.0
         check_amplitude(np.hstack(parts), inlet.header.sfreq, channels.source)
 
     def _announce(self, header: Header, channels: FeedChannels) -> Layout:
@@ -163,6 +171,7 @@ class Bridge:
             first_index=self._origin + self._position,
             simulated=header.simulated,
             feed=header.name,
+            usual_held_s=self._feed.wait_s + self._clock_offset_s,
             broker_port=self._bench.port,
         )
         shared = layout.model_dump(include={"ch_names", "sfreq", "simulated", "first_index"})
@@ -170,16 +179,16 @@ class Bridge:
         return layout
 
     def _serve(self, inlet: ForeignInlet, channels: FeedChannels) -> None:
-        feed, layout = self._feed, self._announce(inlet.header, channels)
-        wait_s = feed.marker_wait_s if feed.markers else 0.0
-        aligner = Aligner(layout.sfreq, channels.labels, wait_s, self._position)
-        heard, next_report = clock(), 0.0
+        layout = self._announce(inlet.header, channels)
+        aligner = Aligner(layout.sfreq, channels.labels, self._feed.wait_s, self._position)
+        heard, next_report, age_s = clock(), 0.0, 0.0
         with Outlet(self._bench.stream("raw"), layout) as outlet:
             while not self._stop.is_set():
                 due = aligner.due()
                 rows, stamps = inlet.pull(IDLE_S if due is None else max(due - clock(), 0))
                 if len(stamps):
                     heard = clock()
+                    age_s = heard - stamps[-1] - self._clock_offset_s
                     data, events = channels.read(rows)
                     aligner.add_samples(data, stamps, heard)
                     for row, label in events:
@@ -196,20 +205,23 @@ class Bridge:
                     self._counts["samples"] += len(stamps)
                 if clock() > next_report:
                     next_report = clock() + REPORT_S
-                    self._report(aligner, silent=clock() - heard > SILENT_S)
+                    self._report(aligner, age_s, silent=clock() - heard > LATE_S)
 
-    def _report(self, aligner: Aligner, *, silent: bool) -> None:
+    def _report(self, aligner: Aligner, age_s: float, *, silent: bool) -> None:
         self._counts["samples_lost"] += aligner.n_lost
         self._counts["markers_late"] += aligner.n_late
         aligner.n_lost = aligner.n_late = 0
         notes = [] if self._has_markers else [f"with no stream {self._feed.markers} yet"]
+        if age_s > LATE_S:
+            notes.append(f"with {Fault.late(age_s).text}")
         if n_late := self._counts["markers_late"]:
             notes.append(
                 f"with {n_late} late marker(s) left out; {option('marker_wait')} waits longer"
             )
+        overdue = f"for samples of {self._feed.name}, which are over {LATE_S:g} s late"
         self._mqtt.report(
             state="waiting" if silent else "running",
-            detail=f"for samples of {self._feed.name}" if silent else " and ".join(notes),
+            detail=overdue if silent else " and ".join(notes),
             next_index=self._origin + self._position,
             **self._counts,
         )

@@ -17,6 +17,7 @@ def test_nothing_is_claimed_before_the_first_decision(client):
     assert set(counts.values()) == {0}
     assert (found.pop("simulated"), found.pop("made_from_replay")) == (False, [])
     assert (found.pop("decoder"), found.pop("over")) == ("plain", "windows")
+    assert found.pop("left_out") == {"trials": {}, "windows": {}, "too_many": False}
     assert set(found.pop("sliding").values()) == {None}
     assert set(found.values()) == {None}
 
@@ -44,6 +45,7 @@ def test_the_measures_since_the_last_swap(client, others):
         "target": "fists",
         "trials": 3,
         "windows": 4,
+        "left_out": {"trials": {}, "windows": {}, "too_many": False},
         "samples_lost": 0,
         "over": "trials",
         "class_rates": {"fists": 1, "feet": 0},

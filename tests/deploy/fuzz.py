@@ -123,8 +123,9 @@ def use_decoder(content):
     decoder = warmed(Decoder.from_bytes(content, "cpu"))
     describe(decoder, content, fixed=False, from_sample=0).model_dump_json()
     (block,) = LAYOUT.unpack(LAYOUT.pack(CHUNK, 0))
-    PairedDecoder(decoder, LAYOUT, "it", time.time).push([Pair(block, CHUNK, np.zeros(1400))])
-    detections(Detector(decoder.spec, NAMES, SFREQ), block, SFREQ)
+    pair = Pair(block, CHUNK, np.zeros(1400))
+    PairedDecoder(decoder, LAYOUT, "it", time.time).push([pair])
+    detections(Detector(decoder.spec, NAMES, SFREQ), pair, SFREQ)
 
 
 def use_recording(content):

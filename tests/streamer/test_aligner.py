@@ -58,3 +58,10 @@ def test_markers_of_one_time_keep_their_order():
     aligner.add_samples(DATA, STAMPS, 0)
     ((chunk, _),) = aligner.release(0)
     assert chunk.events == ((5, "200"), (6, "1"))
+
+
+def test_stamps_that_jump_back_and_return_lose_no_seconds():
+    aligner = Aligner(100, [], 0)
+    aligner.add_samples(DATA, STAMPS - np.repeat([0, 6, 6, 0], 50), 0)
+    assert [chunk.start for chunk, _ in aligner.release(0)] == [0, 51, 152]
+    assert aligner.n_lost == 2  # Each jump is a seam.

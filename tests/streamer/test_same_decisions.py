@@ -70,12 +70,15 @@ def test_holes_bad_spans_and_dropouts_are_never_decided_silently(toy_decoder, to
     recording.data[1, cues[8] + 150 : cues[9]] = 7.0
     recording = replace(recording, bad_spans=((cues[5] + 300, cues[5] + 301),))
     result = evaluate(toy_decoder, [recording], craft(toy_decoder, [], method="noise"))
-    assert set(cues) - {trial.sample for trial in result.trials} == {cues[3], cues[5]}
-    assert [text[:17] for text in result.warnings] == ["1 trial(s) are fl", "2 trial(s) touch "]
+    assert set(cues) - {trial.sample for trial in result.trials} == {cues[3], cues[5], cues[8]}
+    assert result.left_out == {"missing": 2, "flat": 1}
+    assert result.warnings[1] == "1 trial(s) of toy1 are left out for flat channels: C2."
     assert np.isfinite(result.spr_db)
 
     decoder = train([recording], scaling="moving", max_steps=5, device="cpu")
-    assert decoder.spec.notes == ("2 trial(s) with artefacts were left out of training.",)
+    assert decoder.spec.notes == (
+        "3 trial(s) were left out of training: 2 for missing samples, 1 for flat channels.",
+    )
     recording.data[2, 500:] = np.nan
     with pytest.raises(InputError, match="most samples of C3 are missing"):
         evaluate(toy_decoder, [recording])

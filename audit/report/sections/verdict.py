@@ -113,7 +113,9 @@ def _clean_table(
         p = f"p = {p_value(each.p_value)}".replace("= <", "< ")
         works = Entry("yes", p, "good") if each.above_chance else Entry("no", p, "unsure")
         who = each.decoder, PROTOCOLS[each.protocol], _whose(results, each)
-        scores: Line = [str(each.n_trials), shown(each.rca), shown(each.bca)]
+        lost = sum(each.left_out.values())
+        trials = Entry(str(each.n_trials), f"{lost} left out") if lost else str(each.n_trials)
+        scores: Line = [trials, shown(each.rca), shown(each.bca)]
         if each.character_accuracy:
             count = Entry(str(each.n_characters), f"{each.n_left_out} left out")
             scores = [count, shown(each.bca), shown(each.character_accuracy)]

@@ -2,6 +2,7 @@
 
 import { attempt, get, send } from "../calls.js";
 import { byId, choice, count, date, element, markChoice, setList, setText, span } from "../dom.js";
+import { CAUSES } from "../figures.js";
 import { Plot, keepDrawn } from "../plot.js";
 import { conditionRow, spellerRows, swapRow, templateName } from "./tables.js";
 
@@ -21,6 +22,9 @@ function drawTimeline() {
     const [colour, strength] = swap.template ? ["jammed-ink", 0.25 + 0.6 * swap.gain] : ["clean-ink", 0.3];
     plot.box(x(swap.from_sample), plot.top, right, plot.bottom, colour, strength);
   });
+  for (const { first_sample: from, last_sample: to } of run.bad_stretches) {
+    plot.box(x(from), plot.bottom - 0.6 * plot.rem, Math.max(x(to), x(from) + 2), plot.bottom, "text", 0.85);
+  }
   const label = (swap) => `${swap.number}. ${{ decoder: swap.decoder, recording: swap.recording_name }[swap.what] ?? templateName(swap)}`;
   plot.marks(swaps.map((swap) => [x(swap.from_sample), label(swap)]));
   alarms.forEach(({ sample }, i) => {
@@ -51,6 +55,9 @@ function showRun() {
   Object.assign(byId("delete"), { disabled: run.live, title: run.live ? "It is still being written." : "" });
   const counts = [count(run.n_swaps, "swap"), count(run.n_decisions, "decision"), count(run.alarms.length, "alarm")];
   setText("summary", [...run.recordings, ...counts].filter(Boolean).join(" · "));
+  const causes = [...new Set(run.bad_stretches.map(({ cause }) => CAUSES[cause]))];
+  setText("bad-signal", `The signal was bad where the timeline has a bar below: ${causes.join(", ")}. Those trials and windows are in no figure.`);
+  byId("bad-signal").hidden = !causes.length;
   for (const [link, name] of Object.entries({ csv: "decisions.csv", json: "export.json" })) {
     Object.assign(byId(link), { href: `/api/runs/${run.id}/${name}`, download: `neurojam-run-${run.id}-${name}` });
   }

@@ -1,7 +1,7 @@
 // The rows of a run's two tables.
 
 import { byId, count, element, microvolts, percent, range, shorten, span, whisker } from "../dom.js";
-import { basis, changedCharacters, gainPercent, trialCount } from "../figures.js";
+import { basis, changedCharacters, gainPercent, leftOut, trialCount } from "../figures.js";
 
 const CHANGES = { start: "The start", template: "Template", decoder: "Decoder", recording: "Recording" };
 
@@ -31,16 +31,23 @@ function pair(...sides) {
   return element("td", { className: "pair" }, ...(lines.length ? lines : ["–"]));
 }
 
+/** Below a count: what a bad signal kept out of it. */
+function leftOutNotes({ stats, trial_words: words }) {
+  const lost = leftOut(stats, words);
+  return lost ? [span("muted left-out", `${lost.counted}, ${lost.why}`)] : [];
+}
+
 /** The first three cells of a condition's row. */
 function setupCells(condition, counted) {
   const { template, target, max_uv: maxUv, decoder, recording_name: recording, swaps, made_from_replay: leaks } = condition;
   const facts = [target !== null && `towards “${target}”`, maxUv !== null && microvolts(maxUv)];
   const about = template === null ? "nothing is added" : facts.filter(Boolean).join(" · ");
   const leak = leaks.length ? [element("b", { className: "badge", title: `Used to make the ${leaks.join(" and the ")}` }, "Training data")] : [];
+  const bad = condition.stats.left_out.too_many ? [element("b", { className: "badge", title: "Too much is left out for these figures to hold" }, "Bad signal")] : [];
   return [
     cell(element("strong", {}, templateName(condition)), span("muted", about)),
-    cell(decoder, span("muted", recording), ...leak),
-    number(counted, span("muted", swaps.length > 1 ? `in ${count(swaps.length, "swap")}` : `in swap ${swaps[0]}`)),
+    cell(decoder, span("muted", recording), ...leak, ...bad),
+    number(counted, span("muted", swaps.length > 1 ? `in ${count(swaps.length, "swap")}` : `in swap ${swaps[0]}`), ...leftOutNotes(condition)),
   ];
 }
 
@@ -87,7 +94,7 @@ export function swapRow(swap) {
     what,
     cell(templateName(swap)),
     cell(swap.decoder),
-    number(counted),
+    number(counted, ...leftOutNotes(swap)),
     ...rates.map((share) => number(percent(share))),
   );
 }

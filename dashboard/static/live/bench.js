@@ -1,7 +1,7 @@
 // The state of the bench in words: the pipeline, warnings, the headline and the detector.
 
 import { byId, count, element, figure, microvolts, percent, setList, setText, shorten, span } from "../dom.js";
-import { basis, changedCharacters } from "../figures.js";
+import { basis, changedCharacters, leftOut } from "../figures.js";
 
 const TROUBLE = { stale: "has stopped answering", lost: "has died", stopped: "has stopped" };
 const ROLES = {
@@ -9,6 +9,13 @@ const ROLES = {
   jammer: "Adds the template",
   decoder: "Decides on the clean and on the jammed signal",
   dashboard: "Counts the decisions and serves this page",
+};
+const REMEDIES = {
+  missing: "Check the amplifier's link.",
+  flat: "Check the electrodes and the amplifier.",
+  too_small: "Check the amplifier's gain and unit.",
+  too_large: "Check the electrodes, and the amplifier's gain and unit.",
+  late: "Check the amplifier's link, and restart its program.",
 };
 const UAP = "A template is one small, fixed signal: a universal adversarial perturbation (UAP).";
 
@@ -40,12 +47,13 @@ function showServices(states, delays) {
 
 export function showDisconnected() {
   showStatus("Disconnected from the dashboard, so nothing here is live.", "Trying again every second.");
+  document.querySelector("main").classList.remove("bad-signal");
   showServices({}, {});
   showDetector({ state: "offline" });
 }
 
 /** Why nothing is live, or "" if all is well. Where the figures do not stand either, also what to do. */
-function trouble({ health: { services, details, ready }, window }) {
+function trouble({ health: { services, details, ready, bad_signal: bad }, window }) {
   // Those that only wait behind the streamer would bury the cause.
   const isBehind = (name) => name !== "streamer" && services.streamer === "waiting" && details[name]?.startsWith("for the stream");
   const faults = Object.entries(services)
@@ -54,6 +62,7 @@ function trouble({ health: { services, details, ready }, window }) {
   if (services.streamer === "finished") return ["The recording has ended."];
   if (faults.length) return [`Not live: ${faults.join("; ")}.`, "The page goes on by itself once every service runs."];
   if (services.streamer === "paused") return ["The replay is paused."];
+  if (bad) return [`Bad signal, with ${bad.text}.`, `It counts for nothing, so the figures stand still until it is good again. ${REMEDIES[bad.cause]}`];
   if (!ready) return ["Waiting for the stream…", ""];
   return window ? [""] : ["Waiting for the first decision…", "The decoder needs a few seconds of signal."];
 }
@@ -119,10 +128,12 @@ function note({ jammer, stats }) {
 }
 
 function showStory(state) {
-  const { jammer, stats } = state;
+  const { jammer, stats, decoder } = state;
   setList("headline", headline(state), ([text, side]) => (side ? element("b", { className: side }, text) : text));
   const off = jammer.template === null;
-  setText("explanation", stats.speller ? spellerNote(state) : note(state));
+  const lost = stats.left_out.too_many && leftOut(stats, decoder.trial_words);
+  const doubt = lost && `⚠ ${lost.counted} since the swap, ${lost.why}. That is too many for these figures to hold.`;
+  setText("explanation", doubt || (stats.speller ? spellerNote(state) : note(state)));
   const first = suggestion(state);
   Object.assign(byId("attack"), { hidden: !off || !first, value: first ?? "" });
 }
@@ -133,7 +144,7 @@ function showDetector({ state, reading }, speller) {
   const found = reading?.alarm === "locked" ? follows : `repeats every ${figure(reading?.period_s ?? 0)} s`;
   const [word, note] = {
     offline: ["Offline", "It runs in the decoder service."],
-    listening: ["Listening…", "It sees only the jammed signal, and needs 8 s of it."],
+    listening: ["Listening…", "It sees only the jammed signal, and needs 8 good seconds of it."],
     quiet: ["Quiet", `It finds no added pattern in the jammed signal: ${score}.`],
     alarm: ["⚠ Alarm", `A pattern ${found}: ${score}, over ${Math.round(reading?.seconds)}\u00a0s.`],
   }[state];
@@ -147,6 +158,7 @@ export function showBench(state) {
   showServices(health.services, health.delays_ms);
   const [status, advice] = trouble(state);
   showStatus(status, advice);
+  document.querySelector("main").classList.toggle("bad-signal", health.ready && Boolean(health.bad_signal));
   if (advice === undefined) showStory(state);
   showDetector(detector, state.decoder?.speller);
   byId("simulated").hidden = !stats.simulated;
@@ -154,6 +166,7 @@ export function showBench(state) {
 
   const doubts = Object.entries(health.details)
     .filter(([name]) => health.services[name] === "running")
+    .filter(([, detail]) => detail !== `with ${health.bad_signal?.text}`)
     .map(([name, detail]) => `The ${name} is running ${detail}`);
   const made = stats.made_from_replay.join(" and the ");
   const leak = made && `This recording was used to make the ${made}, so these figures are no test. Do not report them.`;

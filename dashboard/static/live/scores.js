@@ -39,5 +39,7 @@ export function showScores({ stats, decoder, jammer }) {
     matrix(`${side}-matrix`, decoder?.classes ?? [], trials?.confusion);
   }
   const lost = `${count(stats.samples_lost, "sample")} lost`;
-  setText("evidence", `Rows: true. Columns: said. ${trialCount(stats.trials, words)} since the swap, ${lost}.`);
+  const bad = Object.values(stats.left_out.trials).reduce((sum, each) => sum + each, 0);
+  const counted = `${trialCount(stats.trials, words)} since the swap${bad ? `, ${bad.toLocaleString("en")} left out` : ""}`;
+  setText("evidence", `Rows: true. Columns: said. ${counted}, ${lost}.`);
 }

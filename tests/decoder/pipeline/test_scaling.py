@@ -8,7 +8,6 @@ from hypothesis import given, strategies as st
 from neurojam.audit.evaluation import trial_windows
 from neurojam.decoder import Decoder, Windower
 from neurojam.decoder.pipeline.stream import MovingStandardiser
-from neurojam.decoder.pipeline.trials import cut_trials
 from neurojam.jammer import Tlm, craft
 from neurojam.jammer.placement import placement_for
 
@@ -41,7 +40,7 @@ def test_a_stream_in_any_chunks_gives_the_training_windows(
     decoder, recording = with_scaling(toy_decoder, scaling), toy_recording(n_trials=2)
     windower = Windower(decoder.spec, recording.ch_names, recording.sfreq, sliding=False)
     streamed = [window.data for chunk in recording.chunks(size) for window in windower.push(chunk)]
-    trials = cut_trials(decoder.spec, [recording], [decoder.accept(recording)[1]])
+    trials = decoder.trials_of([recording])
     np.testing.assert_allclose(streamed, trials.windows[trials.decisive], atol=1e-6)
 
 

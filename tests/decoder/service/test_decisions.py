@@ -26,8 +26,10 @@ def test_each_sample_is_filtered_once_and_what_is_due_is_decided_together(
         patch.object(toy_decoder, "predict", wraps=toy_decoder.predict) as predict,
     ):
         decisions = paired.push(pairs)
+        assert paired.bad_signal() is None
     assert len(decisions) * toy_decoder.spec.n_times > 5 * recording.n_times  # windows overlap
-    assert sum(call.args[1].shape[1] for call in sosfilt.call_args_list) == 2 * recording.n_times
+    n_filtered = sum(call.args[1].shape[1] for call in sosfilt.call_args_list)
+    assert n_filtered == 3 * recording.n_times  # clean, jammed, and for the judge
     assert [len(call.args[0]) for call in predict.call_args_list] == [2 * len(decisions)]
 
 

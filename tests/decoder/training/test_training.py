@@ -8,7 +8,6 @@ from neurojam.audit import evaluate
 from neurojam.core import Event, InputError
 from neurojam.decoder import MODELS, Decoder, Schedule, Windower, train
 from neurojam.decoder.models.base import Fit, evened
-from neurojam.decoder.pipeline.trials import cut_trials
 from neurojam.decoder.training.fitting import folds
 from neurojam.streamer import read_recording, to_raw, write_recording
 
@@ -113,10 +112,7 @@ def test_choosing_the_stopping_step_seldom_passes_random_labels(toy_recording):
 def test_no_fitted_trial_overlaps_a_held_out_one(toy_recording):
     recording = toy_recording(n_trials=300, every=0.2)
     decoder = train(recording, paradigm="p300", max_steps=1)
-    spec, trials = (
-        decoder.spec,
-        cut_trials(decoder.spec, [recording], [decoder.accept(recording)[1]]),
-    )
+    spec, trials = decoder.spec, decoder.trials_of([recording])
     for fitted, held_out in folds(trials):
         gaps = np.abs(trials.cue[fitted][:, None] - trials.cue[held_out])
         assert gaps.min() >= spec.preprocessing.span
