@@ -1,3 +1,4 @@
+from .channels.roles import role_of as role_of
 from .datasets import (
     Dataset as Dataset,
     check_dataset as check_dataset,
@@ -10,7 +11,8 @@ from .export import (
     to_raw as to_raw,
     write_recording as write_recording,
 )
-from .readers.base import ReadOptions as ReadOptions, Signal as Signal
+from .options import ReadOptions as ReadOptions
+from .readers.base import Signal as Signal
 from .readers.reading import (
     Recordings as Recordings,
     as_recordings as as_recordings,

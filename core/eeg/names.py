@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,22 +19,24 @@ _CHANNEL_DECORATION = re.compile(
     r"^(eeg[\s.:_-]*|raw[\s._-]+)(?=[a-z])|[\s._-]+(ref|le|avg)$|[._]+$"
 )
 
-# Most formats store no channel types, so a channel's name must tell.
-TRIGGER = re.compile(r"(dig\W*d?)?(trig(ger)?|status|stim?|markers?|events?)[\W_]*\d*", re.I)
-OTHER_SENSOR = re.compile(
-    r".*e[ckom]g|resp|gsr|eda|temp(?!oral)|erg|plet|ppg|s[ap]o2|acc|gyr|misc", re.I
-)
+Role = Literal["eeg", "trigger", "counter", "clock", "validity", "other"]
+MARKED_BAD = "it is marked as bad"
 
 
-def named_like_eeg(name: str) -> bool:
-    """Whether a channel has the name of neither another sensor nor a trigger."""
-    return not (OTHER_SENSOR.match(name) or TRIGGER.fullmatch(name))
+class Channel(NamedTuple):
+    """One of a source's channels, whether it was read or set aside.
 
+    Attributes:
+        name: As the source spells it.
+        role: `eeg`, `trigger`, `counter`, `clock`, `validity` or `other`. Only EEG is read.
+        unit: That of its stored numbers, or "" if it has none.
+        reason: What decided its role, such as `its name`.
+    """
 
-def stream_channel_is_eeg(label: str, kind: str) -> bool:
-    """By the label and the type that an LSL stream gives a channel. Either may be empty."""
-    may_be_eeg = kind.casefold() in ("", "eeg", "exg", "signal", "unknown")
-    return may_be_eeg and named_like_eeg(label) and "aux" not in label.casefold()
+    name: str
+    role: Role
+    unit: str
+    reason: str
 
 
 def canonical(name: str) -> str:
@@ -91,7 +93,7 @@ def match_rate(
         )
 
 
-BREAKS = ("edge", "boundary", "new segment")  # how MNE, EEGLAB and BrainVision mark a join
+BREAKS = ("edge", "boundary", "new segment", "32766")  # a join in MNE, EEGLAB, BrainVision, GDF
 
 # BrainVision keeps a text as `Comment/T1` and the code 7 as `Stimulus/S  7`. FIF keeps
 # letters beyond Latin-1 as `&#20208;`.
@@ -162,16 +164,7 @@ def parse_events(
     return events
 
 
-def marker_labels(values: Sequence[Any], kind: str = "", ch_names: Sequence[str] = ()) -> list[str]:
-    """The labels in one sample of an LSL marker stream of this type: its text, or its number."""
-    if isinstance(values[0], str):
-        text = ",".join(filter(None, values)).strip()
-        return [text] if text else []
-    if kind == "annotations":  # mne-lsl's player has a channel for each label.
-        return [name for name, value in zip(ch_names, values, strict=True) if value]
-    return [f"{float(values[0]) + 0.0:.15g}"]
-
-
+UNIX_S = 1e9  # a time in seconds that is larger is a date
 _PREFIXES = {"": 1e6, "m": 1e3, "milli": 1e3, "u": 1.0, "μ": 1.0, "micro": 1.0}
 _PREFIXES |= {"n": 1e-3, "nano": 1e-3}
 _VOLTS = re.compile(rf"({'|'.join(_PREFIXES)})[\s_-]?v(?:olts?)?")
@@ -190,8 +183,10 @@ def seconds(unit: str) -> float | None:
     return _PREFIXES[found[1]] / 1e6 if found else None
 
 
-def lsl_microvolts(unit: str) -> float | None:
-    """The same for a channel of an LSL stream, where mne-lsl writes a power of ten of volts."""
+def stated_microvolts(unit: str) -> float | None:
+    """The same for a step such as ``0.1 uV``, and for mne-lsl's power of ten of volts."""
+    if step := re.fullmatch(r"(\d[\d.]*(e[-+]\d+)?) uV", unit):
+        return float(step[1])
     return 10.0 ** (int(unit) + 6) if unit in ("0", "-3", "-6", "-9") else microvolts(unit)
 
 

@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict
 
-from ..errors import InputError, listing
+from ..errors import InputError, listing, option
 from ..reprs import Summarised
 from ..storage import pack, unpack
 from .blocks import ALL, Rows, channel_groups, time_blocks
 from .fingerprint import MARK, channel_keys, find_marks, match_marks, thin
-from .names import match_channels, match_label, same_rate
+from .names import Channel, canonical, match_channels, match_label, same_rate
 from .provenance import Identity, Provenance, Span, decode, encode, from_stored
 from .resampling import rate_ratio, resample
 
@@ -96,7 +96,9 @@ class Recording(Summarised):
         start: The position of the first sample. It is above 0 after a crop.
         bad_spans: The start and stop of each segment that is marked as bad, and of each break.
         perturbed: Whether a template has been added to it.
-        notes: What the reader set aside or assumed, for the user.
+        notes: The reader's warnings, such as what it set aside.
+        channels: All of the source's channels, each with its role and unit.
+        assumed: What the reader took for granted, in sentences.
         identity: That of the source recording, or None where this is the source.
         min_budget_uv: The smallest channel budget of the template that ``add_template`` has added,
             which ``write_recording`` will not round away. No file keeps it.
@@ -116,6 +118,8 @@ class Recording(Summarised):
     notes: tuple[str, ...] = ()
     identity: Identity | None = None
     min_budget_uv: float | None = None
+    channels: tuple[Channel, ...] = ()
+    assumed: tuple[str, ...] = ()
 
     def _facts(self) -> dict[str, object]:
         counts = (f"{label} ({count})" for label, count in self.event_counts().items())
@@ -375,6 +379,14 @@ class Recording(Summarised):
         """
         if tuple(ch_names) == self.ch_names:
             return np.arange(len(ch_names))
+        lacking = set(map(canonical, ch_names)) - set(map(canonical, self.ch_names))
+        for channel in self.channels:
+            if channel.role != "eeg" and canonical(channel.name) in lacking:
+                raise InputError(
+                    f"The channels do not fit: {needed_by} needs {channel.name}, which was set "
+                    f"aside in {self.name} ({channel.reason}). Do without it, or name all that "
+                    f"are to be read with {option('channels')}."
+                )
         return match_channels(ch_names, self.ch_names, needed_by=needed_by, source=self.name)
 
     def chunks(self, n_times: int, *, segment: int = 0) -> Iterator[Chunk]:

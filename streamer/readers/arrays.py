@@ -1,6 +1,6 @@
 """Arrays of EEG: in memory, or in a NumPy or MATLAB file beside whatever has a usual name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -10,16 +10,20 @@ import numpy as np
 from numpy.lib.format import MAGIC_PREFIX
 
 from ...core import Event, InputError, find_name, listing, option
-from ...core.eeg.names import microvolts
-from .base import ReadOptions, Signal, Unread, check_spacing, join_epochs
+from ..channels.assigning import Channels
+from ..channels.housekeeping import Marks, as_labels, onsets
+from ..channels.roles import Stated
+from ..options import ReadOptions
+from .assembling import assembled
+from .base import Signal, Unread, check_spacing, join_epochs
 from .clock import choose_rate, guess_clock
-from .columns import as_labels, fill_names, guess_note, marker_events, role_by_name, role_by_values
 
 ARRAY = "the array"  # the name of a recording that is made from one
 
 _RATES = ("sfreq", "fs", "srate", "fsample", "sampfreq", "samplingrate", "samplerate", "rate")
+_RATES = (*_RATES, "samplingfreq", "samplingfrequency")
 _NAMES = ("chnames", "channelnames", "channels", "chanlabels", "clab", "label", "labels")
-_TIMES = ("time", "times", "t", "timestamps")
+_TIMES = ("time", "times", "t", "timestamps", "sampletime")
 _MARKERS = ("trig", "trigger", "triggers", "stim", "marker", "markers", "events", "event")
 _LABELS = ("y", "eventlabels", "labels", "label", "type", "classes", "target", "targets")
 _POSITIONS = ("onsetsamples", "eventsamples", "samples", "sample", "pos", "latency", "trial")
@@ -34,6 +38,7 @@ class _Variables:
     arrays: Mapping[str, np.ndarray]
     parent: str = "."  # the struct that holds the EEG
     base: int = 0  # the number of the first sample
+    reread: Callable[[], np.ndarray] | None = None  # maps the EEG's file anew
 
     def find(self, names: Sequence[str], kinds: str, *sizes: int) -> Iterator[np.ndarray]:
         """The arrays with one of these names, of these kinds and of one of these sizes."""
@@ -46,9 +51,6 @@ class _Variables:
                 alike = key.rpartition(".")[2].casefold().replace("_", "") == name
                 if alike and array.dtype.kind in kinds and (not sizes or array.size in sizes):
                     yield array
-
-    def chosen(self, options: ReadOptions) -> list[np.ndarray]:
-        return [self.arrays[find_name("array", name, self.arrays)] for name in options.markers]
 
 
 def from_array(
@@ -92,7 +94,7 @@ def read_matlab(path: Path, options: ReadOptions) -> Signal:
     from pymatreader import read_mat
 
     content = {key: value for key, value in read_mat(path).items() if not key.startswith("__")}
-    return _from_file(content, path, options, base=1)
+    return _from_file(content, options, _Variables(path, {}, base=1))
 
 
 def read_numpy(path: Path, options: ReadOptions) -> Signal:
@@ -109,24 +111,18 @@ def read_numpy(path: Path, options: ReadOptions) -> Signal:
             f"{path} holds Python objects, which could run code, or is no NumPy file. Save plain "
             "arrays of numbers and text."
         ) from error
-    signal = _from_file(content, path, options, base=0)
-    if not is_array or np.squeeze(loaded).ndim != 2:
-        return signal
-
-    def read(group: slice, block: slice) -> np.ndarray:
-        # What was read through a map counts as our memory until that map is closed.
-        return _time_last(np.squeeze(np.load(path, "r")))[group, block].copy()
-
-    return replace(signal, data=Unread.in_blocks(signal.data.shape, read))
+    # What was read through a map counts as our memory until that map is closed.
+    reread = (lambda: _time_last(np.squeeze(np.load(path, "r")))) if is_array else None
+    return _from_file(content, options, _Variables(path, {}, reread=reread))
 
 
 def _time_last(eeg: np.ndarray) -> np.ndarray:
     return eeg.swapaxes(-2, -1) if eeg.shape[-2] > eeg.shape[-1] else eeg
 
 
-def _from_file(content: dict[str, Any], path: Path, options: ReadOptions, base: int) -> Signal:
+def _from_file(content: dict[str, Any], options: ReadOptions, variables: _Variables) -> Signal:
     """The EEG is the one large matrix, and time is its longer axis."""
-    arrays = dict(_flatten(content, "", 0))
+    path, arrays = variables.source, dict(_flatten(content, "", 0))
     sizes = {
         name: array.size
         for name, array in arrays.items()
@@ -142,8 +138,8 @@ def _from_file(content: dict[str, Any], path: Path, options: ReadOptions, base: 
             f"Any of {listing(large)} in {path} may be the EEG. Name it with {option('stream')}."
         )
     eeg = _time_last(arrays.pop(large[0]))
-    variables = _Variables(path, arrays, large[0].rpartition(".")[0] + ".", base)
-    return _signal(eeg, variables, options)
+    parent = large[0].rpartition(".")[0] + "."
+    return _signal(eeg, replace(variables, arrays=arrays, parent=parent), options)
 
 
 def _flatten(value: Any, name: str, depth: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -159,48 +155,55 @@ def _flatten(value: Any, name: str, depth: int) -> Iterator[tuple[str, np.ndarra
 def _signal(eeg: np.ndarray, variables: _Variables, options: ReadOptions) -> Signal:
     """From (n_rows, n_times), or epochs of that shape. Some rows may be times or markers."""
     n_rows, n_times = eeg.shape[-2:]
-    named = len(options.names) == n_rows
-    found = next(variables.find(_NAMES, "US", n_rows), np.full(n_rows, ""))
-    names = list(options.names if named else as_labels(found))
-    roles = [role_by_name(name) for name in names]
-    for row, role in enumerate(roles):
-        if role == "unknown":
-            roles[row] = role_by_values(eeg[row].astype(float)) if eeg.ndim == 2 else "eeg"
-    notes = [] if any(names) or options.names else [guess_note(roles)]
-    names = fill_names(names, roles, "row")
+    source, others = variables.source, list(variables.arrays)
+    names = as_labels(next(variables.find(_NAMES, "US", n_rows), np.full(n_rows, "")))
+    unit = str(next(variables.find(("unit", "units"), "U", 1), ""))
+    stated = [Stated(name, "eeg" if eeg.ndim == 3 else "") for name in names]
+    channels = Channels(
+        stated,
+        lambda row: eeg[..., row, :].ravel(),
+        options,
+        source,
+        title="\n".join(others),
+        unit=unit,
+        is_table=True,
+        others=others,
+    )
+    chosen = [variables.arrays[name] for name in channels.markers if name in others]
 
-    stated = next((float(rate) for rate in variables.find(_RATES, "iuf", 1) if rate > 0), 0)
-    times = [eeg[row] for row, role in enumerate(roles) if role == "time" and eeg.ndim == 2]
+    rate = next((float(rate) for rate in variables.find(_RATES, "iuf", 1) if rate > 0), 0)
+    times = [eeg[row] for row in channels.rows("clock") if eeg.ndim == 2]
     times += variables.find(_TIMES, "iuf", n_times)
-    expected = options.sfreq or stated
-    clock = guess_clock(times[0].astype(float), expected, variables.source) if times else None
-    sfreq = choose_rate(options.sfreq, stated, clock, variables.source)
-    unit = microvolts(str(next(variables.find(("unit", "units"), "U", 1), ""))) or 1.0
-    is_eeg = [role == "eeg" for role in roles]
-    signal = Signal(eeg, names, sfreq, unit, notes=notes, is_eeg=is_eeg, named=named)
+    clock = guess_clock(times[0].astype(float), options.sfreq or rate, source) if times else None
+    signal = Signal(eeg, names.tolist(), choose_rate(options.sfreq, rate, clock, source))
     if eeg.ndim == 3:
-        return _from_epochs(eeg, signal, variables, options)
-    markers = [
-        (names[row], as_labels(eeg[row]))
-        for row, role in enumerate(roles)
-        if role == "marker" or names[row] in options.markers
-    ]
-    events = marker_events(markers) or _events(signal, variables, options)
-    unused = [
-        k for k, each in variables.arrays.items() if each.size > 1 and each.dtype.kind in "iuf"
-    ]
+        return assembled(_from_epochs(eeg, signal, variables, chosen), channels, Marks())
+    signal = replace(signal, clock=clock)
+    if reread := variables.reread:
+        rows = list(channels.eeg)
+        unread = Unread.in_blocks((len(rows), n_times), lambda g, b: reread()[rows[g], b])
+        signal = replace(signal, data=unread)
+    signal = assembled(signal, channels)
+    timed = variables.arrays.get(channels.vendor.seconds)
+    if timed is not None and timed.size and all(each is timed for each in chosen):
+        seconds, codes = np.atleast_2d(timed).T[:2]
+        positions = np.rint(seconds * signal.sfreq).clip(max=n_times - 1) + variables.base
+        return replace(signal, events=_events_at(positions, codes, signal, variables))
+    events = signal.events or _events(signal, variables, chosen)
+    unused = [k for k, v in variables.arrays.items() if v.size > 1 and v.dtype.kind in "iuf"]
     if unused and not events:
         way_out = f"See {option('markers')} and {option('event_table')}."
-        notes = [*notes, f"No events were found in {listing(unused)}. {way_out}"]
-    return replace(signal, events=events, notes=notes, clock=clock)
+        note = f"No events were found in {listing(unused)}. {way_out}"
+        return replace(signal, notes=[*signal.notes, note])
+    return replace(signal, events=events)
 
 
-def _events(signal: Signal, variables: _Variables, options: ReadOptions) -> list[Event]:
+def _events(signal: Signal, variables: _Variables, chosen: list[np.ndarray]) -> list[Event]:
     """From a code for each sample, from MNE's array of events, or from positions and labels."""
     pairs = []
-    for array in variables.chosen(options) or variables.find(_MARKERS + _LABELS, "biufUS"):
+    for array in chosen or variables.find(_MARKERS + _LABELS, "biufUS"):
         if array.shape == signal.data.shape[1:]:
-            return marker_events([("", as_labels(array))])
+            return onsets(array)
         if array.shape[1:] in [(2,), (3,)] and array.dtype.kind in "iuf":
             pairs.append(_two_columns(array, variables.source))
     for at in variables.find(_POSITIONS, "iuf"):
@@ -235,10 +238,10 @@ def _events_at(
 
 
 def _from_epochs(
-    epochs: np.ndarray, signal: Signal, variables: _Variables, options: ReadOptions
+    epochs: np.ndarray, signal: Signal, variables: _Variables, chosen: list[np.ndarray]
 ) -> Signal:
     n_epochs = len(epochs)
-    found = variables.chosen(options) or list(variables.find(_LABELS, "biufUS", n_epochs))
+    found = chosen or list(variables.find(_LABELS, "biufUS", n_epochs))
     tmin = next(variables.find(("tmin",), "iuf", 1), None)
     if not found or found[0].size != n_epochs or tmin is None or not abs(tmin) <= 60:
         raise InputError(

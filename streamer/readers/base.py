@@ -1,18 +1,16 @@
-"""What a reader is given and what it hands on, and the steps that several formats share."""
+"""What a reader hands on, and the steps that several formats share."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ContextDecorator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
 
-from ...core import Event, InputError, Settings, listing, option
+from ...core import Event, InputError
 from ...core.eeg.blocks import ALL, block_length, slices
-from ...core.eeg.names import BREAKS, match_channels, parse_unit, plain_label
+from ...core.eeg.names import BREAKS, Channel, plain_label
 from ...core.eeg.provenance import Span
 from .clock import Timestamps
 
@@ -21,53 +19,6 @@ PERTURBED = "neurojam: perturbed"
 SIMULATED = "neurojam: simulated"
 
 _BLOCKS_A_PART = 4  # Each call to a library costs time of its own.
-
-
-def _split(names: Any) -> list[str]:
-    parts = names.split(",") if isinstance(names, str) else names
-    return [str(part).strip() for part in parts if str(part).strip()]
-
-
-_Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
-_Text = Annotated[str, BeforeValidator(lambda text: str(text).strip())]
-_Seconds = Annotated[float, Field(ge=0, le=1e9)]
-_Rate = Annotated[
-    float, Field(gt=0, le=1e6), BeforeValidator(lambda rate: str(rate).lower().removesuffix("hz"))
-]
-
-
-class ReadOptions(Settings):
-    """What a file does not say, or says wrongly. ``read_recording`` takes each as a keyword.
-
-    Attributes:
-        unit: The microvolts in one stored number. It may be given as ``V``, ``mV``, ``uV`` or
-            ``nV``.
-        sfreq: The rate in Hz of a file that states none.
-        resample: The rate in Hz to change to.
-        channels: The only channels to read, as the file names them.
-        names: A name for each EEG channel, or for each column of a table or an array. ``-`` drops
-            one.
-        stream: The XDF stream or the array that holds the EEG.
-        markers: The channels, columns, XDF streams or array that hold the events.
-        event_table: A table of events, to use in place of the file's own. ``{stem}`` stands for
-            the recording's path less its suffix.
-        crop: The only part to keep: its start and its end, in seconds from the recording's start.
-    """
-
-    unit: Annotated[float, BeforeValidator(parse_unit)] | None = None
-    sfreq: _Rate | None = None
-    resample: _Rate | None = None
-    channels: _Names = ()
-    names: _Names = ()
-    stream: _Text = ""
-    markers: _Names = ()
-    event_table: _Text = ""
-    crop: Annotated[tuple[_Seconds, _Seconds], BeforeValidator(_split)] | None = None
-
-    @classmethod
-    def of(cls, **values: Any) -> Self:
-        """From values as users give them. One that is None is left unset."""
-        return cls(**{name: value for name, value in values.items() if value is not None})
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,15 +58,13 @@ class Signal:
             all channels or as a list with one for each.
         events: Pairs of a sample, counted from 0, and a label.
         bad_spans: The start and stop, in samples, of each segment that is marked as bad.
-        notes: What the user should know of what was set aside or assumed.
-        is_eeg: Which channels hold EEG. Without it their names tell, and trigger channels give
-            further events.
-        stored: The number in the file for one of ``data``, if a library has scaled it.
+        notes: What the user should be warned of.
         clock: The samples' timestamps, where the file has them.
         started: The first sample's Unix time, where the file has a date.
-        named: Whether the option ``names`` has been applied already.
         simulated: Whether the file says that no person produced it.
         perturbed: Whether the file says that a template has been added.
+        channels: Left empty by a reader, for neurojam to tell the EEG from triggers and the rest.
+        assumed: What was taken for granted, in sentences.
     """
 
     data: NDArray[np.number] | Unread
@@ -125,13 +74,12 @@ class Signal:
     events: Sequence[tuple[int, str]] = ()
     bad_spans: Sequence[Span] = ()
     notes: Sequence[str] = ()
-    is_eeg: Sequence[bool] = ()
-    stored: float | Sequence[float] = 1.0
     clock: Timestamps | None = None
     started: float | None = None
-    named: bool = False
     simulated: bool = False
     perturbed: bool = False
+    channels: Sequence[Channel] = ()
+    assumed: Sequence[str] = ()
 
 
 def read_within(signal: Signal, context: ContextDecorator) -> Signal:
@@ -147,45 +95,6 @@ def no_samples(path: object) -> InputError:
 
 def cut_off(path: object, evidence: str) -> InputError:
     return InputError(f"{path} is cut off: {evidence}. Copy, download or export it again.")
-
-
-def bad_channel_notes(bad: Sequence[str]) -> list[str]:
-    return [f"Marked as bad, but kept: {listing(bad)}."] if bad else []
-
-
-def choose_channels(
-    names: Sequence[str], is_eeg: Sequence[bool], options: ReadOptions, source: object
-) -> list[int]:
-    """The rows to read: those that the user names, else those that hold EEG."""
-    if options.channels:
-        sides = {"needed_by": option("channels"), "source": str(source)}
-        return match_channels(options.channels, names, **sides).tolist()
-    if not any(is_eeg):
-        raise InputError(
-            f"{source} holds no EEG: its channels are {listing(names)}. Choose another file, or "
-            f"name the EEG with {option('channels')}."
-        )
-    return [row for row, keep in enumerate(is_eeg) if keep]
-
-
-def name_channels(
-    names: Sequence[str], is_eeg: Sequence[bool], options: ReadOptions, source: object
-) -> dict[int, str]:
-    """The rows to keep, each with the name that the user or else the source gives it."""
-    rows = choose_channels(names, is_eeg, options, source)
-    own = [str(names[row]) for row in rows]
-    given = options.names or own
-    if len(given) != len(own) or set(given) == {"-"}:
-        raise InputError(
-            f"{option('names')} gives {len(given)} names, and {source} has {len(own)} EEG "
-            f"channels: {listing(own)}. Give one for each, or - to drop some."
-        )
-    kept = {row: name for row, name in zip(rows, given, strict=True) if name != "-"}
-    if twins := [name for name, count in Counter(kept.values()).items() if count > 1]:
-        raise InputError(
-            f"{source} has several channels called {listing(twins)}. Use {option('names')}."
-        )
-    return kept
 
 
 def check_spacing(samples: NDArray[np.floating], n_times: int, sfreq: float, path: object) -> None:

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import InputError, option
+from ...core.eeg.names import UNIX_S
 
 PAUSE_S = 0.1  # a longer loss of signal is a break, which no window may span
+_SLOWEST_HZ = 20
 _CATCH_UP_S = 1.5  # the longest between two bursts
 _MAX_RESETS = 2
+_UNITS = (1.0, 1e-3, 1e-6, 1e-9)  # seconds
 _USUAL_RATES = (100, 125, 128, 160, 200, 220, 240, 250, 256, 300, 500, 512, 1000, 1024, 2000, 2048)
 
 
@@ -19,7 +22,7 @@ class Timestamps:
     stamps: NDArray[np.float64]  # (n_times,), seconds; never falling, and with no jitter
     sfreq: float  # Hz, as measured
     breaks: list[int]  # the first sample after each pause
-    n_lost: int  # samples, in losses too short to be a break
+    gaps: list[int]  # likewise after each shorter loss, where the timestamps are exact enough
 
     def samples(self, times: NDArray[np.float64]) -> NDArray[np.intp]:
         """The sample nearest to each time, or -1 for a time outside the recording or in a pause."""
@@ -30,24 +33,10 @@ class Timestamps:
         near = abs(self.stamps[nearest] - times) <= max(PAUSE_S / 2, half)
         return np.where(inside & near, nearest, -1)
 
-    def notes(self, sfreq: float) -> list[str]:
-        """What the timestamps say against reading the samples as a steady ``sfreq``."""
-        found = []
-        if self.breaks:
-            found.append(
-                f"The timestamps show {len(self.breaks)} pause(s), the first before sample "
-                f"{self.breaks[0]}. No trial spans one."
-            )
-        if self.n_lost:
-            found.append(f"The timestamps show {self.n_lost} lost sample(s), in short gaps.")
-        if abs(self.sfreq / sfreq - 1) > 0.02:
-            found.append(f"It is read at {sfreq:g} Hz, but its timestamps give {self.sfreq:.4g}.")
-        return found
-
 
 def read_clock(stamps: NDArray[np.float64], source: object) -> Timestamps | None:
     """The clock behind timestamps in seconds, however they jitter. None if they do not advance."""
-    known = np.isfinite(stamps)
+    known = np.isfinite(stamps) & ((stamps != 0) | (stamps[-1] < UNIX_S))
     if known.sum() < 2:
         return None
     index = np.arange(len(stamps))
@@ -60,36 +49,36 @@ def read_clock(stamps: NDArray[np.float64], source: object) -> Timestamps | None
             "Put its rows in order. If they are epochs, save them as -epo.fif or a 3-D array."
         )
     regular = abs(steps - median) < 0.6 * median
-    steady = regular.mean() > 0.9  # Otherwise samples were stamped as they came, in bursts.
+    # If few steps are regular, or take little of the time, samples were stamped in bursts.
+    steady = regular.mean() > 0.9 and 2 * steps[regular].sum() > steps[steps < _CATCH_UP_S].sum()
     usual = regular if steady else abs(steps) <= max(_CATCH_UP_S, 10 * median)
     if not steady and len(bursts := np.flatnonzero(steps > steps.mean())) > 2:
         usual[: bursts[0]] = usual[bursts[-1] :] = False  # Only whole bursts tell the rate.
     if not usual.any() or steps[usual].mean() <= 0:
         return None
-    breaks = _breaks(stamps, float(steps[usual].mean()), 0.0 if steady else _CATCH_UP_S)
+    period = float(steps[usual].mean())
+    breaks = _breaks(stamps, period, 1 if steady else round(_CATCH_UP_S / period), PAUSE_S)
     within = np.ones(len(steps), bool)
     within[breaks - 1] = False
-    period = float(steps[within & usual].mean())
-    if steady:
-        n_lost = round(float((steps[within & ~regular] / period - 1).sum()))
-        if n_lost < 0:  # The times are rounded: at 1024 Hz most steps are one millisecond.
-            period = float(steps[within].mean())
-    else:
-        n_lost = 0
+    period, gaps = float(steps[within & usual].mean()), []
+    if not steady:
         for start, stop in pairwise([0, *breaks, len(stamps)]):
             if stop - start > 1:
                 line = np.polyfit(index[start:stop], stamps[start:stop] - stamps[start], 1)
                 stamps[start:stop] = stamps[start] + np.polyval(line, index[start:stop])
+    elif (steps[within] < 0.4 * period).any():  # They jitter, or are rounded to milliseconds.
+        period = float(steps[within].mean())
+    else:
+        gaps = sorted(set(_breaks(stamps, period, 64, 0.6 * period).tolist()) - set(breaks))
     if not period > 0:
         return None
-    return Timestamps(np.maximum.accumulate(stamps), 1 / period, breaks.tolist(), max(n_lost, 0))
+    return Timestamps(np.maximum.accumulate(stamps), 1 / period, breaks.tolist(), gaps)
 
 
-def _breaks(stamps: NDArray[np.float64], period: float, catch_up: float) -> NDArray[np.intp]:
-    """Where the clock jumps for good. After a late burst, later samples are on time again."""
+def _breaks(stamps: NDArray[np.float64], period: float, reach: int, least: float) -> np.ndarray:
+    """Where the clock jumps by over ``least`` seconds, and stays so for ``reach`` samples."""
     lateness = stamps - period * np.arange(len(stamps))
-    reach = max(round(catch_up / period), 1)
-    least = max(PAUSE_S, period / 2)
+    reach, least = max(reach, 1), max(least, period / 2)
     found = [0]
     for sample in np.flatnonzero(abs(np.diff(lateness)) > least) + 1:
         before, after = lateness[max(sample - reach, found[-1]) : sample], lateness[sample:][:reach]
@@ -112,11 +101,15 @@ def guess_clock(
 ) -> Timestamps | None:
     """The clock of times with no unit: only one unit gives a rate that EEG has, or is expected."""
     known = stamps[np.isfinite(stamps)]
+    for unit in _UNITS:
+        if len(known) and UNIX_S < known[-1] * unit < 5 * UNIX_S:
+            return read_clock(stamps * unit, source)
     lag = max(min(len(known) // 8, 256), 1)
     step = abs(np.median(known[lag:] - known[:-lag])) / lag if len(known) > 1 else 0
     if not step or (step == 1 and expected != 1000):  # It may just count the samples.
         return None
-    for unit, fastest in ((1.0, 50_000), (1e-3, 1500), (1e-6, 1500), (1e-9, 1500)):
+    for unit in _UNITS:
+        fastest = 50_000 if unit == 1 else 1500
         low, high = (expected / 30, expected * 30) if expected else (40, fastest)
         if low <= 1 / (step * unit) <= high:
             return read_clock(stamps * unit, source)
@@ -130,6 +123,11 @@ def choose_rate(
     rate = given or stated
     if clock is None:
         return rate
+    if clock.sfreq < _SLOWEST_HZ:
+        raise InputError(
+            f"{source} has a row every {1 / clock.sfreq:.2g} s, so it is not raw EEG, and no "
+            "resampling can make it so. Set the recorder to save every sample, and record again."
+        )
     if not rate:
         return usual if usual and abs(clock.sfreq / usual - 1) < 0.1 else _nominal_rate(clock.sfreq)
     if abs(clock.sfreq / rate - 1) <= 0.1 or given == stated:

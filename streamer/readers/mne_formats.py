@@ -3,33 +3,37 @@
 import math
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any
 
 import mne
 import numpy as np
 from mne.io import BaseRaw
+from mne.io.constants import FIFF
 from numpy.typing import NDArray
 
-from ...core import Event, InputError, find_name, listing, option
+from ...core import Event, InputError
 from ...core.eeg.blocks import ALL, GROUP_VALUES, channel_groups, slices
-from ...core.eeg.names import TRIGGER, microvolts, named_like_eeg
+from ...core.eeg.names import MARKED_BAD
 from ...core.eeg.tags import read_tags
+from ..channels.assigning import Channels
+from ..channels.housekeeping import Marks
+from ..channels.roles import Stated
+from ..options import ReadOptions
+from .assembling import assembled
 from .base import (
-    ReadOptions,
     Signal,
     Unread,
-    bad_channel_notes,
-    choose_channels,
     cut_off,
     join_epochs,
     marked_spans,
     no_samples,
     read_within,
 )
+from .sources import with_channel_table
 
 # Neuromag's sum of its single trigger lines, which would each repeat its events.
 _SUM_CHANNELS = ("STI101", "STI 014")
@@ -39,70 +43,73 @@ _EPOCH_FILES = ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz")
 _LONGEST_PAUSE_S = 30.0
 _N_PACKED_PARTS = 8  # few, as each read unpacks the file from its start
 _BRAINVISION_WIDTHS = {"short": 2, "int": 4, "single": 4}
-# The units of EDF that MNE converts, and the stored numbers in one of its volts.
-_CONVERTED = {b"uV": 1e6, b"\xb5V": 1e6, b"\x83\xcaV": 1e6, b"mV": 1e3}
+_UNITS = {1: "V", 1e3: "mV", 1e6: "uV", 1e9: "nV"}  # by the stored numbers in a volt
 
 
-def eeg_rows(info: mne.Info, options: ReadOptions, source: object) -> list[int]:
-    """Most formats store no channel types, and MNE then calls every channel EEG."""
-    markers = [find_name("channel", name, info.ch_names) for name in options.markers]
-    is_eeg = [
-        kind == "eeg" and named_like_eeg(name) and name not in markers
-        for name, kind in zip(info.ch_names, info.get_channel_types(), strict=True)
-    ]
-    return choose_channels(info.ch_names, is_eeg, options, source)
+def _channels(given: Any, options: ReadOptions, source: object, stored: Any) -> Channels:
+    """``stored`` is each channel's number in the file for a volt."""
+    info, kinds = given.info, given.get_channel_types()
+    has_sum = any(name in _SUM_CHANNELS for name in info.ch_names)
+    stated = []
+    for row, per_volt in enumerate(np.broadcast_to(stored, len(kinds)).round().tolist()):
+        each = Stated(info.ch_names[row], kinds[row])
+        if info["chs"][row]["unit"] == FIFF.FIFF_UNIT_V and each.kind != "stim":
+            each = each._replace(unit=_UNITS.get(per_volt, f"{1e6 / per_volt} uV"), stored=per_volt)
+        if each.kind == "stim" and has_sum and each.name not in _SUM_CHANNELS:
+            each = each._replace(role="other", reason="another channel holds the sum")
+        if each.kind == "eeg" and each.name in info["bads"]:
+            each = each._replace(role="other", reason=MARKED_BAD)
+        stated.append(each)
+
+    @cache
+    def values(row: int) -> NDArray[np.float64]:
+        found = given.get_data([row]).ravel() * stated[row].stored
+        # Codes may have been taken for microvolts, and then scaled to volts.
+        return np.rint(found * 1e6 if abs(found).max() < 0.5 else found)
+
+    return Channels(with_channel_table(stated, source), values, options, source)
 
 
 def from_mne(
-    given: BaseRaw | mne.BaseEpochs,
-    options: ReadOptions,
-    source: object,
-    rows: Sequence[int] = (),
-    stored: Mapping[str, float] | None = None,
+    given: BaseRaw | mne.BaseEpochs, options: ReadOptions, source: object, stored: Any = 1
 ) -> Signal:
-    """The EEG, or these ``rows``. ``stored`` is each channel's number in the file for a volt."""
-    info = given.info
-    rows = list(rows) or eeg_rows(info, options, source)
-    names = [info.ch_names[row] for row in rows]
-    # Reading epochs drops the rejected ones and their events.
-    samples = given.get_data(rows) if isinstance(given, mne.BaseEpochs) else _unread(given, rows)
-    signal = Signal(
-        data=samples,
-        ch_names=names,
-        sfreq=info["sfreq"],
-        unit="V",
-        notes=bad_channel_notes([name for name in names if name in info["bads"]]),
-        is_eeg=[True] * len(rows),
-        stored=[stored[name] for name in names] if stored else 1.0,
-    )
-    if not isinstance(samples, Unread):
-        if not len(samples):
-            raise InputError(f"{source} holds no epochs: all were dropped.")
-        classes = {code: str(name) for name, code in given.event_id.items()}
-        labels = [classes[code] for code in given.events[:, 2]]
-        first = round(given.tmin * signal.sfreq)
-        cues, longest_pause = given.events[:, 0], 0
-        if any(read_tags(label).groups for label in classes.values()):
-            # A speller's pauses part its characters. MNE's events stay at the rate of the Raw.
-            cues = np.rint(cues * signal.sfreq / given._raw_sfreq).astype(int)
-            longest_pause = round(_LONGEST_PAUSE_S * signal.sfreq)
-        data, events = join_epochs(samples, labels, first, cues.tolist(), longest_pause)
-        return replace(signal, data=data, events=events)
+    channels = _channels(given, options, source, stored)
+    if isinstance(given, BaseRaw):
+        return from_raw(given, channels, list(channels.eeg))
+    rows, sfreq = list(channels.eeg), given.info["sfreq"]
+    samples = given.get_data(rows)  # This drops the rejected epochs and their events.
+    if not len(samples):
+        raise InputError(f"{source} holds no epochs: all were dropped.")
+    classes = {code: str(name) for name, code in given.event_id.items()}
+    labels = [classes[code] for code in given.events[:, 2]]
+    cues, longest_pause = given.events[:, 0], 0
+    if any(read_tags(label).groups for label in classes.values()):
+        # A speller's pauses part its characters. MNE's events stay at the rate of the Raw.
+        cues = np.rint(cues * sfreq / given._raw_sfreq).astype(int)
+        longest_pause = round(_LONGEST_PAUSE_S * sfreq)
+    first = round(given.tmin * sfreq)
+    data, events = join_epochs(samples, labels, first, cues.tolist(), longest_pause)
+    unread = Unread.in_blocks(data.shape, lambda group, block: data[group, block])
+    return assembled(Signal(unread, given.ch_names, sfreq, events=events), channels, Marks())
 
-    marks = given.annotations
-    starts = (marks.onset - given.first_time) * signal.sfreq
+
+def from_raw(raw: BaseRaw, channels: Channels, rows: list[int]) -> Signal:
+    """``rows`` are those of the EEG in ``raw``."""
+    marks, sfreq, date = raw.annotations, raw.info["sfreq"], raw.info["meas_date"]
+    starts = (marks.onset - raw.first_time) * sfreq
     spans = [
-        (round(start), round(start + seconds * signal.sfreq), str(label))
+        (round(start), round(start + seconds * sfreq), str(label))
         for start, seconds, label in zip(starts, marks.duration, marks.description, strict=True)
     ]
-    annotated = _annotations(given)
-    triggers = _triggers(given, options, stored or {}, str(source).lower().endswith(".bdf"))
-    return replace(
-        signal,
-        events=[*annotated, *_not_annotated(triggers, [] if options.markers else annotated)],
+    signal = Signal(
+        _unread(raw, rows),
+        raw.ch_names,
+        sfreq,
+        events=_annotations(raw),
         bad_spans=marked_spans(spans),
-        started=info["meas_date"] and info["meas_date"].timestamp() + given.first_time,
+        started=date and date.timestamp() + raw.first_time,
     )
+    return assembled(signal, channels)
 
 
 def _unread(raw: BaseRaw, rows: list[int]) -> Unread:
@@ -148,58 +155,6 @@ def _annotations(raw: BaseRaw) -> list[Event]:
     return [event for event in events if 0 <= event.sample < raw.n_times]
 
 
-def _triggers(
-    raw: BaseRaw, options: ReadOptions, stored: Mapping[str, float], biosemi: bool
-) -> dict[str, NDArray[np.intp]]:
-    """Where each code other than 0 begins: also right after another, and on the first sample."""
-    kinds = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
-    chosen = [find_name("channel", name, kinds) for name in options.markers]
-    names = [name for name, kind in kinds.items() if kind == "stim" or TRIGGER.fullmatch(name)]
-    names = chosen or [name for name in _SUM_CHANNELS if name in names][:1] or names
-    triggers = {}
-    for name in names:
-        values = np.nan_to_num(raw.get_data([raw.ch_names.index(name)])[0])
-        if kinds[name] != "stim":  # MNE may have taken the codes for microvolts.
-            values = values * stored.get(name, 1e6 if abs(values).max() < 0.5 else 1)
-        codes = np.rint(values).astype(np.int64)
-        if kinds[name] != "stim" and 2 * np.count_nonzero(np.diff(codes)) > len(codes):
-            if chosen:
-                raise InputError(
-                    f"{name} holds a signal, and no codes. Choose other {option('markers')}."
-                )
-            continue
-        if biosemi:  # It has 16 trigger lines. If the upper 8 never change, nothing is wired there.
-            codes &= 0xFFFF if np.ptp(codes & 0xFF00) else 0xFF
-        if np.ptp(codes):
-            onsets = np.flatnonzero((np.diff(codes, prepend=0) != 0) & (codes != 0))
-            for code in np.unique(codes[onsets]):
-                label = f"{name}/{code}" if len(names) > 1 else str(code)
-                triggers[label] = onsets[codes[onsets] == code]
-    return triggers
-
-
-def _not_annotated(
-    triggers: Mapping[str, NDArray[np.intp]], annotated: Sequence[Event]
-) -> list[Event]:
-    """The triggers that no annotation repeats, give or take a sample.
-
-    Annotations repeat a trigger when they have its label, or fall on all triggers in the file, or
-    on each of several with its code. A comment that falls on a single trigger does not.
-    """
-    near = {Event(sample + shift, label) for sample, label in annotated for shift in (-1, 0, 1)}
-    samples = [event.sample for event in near]
-    covered = {label: np.isin(onsets, samples).all() for label, onsets in triggers.items()}
-    if all(covered.values()):
-        return []
-    return [
-        Event(sample, label)
-        for label, onsets in triggers.items()
-        if not (covered[label] and len(onsets) > 1)
-        for sample in onsets.tolist()
-        if (sample, label) not in near
-    ]
-
-
 @contextmanager
 def _watched(path: Path) -> Iterator[None]:
     """Refuse a file when one of MNE's warnings means that part of it is missing."""
@@ -213,32 +168,54 @@ def _watched(path: Path) -> Iterator[None]:
             raise cut_off(path, "it has markers beyond the end of its data file")
 
 
-def _open(path: Path, **settings: Any) -> BaseRaw:
-    raw = mne.io.read_raw(path, verbose="warning", **settings)
+def open_raw(path: Path, **settings: Any) -> BaseRaw:
+    with suppress(IsADirectoryError), path.open("rb") as file:
+        start = file.read(10)
+        if start in (b"BCI2000V= ", b"HeaderLen="):  # MNE would ignore its gains and its names.
+            raise InputError(f"neurojam does not read BCI2000's format. Export {path} as EDF.")
+    read = mne.io.read_raw
+    if path.suffix.lower() == ".cnt":  # Of two readers for one suffix, MNE hides both reasons.
+        read = mne.io.read_raw_ant if start.startswith((b"RIFF", b"RF64")) else mne.io.read_raw_cnt
+    raw = read(path, verbose="warning", **settings)
     if not raw.n_times:
         raise no_samples(path)
     return raw
 
 
 def read_any(path: Path, options: ReadOptions) -> Signal:
-    read = mne.read_epochs if path.name.lower().endswith(_EPOCH_FILES) else _open
+    read = mne.read_epochs if path.name.lower().endswith(_EPOCH_FILES) else open_raw
     with _watched(path):
         return read_within(from_mne(read(path), options, path), _watched(path))
 
 
 def read_eeglab(path: Path, options: ReadOptions) -> Signal:
     try:
-        opened = _open(path)
+        opened = open_raw(path)
     except TypeError:
         opened = mne.read_epochs_eeglab(path, verbose="warning")
-    return replace(from_mne(opened, options, path), stored=1e6)
+        _label_by_cues(opened, path)
+    return from_mne(opened, options, path, stored=1e6)
+
+
+def _label_by_cues(epochs: mne.BaseEpochs, path: Path) -> None:
+    """MNE labels an epoch with all of its events. Only those at its time 0 are its cue."""
+    from pymatreader import read_mat
+
+    content = read_mat(path, variable_names=["EEG", "epoch"])
+    described = content.get("EEG", content).get("epoch")
+    if not (isinstance(described, dict) and "eventlatency" in described):
+        return
+    labels = []
+    for types, times in zip(described["eventtype"], described["eventlatency"], strict=True):
+        delays = abs(np.ravel(times))
+        labels.append("/".join(map(str, np.ravel(types)[delays == delays.min()])))
+    epochs.event_id = {label: code for code, label in enumerate(dict.fromkeys(labels), 1)}
+    epochs.events[:, 2] = [epochs.event_id[label] for label in labels]
 
 
 def read_gdf(path: Path, options: ReadOptions) -> Signal:
-    raw = _open(path)
-    rows = eeg_rows(raw.info, options, path)
-    stored = [1 / raw._raw_extras[0]["units"][row] for row in rows] if options.unit else 1.0
-    return replace(from_mne(raw, options, path, rows), stored=stored)
+    raw = open_raw(path)
+    return from_mne(raw, options, path, 1 / raw._raw_extras[0]["units"])
 
 
 def read_vhdr(path: Path, options: ReadOptions) -> Signal:
@@ -246,7 +223,7 @@ def read_vhdr(path: Path, options: ReadOptions) -> Signal:
     if path.suffix != ".vhdr":
         raise InputError(f"MNE reads {path} only with its suffix in lower case. Rename it.")
     with _watched(path):
-        raw = _open(path)
+        raw = open_raw(path)
         header = path.read_text("latin-1")
         promised = re.search(r"^DataPoints\s*=\s*(\d+)", header, re.MULTILINE | re.IGNORECASE)
         if promised and raw.n_times < int(promised[1]):
@@ -255,104 +232,5 @@ def read_vhdr(path: Path, options: ReadOptions) -> Signal:
             sample_bytes = _BRAINVISION_WIDTHS[raw.orig_format] * len(raw.ch_names)
             if Path(raw.filenames[0]).stat().st_size % sample_bytes:
                 raise cut_off(path, "its data file ends in the middle of a sample")
-    rows = eeg_rows(raw.info, options, path)
-    stored = [1 / raw.info["chs"][row]["range"] for row in rows]  # `range` is the unit, in volts
-    return replace(from_mne(raw, options, path, rows), stored=stored)
-
-
-class _EdfSignal(NamedTuple):
-    label: str
-    unit: bytes
-    n_bytes: int  # in one record
-
-    @property
-    def is_annotations(self) -> bool:
-        return self.label[1:] == "DF Annotations"
-
-    @property
-    def microvolts(self) -> float | None:
-        """In one of MNE's values."""
-        text = self.unit.replace(b"\xce\xbc", b"u").decode("latin-1").removeprefix("\xc2")
-        return 1e6 if self.unit in _CONVERTED else microvolts(text)
-
-
-def read_edf(path: Path, options: ReadOptions) -> Signal:
-    """EDF and BDF. MNE shortens a cut-off file and goes on, and takes an unknown unit for volts."""
-    with path.open("rb") as file:
-        signals = [each for each in _checked_edf_signals(file, path) if not each.is_annotations]
-    # MNE rounds a trigger channel down, so that a 2 stored as 1.99997 becomes 1. Only those that
-    # need its treatment are declared: BioSemi's bits, and slower ones, which must not be filtered.
-    fastest = max(each.n_bytes for each in signals)
-    triggers = [
-        label
-        for label, unit, n_bytes in signals
-        if TRIGGER.fullmatch(label) and (unit == b"Boolean" or n_bytes < fastest)
-    ] or None
-    try:
-        raw = _open(path, stim_channel=triggers)
-    except Exception as error:  # MNE raises a bare one for annotations that are not UTF-8.
-        if not isinstance(error.__cause__, UnicodeDecodeError):
-            raise
-        raw = _open(path, stim_channel=triggers, encoding="latin1")
-
-    rows = eeg_rows(raw.info, options, path)
-    if not options.channels:
-        rows = [row for row in rows if signals[row].microvolts] or rows
-    unknown = [raw.ch_names[row] for row in rows if not signals[row].microvolts]
-    if unknown and not options.unit:
-        raise InputError(
-            f"{path} gives {listing(unknown)} no unit of voltage, so the size is unknown. "
-            f"Give it, as in {option('unit', 'uV')}."
-        )
-    stored = dict(zip(raw.ch_names, (_CONVERTED.get(s.unit, 1.0) for s in signals), strict=True))
-    signal = from_mne(raw, options, path, rows, stored)
-    return replace(signal, unit=[signals[row].microvolts or 1.0 for row in rows])
-
-
-def _text(field: bytes) -> str:
-    return field.decode("latin-1").partition("\0")[0].strip()
-
-
-def _checked_edf_signals(file: BinaryIO, path: Path) -> list[_EdfSignal]:
-    """Those of an EDF or BDF file that holds all its records, with no pause between them."""
-    fixed = file.read(256)
-    header_bytes = int(_text(fixed[184:192]))
-    n_promised = int(_text(fixed[236:244]))  # -1 when the recorder never filled it in
-    record_s = float(_text(fixed[244:252]))
-    n_signals = int(_text(fixed[252:256]))
-    described = file.read(256 * n_signals)
-
-    def field(offset: int, width: int) -> list[bytes]:
-        starts = range(offset * n_signals, (offset + width) * n_signals, width)
-        return [described[start : start + width] for start in starts]
-
-    suffix, sample_bytes = (".bdf", 3) if fixed[0] == 0xFF else (".edf", 2)
-    signals = [
-        _EdfSignal(_text(label), unit.strip(), sample_bytes * int(_text(n_times)))
-        for label, unit, n_times in zip(field(0, 16), field(96, 8), field(216, 8), strict=True)
-    ]
-    if suffix != path.suffix.lower():
-        raise InputError(f"{path} is in another format than its name says. End it in {suffix}.")
-    record_bytes = sum(each.n_bytes for each in signals)
-    n_records, rest = divmod(max(path.stat().st_size - header_bytes, 0), record_bytes)
-    if n_records < n_promised:
-        held, promised = n_records * record_s, n_promised * record_s
-        raise cut_off(path, f"it holds {held:g} s of the {promised:g} s in its header")
-    if rest and n_promised < 1:
-        raise cut_off(path, "it ends in the middle of a record")
-
-    annotations = [number for number, each in enumerate(signals) if each.is_annotations]
-    if fixed[195:197] == b"+D" and annotations and n_records:
-        # It may have pauses. Each record's annotations open with the time at which it starts.
-        offset = header_bytes + sum(each.n_bytes for each in signals[: annotations[0]])
-        starts_s = []
-        for record in (0, n_records - 1):
-            file.seek(offset + record * record_bytes)
-            starts_s.append(float(file.read(64).partition(b"\x14")[0]))
-        paused_s = starts_s[1] - starts_s[0] - (n_records - 1) * record_s
-        if paused_s > 1e-3:
-            raise InputError(
-                f"{path} has {paused_s:g} s of pauses, which would put its events on the wrong "
-                "samples. Export each continuous segment as a file of its own."
-            )
-    return signals
+    # `range` is the unit, in volts.
+    return from_mne(raw, options, path, [1 / each["range"] for each in raw.info["chs"]])

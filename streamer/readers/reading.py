@@ -11,28 +11,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core import Event, InputError, Recording, find_name, listing, option
-from ...core.eeg.names import TRIGGER, named_like_eeg, parse_unit, plain_label
+from ...core import Event, InputError, Recording, listing, option
+from ...core.eeg.names import microvolts, parse_unit, plain_label
 from ...core.eeg.recording import unpack_recording
 from ...core.storage import stored_kind
+from ..channels.assigning import Channels
+from ..channels.roles import Stated
+from ..options import ReadOptions
 from ..simulation.protocols import simulate_source
 from .arrays import ARRAY, from_array
-from .base import (
-    PERTURBED,
-    SIMULATED,
-    ReadOptions,
-    Signal,
-    Unread,
-    name_channels,
-    no_samples,
-    read_within,
-)
-from .columns import as_labels, marker_events
+from .assembling import assembled
+from .base import PERTURBED, SIMULATED, Signal, Unread, no_samples, read_within
 from .registry import MNE, READERS, find_reader
 from .sources import Source, sidecar, with_channel_table
 
@@ -213,18 +207,15 @@ def _read_source(source: Source) -> Recording:
     name, options = found[0].path, found[0].options
     path = Path(name)
     with _explained(path):
-        signal = read_within(_completed(_read_file(path, options), options, name), _explained(path))
-        if not options.channels:
-            signal = with_channel_table(signal, path)
+        signal = read_within(_completed(_read_file(path, options), options, path), _explained(path))
 
     suffix = "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :])
     table = options.event_table.replace("{stem}", name.removesuffix(suffix))
     described = sidecar(path, "events")
-    if described and not table and signal.events:
-        way_out = option("event_table", str(described))
-        note = f"These are the file's own events. For those of BIDS, add {way_out}."
-        return _finish(replace(signal, notes=[*signal.notes, note]), options, name)
-    return _finish(signal, options.replace(event_table=table or described or ""), name, described)
+    if described and not (table or options.markers):
+        table, assumed = str(described), f"Its events are those of {described.name}."
+        signal = replace(signal, assumed=[*signal.assumed, assumed])
+    return _finish(signal, options.replace(event_table=table), name, described)
 
 
 def _read_file(path: Path, options: ReadOptions) -> Any:
@@ -263,17 +254,15 @@ def _explained(path: Path) -> Iterator[None]:
         others = [each for each in READERS.usable().values() if each is not MNE]
         formats = listing((f"{each.title} ({each.suffixes[0]})" for each in others), len(others))
         reason = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        cause = f"Cannot read {path}: {reason or 'no valid header'}."
         if reason.startswith("Unsupported file type"):
-            raise InputError(
-                f"{path} is not in a format that neurojam reads. Export it as one of {formats}."
-            ) from error
-        raise InputError(
-            f"{path} is cut off, damaged or not a recording ({reason or 'no valid header'}). "
-            f"Copy it again, or export it as one of {formats}."
-        ) from error
+            cause = f"{path} is not in a format that neurojam reads."
+        elif find_reader(path) not in (None, MNE):
+            cause += " If its own program cannot open it either, it is cut off or not a recording."
+        raise InputError(f"{cause} Export it again, as one of {formats}.") from error
 
 
-def _completed(signal: Any, options: ReadOptions, name: str) -> Signal:
+def _completed(signal: Any, options: ReadOptions, name: object) -> Signal:
     """What a reader has given, checked, with a rate, and with its EEG told from other channels."""
     if _is_mne(signal):
         import mne
@@ -300,17 +289,14 @@ def _completed(signal: Any, options: ReadOptions, name: str) -> Signal:
             f"change the rate, use {option('resample')}."
         )
     signal = replace(signal, sfreq=sfreq)
-    if clock := signal.clock:
-        spans = [*signal.bad_spans, *((sample, sample + 1) for sample in clock.breaks)]
-        signal = replace(signal, bad_spans=spans, notes=[*signal.notes, *clock.notes(sfreq)])
-    if len(signal.is_eeg):
+    if signal.channels:
         return signal
-    rows = dict(zip(signal.ch_names, np.asarray(signal.data), strict=True))
-    markers = [find_name("channel", each, rows) for each in options.markers]
-    markers = markers or list(filter(TRIGGER.fullmatch, rows))
-    events = marker_events([(each, as_labels(rows[each])) for each in markers])
-    is_eeg = [named_like_eeg(each) and each not in markers for each in signal.ch_names]
-    return replace(signal, is_eeg=is_eeg, events=[*signal.events, *events])
+    data = np.asarray(signal.data)
+    units = np.broadcast_to(np.array(signal.unit, object), len(data))
+    spelled = (unit if microvolts(str(unit)) else f"{parse_unit(unit)!r} uV" for unit in units)
+    stated = [Stated(each, "", unit) for each, unit in zip(signal.ch_names, spelled, strict=True)]
+    channels = Channels(with_channel_table(stated, name), data.__getitem__, options, name)
+    return assembled(signal, channels)
 
 
 def _finish(signal: Signal, options: ReadOptions, name: str, bids: Path | None = None) -> Recording:
@@ -325,7 +311,7 @@ def _finish(signal: Signal, options: ReadOptions, name: str, bids: Path | None =
         marks |= {plain_label(label) for _, label in signal.events}
     events = dict.fromkeys(Event(int(sample), str(label)) for sample, label in signal.events)
     cues = [event for event in events if plain_label(event.label) not in (PERTURBED, SIMULATED)]
-    data, ch_names, notes = _channels(signal, options, name)
+    data, ch_names, notes = _channels(signal, name)
     spans = np.clip(np.array(signal.bad_spans, float), 0, data.shape[1]).astype(int).tolist()
     recording = Recording(
         name=name,
@@ -337,22 +323,20 @@ def _finish(signal: Signal, options: ReadOptions, name: str, bids: Path | None =
         bad_spans=tuple(sorted({(start, stop) for start, stop in spans if start < stop})),
         perturbed=signal.perturbed or PERTURBED in marks,
         notes=(*signal.notes, *notes),
+        channels=tuple(signal.channels),
+        assumed=tuple(signal.assumed),
     ).identified()
     return recording.resampled(options.resample or recording.sfreq)
 
 
-def _channels(
-    signal: Signal, options: ReadOptions, name: str
-) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
-    """The chosen channels in microvolts, their names, and a note on those that are empty."""
-    if signal.named:
-        options = options.replace(names=())
-    chosen = name_channels(signal.ch_names, signal.is_eeg, options, name)
-    units = np.multiply(signal.stored, options.unit) if options.unit else np.array(signal.unit)
-    scales = np.broadcast_to([parse_unit(unit) for unit in units.flat], len(signal.ch_names))
-    data = _microvolts(signal.data, list(chosen), scales)
-
-    names = np.array(list(chosen.values()), object)
+def _channels(signal: Signal, name: str) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
+    """The EEG as float32 microvolts, its names, and a note on the channels that are empty."""
+    samples, names = cast(Unread, signal.data), np.array(signal.ch_names, object)
+    data, scales = np.empty(samples.shape, np.float32), np.array(signal.unit, float)[:, None]
+    for group, block in samples.parts:
+        part = data[group, block]
+        np.multiply(samples.read(group, block), scales[group], out=part, casting="same_kind")
+        part[np.isinf(part)] = np.nan
     empty = np.array([np.isnan(channel[0]) and np.isnan(channel).all() for channel in data])
     if empty.all():
         raise InputError(f"{name} holds no numbers in {listing(names)}. Choose another file.")
@@ -363,20 +347,3 @@ def _channels(
         data[place] = data[row]
     note = f"Set aside, as they hold no numbers: {listing(names[empty])}."
     return data[: len(kept)], tuple(names[kept]), [note]
-
-
-def _microvolts(samples: np.ndarray | Unread, rows: list[int], scales: np.ndarray) -> np.ndarray:
-    """These rows as float32, each times its scale, with NaN for what is infinite."""
-    if not isinstance(samples, Unread):
-        array = samples
-        samples = Unread.in_blocks(array.shape, lambda group, block: array[group, block])
-    data = np.empty((len(rows), samples.shape[1]), np.float32)
-    places = {row: place for place, row in enumerate(rows)}
-    for group, block in samples.parts:
-        numbers = range(samples.shape[0])[group]
-        for row, values in zip(numbers, samples.read(group, block), strict=True):
-            if row in places:
-                np.multiply(values, scales[row], out=data[places[row], block], casting="same_kind")
-    for channel in data:
-        channel[np.isinf(channel)] = np.nan
-    return data

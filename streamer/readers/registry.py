@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field, StringConstraints
 
 from ...core import Registry, Settings
-from .base import ReadOptions
+from ..options import ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +69,8 @@ def _ours(title: str, function: str, *suffixes: str, **traits: Any) -> Reader:
 
 
 # No upload is compressed or can name other files, as BrainVision, EEGLAB and MATLAB's HDF5 can.
-EDF = _ours("EDF", "mne_formats:read_edf", ".edf", uploads=[".edf"], in_bids=True)
-BDF = _ours("BDF", "mne_formats:read_edf", ".bdf", uploads=[".bdf"], in_bids=True)
+EDF = _ours("EDF", "edf:read_edf", ".edf", uploads=[".edf"], in_bids=True)
+BDF = _ours("BDF", "edf:read_edf", ".bdf", uploads=[".bdf"], in_bids=True)
 GDF = _ours("GDF", "mne_formats:read_gdf", ".gdf", uploads=[".gdf"])
 BRAINVISION = _ours(
     "BrainVision", "mne_formats:read_vhdr", ".vhdr", parts=[".eeg", ".vmrk"], in_bids=True

@@ -2,16 +2,18 @@
 
 import os
 import re
-from dataclasses import dataclass, field, replace
-from itertools import compress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...core import InputError, find_name, listing, option
+from ...core import InputError, find_name, listing
+from ...core.eeg.names import MARKED_BAD, Role, microvolts
+from ..channels.roles import Stated
+from ..options import ReadOptions
 from ..simulation.protocols import PREFIX
-from .base import ReadOptions, Signal, bad_channel_notes
 from .registry import readers_by_suffix
 
 _OPTION = re.compile(r"::\s*([\w-]+)\s*=")
+_BIDS_ROLES: dict[str, Role] = {"EEG": "eeg", "TRIG": "trigger"}
 _BIDS_LEVELS = ("", "eeg/", "ses-*/eeg/", "sub-*/eeg/", "sub-*/ses-*/eeg/")
 
 
@@ -75,8 +77,7 @@ class Source:
                 f"{self.path} holds {len(subjects)} subjects: {listing(subjects)}. Name the folder "
                 f"of one, such as {folder / subjects[0]}."
             )
-        tables = {str(path): ReadOptions.of(event_table=sidecar(path, "events")) for path in found}
-        return [Source(path, self.options).with_defaults(tables[path]) for path in tables] or [self]
+        return [Source(str(path), self.options) for path in found] or [self]
 
 
 def natural_key(name: str) -> list[str]:
@@ -94,7 +95,10 @@ def _entities(path: Path) -> set[str]:
 
 
 def sidecar(recording: Path, kind: str) -> Path | None:
-    """The nearest BIDS table that applies to a recording. One in a folder above may serve many."""
+    """The nearest BIDS table that applies to a recording. One in a folder above may serve many.
+
+    mne-bids would miss one beside a file outside a whole data set, and may give another run's.
+    """
     if not re.fullmatch(r"sub-.+_eeg", recording.stem):
         return None
     for folder in recording.absolute().parents[:4]:
@@ -107,18 +111,19 @@ def sidecar(recording: Path, kind: str) -> Path | None:
     return None
 
 
-def with_channel_table(signal: Signal, recording: Path) -> Signal:
-    """A channel is no EEG if BIDS's ``channels.tsv`` gives it another type."""
-    if (path := sidecar(recording, "channels")) is None:
-        return signal
+def with_channel_table(stated: list[Stated], source: object) -> list[Stated]:
+    """The type, the status and the unit in a file's ``channels.tsv`` go before its own."""
+    if not isinstance(source, Path) or (path := sidecar(source, "channels")) is None:
+        return stated
     header, *lines = (line.split("\t") for line in path.read_text("utf-8-sig").splitlines())
-    rows = [dict(zip(map(str.casefold, header), line, strict=False)) for line in lines]
-    other = {row.get("name") for row in rows if row.get("type", "EEG").strip().upper() != "EEG"}
-    eeg = set(compress(signal.ch_names, signal.is_eeg)) - other
-    if not eeg:
-        raise InputError(
-            f"{recording} holds no EEG, by {path}. Name the EEG with {option('channels')}."
-        )
-    bad = [row["name"] for row in rows if row.get("status") == "bad" and row.get("name") in eeg]
-    is_eeg = [name in eeg for name in signal.ch_names]
-    return replace(signal, is_eeg=is_eeg, notes=[*signal.notes, *bad_channel_notes(bad)])
+    rows = [dict(zip(map(str.casefold, header), map(str.strip, n), strict=False)) for n in lines]
+    by_name = {row.get("name"): row for row in rows}
+
+    def told(each: Stated, row: dict[str, str]) -> Stated:
+        if (kind := row.get("type", "").upper()) not in ("", "N/A"):
+            each = each._replace(role=_BIDS_ROLES.get(kind, "other"), reason=f"BIDS's type, {kind}")
+        if row.get("status", "").casefold() == "bad" and each.role in ("eeg", None):
+            each = each._replace(role="other", reason=MARKED_BAD)
+        return each._replace(unit=row["units"]) if microvolts(row.get("units", "")) else each
+
+    return [told(each, by_name.get(each.name, {})) for each in stated]

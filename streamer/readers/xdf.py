@@ -4,6 +4,7 @@ import gzip
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,14 @@ import numpy as np
 import pyxdf
 
 from ...core import Event, InputError, find_name, listing, option
-from ...core.eeg.names import TRIGGER, lsl_microvolts, marker_labels, stream_channel_is_eeg
-from .base import ReadOptions, Signal
+from ...core.eeg.names import UNIX_S
+from ..channels.assigning import Channels
+from ..channels.housekeeping import MarkerStream
+from ..channels.roles import Stated
+from ..options import ReadOptions
+from .assembling import assembled
+from .base import Signal
 from .clock import read_clock
-from .columns import as_labels, marker_events
 
 _MARKER_KINDS = ("marker", "event", "trigger", "stim", "annotation")
 
@@ -50,17 +55,9 @@ class _Stream:
             _field(node, "label") or _field(node, "name") or f"Ch{number}"
             for number, node in enumerate(nodes, 1)
         ]
-        self.kinds = [_field(node, "type") for node in nodes]
-        self.units = [_field(node, "unit") for node in nodes]
-
-    def markers(self) -> Sequence[tuple[int, str]]:
-        """Each label, after the number of its sample in this stream."""
-        if self.sfreq > 0 and not self.is_text:
-            return marker_events([("", as_labels(self.values[:, 0]))])
-        return [
-            (number, label)
-            for number, row in enumerate(self.values)
-            for label in marker_labels(row, self.kind, self.labels)
+        self.stated = [
+            Stated(label, _field(node, "type"), _field(node, "unit"))
+            for label, node in zip(self.labels, nodes, strict=True)
         ]
 
 
@@ -94,37 +91,38 @@ def read_xdf(path: Path, options: ReadOptions) -> Signal:
             f"The EEG in {path} has no rate or too few samples. Give {option('sfreq')}."
         )
 
-    placed: list[Event] = []
-    for stream in _marker_streams([each for each in streams if each is not eeg], options):
-        samples = clock.samples(stream.stamps)
-        placed += [Event(samples[number], label) for number, label in stream.markers()]
-    events = [event for event in placed if event.sample >= 0]
-    notes = []
-    if n_outside := len(placed) - len(events):
-        notes.append(
-            f"{n_outside} marker(s) fall before or after the EEG or in a pause, and are left out."
+    others, data = [each for each in streams if each is not eeg], eeg.values.T
+    channels = Channels(
+        eeg.stated, data.__getitem__, options, path, others=[s.name for s in others]
+    )
+    events, notes = [], []
+    for stream in others:
+        is_markers = stream.is_text or any(word in stream.kind.casefold() for word in _MARKER_KINDS)
+        if not (stream.name in channels.markers if options.markers else is_markers):
+            continue
+        found = MarkerStream(stream.labels, stream.kind, stream.sfreq).push(
+            stream.values, stream.stamps
         )
-    if not events and not options.markers:
-        triggers = [
-            (name, as_labels(eeg.values[:, row]))
-            for row, name in enumerate(eeg.labels)
-            if TRIGGER.fullmatch(name) or TRIGGER.fullmatch(eeg.kinds[row])
+        samples = clock.samples(np.array([stamp for stamp, _ in found])).tolist()
+        events += [
+            Event(at, label) for at, (_, label) in zip(samples, found, strict=True) if at >= 0
         ]
-        events = marker_events(triggers)
+        if (stream.stamps[0] > UNIX_S) != (clock.stamps[0] > UNIX_S):
+            unix, lsl = (eeg, stream) if clock.stamps[0] > UNIX_S else (stream, eeg)
+            notes.append(
+                f"The stream {unix.name} is stamped in Unix time and {lsl.name} on LSL's clock, so "
+                "no marker can be placed. Record both with pylsl.local_clock(), or give "
+                f"{option('event_table')}."
+            )
+        elif n_outside := samples.count(-1):
+            notes.append(
+                f"{n_outside} marker(s) fall outside the EEG or in a pause, and are left out."
+            )
     if not eeg.has_end:
         notes.append("Its EEG stream has no end: the recorder stopped early, or it is cut off.")
-    return Signal(
-        data=eeg.values.T,
-        ch_names=eeg.labels,
-        sfreq=sfreq,
-        unit=[lsl_microvolts(unit) or 1.0 for unit in eeg.units],
-        events=events,
-        notes=notes,
-        is_eeg=list(map(stream_channel_is_eeg, eeg.labels, eeg.kinds)),
-        clock=clock,
-        simulated=_field(eeg.description, "simulated") == "true",
-        perturbed=_field(eeg.description, "perturbed") == "true",
-    )
+    marks = {key: _field(eeg.description, key) == "true" for key in ("simulated", "perturbed")}
+    signal = Signal(data, eeg.labels, sfreq, events=events, notes=notes, clock=clock)
+    return assembled(replace(signal, **marks), channels)
 
 
 def _eeg_stream(streams: Sequence[_Stream], options: ReadOptions, path: Path) -> _Stream:
@@ -148,15 +146,3 @@ def _eeg_stream(streams: Sequence[_Stream], options: ReadOptions, path: Path) ->
         f"{path} holds no EEG: its streams with samples are {described}. If one is EEG under "
         f"another type, name it with {option('stream')}."
     )
-
-
-def _marker_streams(others: Sequence[_Stream], options: ReadOptions) -> list[_Stream]:
-    """Those that the user names, else every one of text, or of markers by its type."""
-    known = dict.fromkeys(stream.name for stream in others)
-    if names := [find_name("marker stream", name, known) for name in options.markers]:
-        return [stream for stream in others if stream.name in names]
-    return [
-        stream
-        for stream in others
-        if stream.is_text or any(word in stream.kind.casefold() for word in _MARKER_KINDS)
-    ]

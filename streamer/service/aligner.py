@@ -26,6 +26,7 @@ class Aligner:
         self.position = start  # of the next sample
         self.n_lost = 0  # samples, by the timestamps
         self.n_late = 0  # markers whose sample had gone, was lost or never came
+        self.strangers: dict[str, None] | None = {}  # the first other markers, until a cue comes
         self._period, self._labels, self._wait_s = 1 / sfreq, tuple(labels), wait_s
         self._held: deque[tuple[float, NDArray[np.float32], Stamps]] = deque()
         self._markers: list[tuple[float, str]] = []
@@ -42,7 +43,10 @@ class Aligner:
     def add_marker(self, stamp: float, spelled: str) -> None:
         """One with none of the wanted labels is no cue, and is passed over."""
         if (label := match_label(spelled, self._labels)) is None:
+            if self.strangers is not None and len(self.strangers) < 4 and spelled != "0":
+                self.strangers[spelled[:40]] = None
             return
+        self.strangers = None
         ahead = self._last is not None and stamp > self._last + self._wait_s + AHEAD_S
         if ahead or len(self._markers) >= MAX_PENDING:
             self.n_late += 1

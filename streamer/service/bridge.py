@@ -3,6 +3,7 @@
 That gives each sample an index and its marker, which is what the jammer and the decoder rely on.
 """
 
+import logging
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -13,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import InputError, listing, option
-from ...core.eeg.names import marker_labels
 from ...core.eeg.quality import LATE_S, Fault, check_amplitude
 from ...core.live.address import BenchAddress
 from ...core.live.counters import REPORT_S
@@ -30,10 +30,13 @@ from ...core.live.lsl import (
 from ...core.live.messages import ReplaySource
 from ...core.live.mqtt import MqttClient
 from ...core.live.service import working
-from ..readers.base import ReadOptions
+from ..channels.housekeeping import MarkerStream
+from ..options import ReadOptions
 from .aligner import Aligner
-from .channels import FeedChannels
+from .channels import FeedChannels, check_header
 from .pacing import FlowControl
+
+log = logging.getLogger(__name__)
 
 PROBE_S = 1.0  # of signal: its size is checked before any is passed on
 IDLE_S = 0.1
@@ -89,7 +92,7 @@ class Bridge:
         self._flow = FlowControl((), hold=False)
         self._mqtt = MqttClient(bench, "streamer", self._flow.handlers, stop)
         self._markers: queue.SimpleQueue[tuple[float, str] | InputError] = queue.SimpleQueue()
-        self._has_markers = not feed.markers
+        self._has_markers = False
         self._was_unfit = False
         self._clock_offset_s = 0.0  # by which the feed's clock is behind, if it is another
         self._origin = self._position = 0  # the index of position 0, and the next position
@@ -114,11 +117,7 @@ class Bridge:
                 seen = f"for the stream {self._feed.name} (found: {listing(stream_names())})"
                 self._mqtt.report(state="waiting", detail=seen)
                 return None
-            feed = self._feed
-            channels = FeedChannels(inlet.header, feed.reading, feed.labels, feed.markers)
-            if feed.check:
-                feed.check(channels.names, inlet.header.sfreq, channels.source)
-            self._probe(inlet, channels)
+            channels = self._probe(inlet)
         except InputError as error:
             if not self._feed.patient:
                 raise
@@ -136,30 +135,48 @@ class Bridge:
             while not self._stop.is_set():
                 inlet = ForeignInlet.open(str(self._feed.markers))
                 self._has_markers = inlet is not None
+                if inlet is None:
+                    continue
+                stream = MarkerStream(inlet.header.labels, inlet.header.kind, inlet.header.sfreq)
                 with suppress(StreamLost):
-                    while inlet and not self._stop.is_set():
-                        rows, stamps = inlet.pull(IDLE_S)
-                        for row, stamp in zip(rows, stamps.tolist(), strict=True):
-                            for label in marker_labels(row, inlet.header.kind, inlet.header.labels):
-                                self._markers.put((stamp, label))
+                    while not self._stop.is_set():
+                        for marker in stream.push(*inlet.pull(IDLE_S)):
+                            self._markers.put(marker)
         except InputError as error:
             self._markers.put(error)
 
-    def _probe(self, inlet: ForeignInlet, channels: FeedChannels) -> None:
+    def _probe(self, inlet: ForeignInlet) -> FeedChannels:
+        """Tell the channels, and check them, by the first second that holds a signal."""
+        feed, header = self._feed, inlet.header
+        check_header(header)
         if not self._was_unfit:  # Or the cause would come and go.
-            self._mqtt.report(state="waiting", detail=f"for samples of {channels.source}")
-        parts: list[NDArray[np.float32]] = []
-        while sum(part.shape[1] for part in parts) < PROBE_S * inlet.header.sfreq:
+            self._mqtt.report(state="waiting", detail=f"for samples of the stream {header.name}")
+        while True:
+            start = self._pull_second(inlet)
+            channels = FeedChannels(header, start, feed.reading, feed.labels, feed.markers)
+            if feed.check:
+                feed.check(channels.names, header.sfreq, channels.source)
+            data, _ = channels.read(start)
+            # Some amplifiers send zeros until they have settled.
+            if data[:, 0].any():
+                break
+        check_amplitude(data, header.sfreq, channels.source)
+        for note in channels.notes:
+            log.warning("%s: %s", header.name, note)
+        return channels
+
+    def _pull_second(self, inlet: ForeignInlet) -> NDArray[np.number]:
+        parts: list[NDArray[np.number]] = []
+        while sum(map(len, parts)) < PROBE_S * inlet.header.sfreq:
             if self._stop.is_set():
                 raise StreamLost
             working()
             rows, stamps = inlet.pull(IDLE_S)
-            # Some amplifiers send zeros until they have settled.
-            if len(rows) and np.nan_to_num(data := channels.read(rows)[0]).any():
-                parts.append(data)
+            if len(stamps):
+                parts.append(rows)
                 age_s = clock() - stamps[-1]
         self._clock_offset_s = age_s if abs(age_s) > OTHER_CLOCK_S else 0.0
-        check_amplitude(np.hstack(parts), inlet.header.sfreq, channels.source)
+        return np.vstack(parts)
 
     def _announce(self, header: Header, channels: FeedChannels) -> Layout:
         if self._position:  # What follows a restart continues nothing.
@@ -205,15 +222,19 @@ class Bridge:
                     self._counts["samples"] += len(stamps)
                 if clock() > next_report:
                     next_report = clock() + REPORT_S
-                    self._report(aligner, age_s, silent=clock() - heard > LATE_S)
+                    self._report(aligner, channels, age_s, silent=clock() - heard > LATE_S)
 
-    def _report(self, aligner: Aligner, age_s: float, *, silent: bool) -> None:
+    def _report(
+        self, aligner: Aligner, channels: FeedChannels, age_s: float, *, silent: bool
+    ) -> None:
         self._counts["samples_lost"] += aligner.n_lost
         self._counts["markers_late"] += aligner.n_late
         aligner.n_lost = aligner.n_late = 0
-        notes = [] if self._has_markers else [f"with no stream {self._feed.markers} yet"]
-        if age_s > LATE_S:
-            notes.append(f"with {Fault.late(age_s).text}")
+        notes = [f"with {Fault.late(age_s).text}"] if age_s > LATE_S else []
+        if channels.marker_stream and not self._has_markers:
+            notes.append(f"with no stream {channels.marker_stream} yet")
+        if aligner.strangers and channels.labels:
+            notes.append(f"with no cue yet, but the markers {listing(aligner.strangers)}")
         if n_late := self._counts["markers_late"]:
             notes.append(
                 f"with {n_late} late marker(s) left out; {option('marker_wait')} waits longer"

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....core import InputError, listing
-from ....core.eeg.names import match_channels, named_like_eeg
+from ....core.eeg.names import match_channels
 from ....core.eeg.tags import read_tags
+from ....streamer import role_of
 from ...classifier import explained
 
 _SUFFIXES = (".fif", ".fif.gz")
@@ -75,7 +76,7 @@ class TrainingEpochs:
             )
         info, raw_sfreq = epochs.info, _tidy(np.ravel(epochs._raw_sfreq)[0])  # A file has a list.
         is_eeg = [
-            kind in ("eeg", "csd") and named_like_eeg(name)
+            role_of(name, kind) == "eeg"
             for name, kind in zip(info.ch_names, info.get_channel_types(), strict=True)
         ]
         low, high = _tidy(info["highpass"] or 0), _tidy(info["lowpass"] or 0)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ....core import Event, InputError, listing
 from ....core.eeg.names import plain_label, seconds
+from ...channels.vendors import find_vendor
 from ..base import Signal, check_spacing, marked_spans
 from .flashes import is_flash_column, with_flashes
 from .table import TextTable, split_unit
@@ -43,7 +44,8 @@ def with_event_table(signal: Signal, path: Path, *, bids: bool) -> Signal:
     table = TextTable(path, _is_header)
     keys = list(map(_key, table.names))
     columns = {key: column for column, key in reversed(list(enumerate(keys))) if key}
-    when = next((key for key in _WHEN if key in columns), None)
+    own = find_vendor(table.names).seconds
+    when = next((key for key in (own, *_WHEN) if key in columns), None)
     others = [column for key, column in columns.items() if key not in (*_WHEN, "duration")]
     named = [columns[key] for key in _LABELS if key in columns]
     if not named and len(others) == 1:
@@ -51,7 +53,7 @@ def with_event_table(signal: Signal, path: Path, *, bids: bool) -> Signal:
     if when is None:
         raise _no_header(table)
     labels = _labels(table, named, columns.get("value") if bids else None)
-    samples = _samples(table, columns[when], when, signal)
+    samples = _samples(table, columns[when], when, signal, bids)
     further: list[Event] = []
     if codes := {key: table.texts(at) for key, at in columns.items() if is_flash_column(key)}:
         order = np.argsort(samples, kind="stable")
@@ -116,7 +118,7 @@ def _labels(table: TextTable, named: Sequence[int], value: int | None) -> NDArra
     return labels
 
 
-def _samples(table: TextTable, column: int, key: str, signal: Signal) -> NDArray[np.float64]:
+def _samples(table: TextTable, column: int, key: str, signal: Signal, bids: bool) -> np.ndarray:
     """Each row's sample: NaN if its cell is empty, and -1 if it falls in no part of the signal."""
     if key in _SAMPLES:
         samples = table.numbers(column)
@@ -132,6 +134,8 @@ def _samples(table: TextTable, column: int, key: str, signal: Signal) -> NDArray
     dated = times is not None
     if times is None:
         times = table.numbers(column) * (seconds(table.units[column]) or 1.0)
+        if not (table.units[column] or bids):
+            _check_unit(times, table, key, signal)
     clock = signal.clock
     if dated and np.nanmin(times) > _YEAR_S > (clock.stamps[0] if clock else 0):
         if signal.started is None:
@@ -148,3 +152,13 @@ def _samples(table: TextTable, column: int, key: str, signal: Signal) -> NDArray
         readings.reverse()
     fits = [reading for reading in readings if np.mean(reading >= 0) > 0.5]
     return np.where(np.isnan(times), np.nan, (fits or readings)[0])
+
+
+def _check_unit(times: np.ndarray, table: TextTable, key: str, signal: Signal) -> None:
+    """Whole numbers that fit as seconds may be samples, if they are as far apart as cues are."""
+    fit = len(times) > 1 and np.nanmax(times) * signal.sfreq < signal.data.shape[1]
+    if fit and not (times % 1).any() and np.median(np.diff(np.sort(times))) >= signal.sfreq / 2:
+        raise InputError(
+            f"The whole numbers under `{key}` in {table.path} may be seconds or samples. Call the "
+            "column `onset (s)` or `sample`."
+        )

@@ -2,103 +2,130 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ....core import InputError, find_name, listing, option
-from ....core.eeg.names import canonical, microvolts, seconds
-from ..base import ReadOptions, Signal, Unread, choose_channels, cut_off
+from ....core import Event, InputError, option
+from ....core.eeg.names import seconds
+from ...channels.assigning import Channels
+from ...channels.housekeeping import Housekeeping, Marks
+from ...channels.roles import Stated, role_of
+from ...channels.vendors import find_vendor
+from ...options import ReadOptions
+from ..assembling import assembled
+from ..base import Signal, Unread, cut_off
 from ..clock import Timestamps, choose_rate, guess_clock, read_clock
-from ..columns import Role, fill_names, guess_note, marker_events, role_by_name, role_by_values
 from .table import TextTable
 
 _RATE = re.compile(
-    r"(?:sampl\w*[\s_]*(?:rate|freq\w*)|\b(?:sfreq|srate|fs|rate)\b|^time(?=:[\d.]+hz))"
+    r"(?:sampl\w*[\s_]*(?:rate|freq\w*)|\b(?:sfreq|srate|fs|rate|sampling)\b|^time(?=:[\d.]+hz))"
     r"(?:\W|hz|eeg_)*(\d+(?:[.,]\d+)?)\s*(k?)",
     re.I | re.M,
 )
 _UNIT = re.compile(r"\bunits?\W+(\w+)", re.I)
-_MUSE, _MUSE_SFREQ = {"tp9", "af7", "af8", "tp10"}, 256.0
-# BrainFlow's rows by their length: the EEG channels and the rate of a Ganglion, Cyton or Daisy.
-_BRAINFLOW = {15: (4, 200.0), 24: (8, 250.0), 32: (16, 125.0)}
-_OPENBCI_INDEX = "Sample Index"
-_OPENBCI_MAX_AUX = 6
-_UNIX_S = 1e9
+_SUMMARY_ROWS = 8
 
 
 def read_text(path: Path, options: ReadOptions) -> Signal:
     table = TextTable(path)
-    names = table.names
-    if "onset" in map(str.casefold, names) and "eeg" not in map(role_by_name, names):
+    if "onset" in map(str.casefold, table.names) and "eeg" not in map(role_of, table.names):
         raise InputError(
             f"{path} holds no EEG: it lists events. Give it with {option('event_table')}."
         )
     if table.is_cut_off():
         line = table.line(len(table) - 1)
         raise cut_off(path, f"it stops within line {line}, which you can remove")
-    usual = _MUSE_SFREQ if set(map(canonical, names)) >= _MUSE else 0
-    named = len(options.names) == table.width
-    if named:
-        names = list(options.names)
-    elif not table.header:
-        names, usual = _openbci_layout(table)
-    roles, notes = _roles(table, names, options)
-    if not any(names) and not options.names:
-        notes.append(guess_note(roles))
-    names = fill_names(names, roles, "column")
-    columns = choose_channels(names, [role == "eeg" for role in roles], options, path)
-    data = [table.signal(column) for column in columns]
-    markers = [column for column, role in enumerate(roles) if role == "marker"]
-    if options.markers:
-        markers = [names.index(find_name("column", name, names)) for name in options.markers]
-        if twins := [names[column] for column in markers if names.count(names[column]) > 1]:
-            raise InputError(
-                f"{path} has several columns called {twins[0]}. Use {option('names')}."
-            )
-    labels = [(names[column], table.texts(column)) for column in markers]
-    events = marker_events(labels)
-
-    if table.empty_rows and "time" not in roles and not any(column.all() for _, column in labels):
+    channels = _channels(table, options)
+    data = [table.signal(column) for column in channels.eeg]
+    _refuse_means(table, data)
+    triggers = {column: table.cells(column) for column in channels.rows("trigger")}
+    marks = Housekeeping(channels).push(
+        lambda column: triggers[column] if column in triggers else channels.values(column),
+        len(table),
+    )
+    clocks = sorted(channels.rows("clock"), key=table.is_numeric, reverse=True)
+    if table.empty_rows and not clocks and not any(table.texts(n).all() for n in triggers):
         raise InputError(
             f"Line {table.line(table.empty_rows[0], with_empty=True)} of {path} has no values, and "
             "no column of times tells whether a sample is missing there. Remove the line or, for "
             "a missing sample, write NaN in it."
         )
-    is_sample = _sample_rows(data, [event.sample for event in events])
-    position = np.minimum(np.cumsum(is_sample) - is_sample, is_sample.sum() - 1)
+
+    is_sample, notes = _sample_rows(data, [event.sample for event in marks.events]), []
+    if (repeats := _repeats(channels, data)).any():
+        notes.append(f"{repeats.sum()} row(s) repeat the one before, and are left out.")
+    kept = np.flatnonzero(is_sample & ~repeats)
+    position = np.searchsorted(kept, range(len(table))).clip(max=len(kept) - 1)
+    events = [Event(position[row], label) for row, label in marks.events]
+    lost = None if marks.lost is None else np.bincount(position, marks.lost)
 
     stated = _stated_rate(table)
-    clock = None
-    if "time" in roles:
-        clock = _clock(table, roles.index("time"), is_sample, options.sfreq or stated)
-    bad_spans = []
-    if _OPENBCI_INDEX in names:
-        if n_lost := _lost_packets(table.numbers(names.index(_OPENBCI_INDEX))):
-            notes.append(f"The sample index shows at least {n_lost} lost sample(s).")
-        # The GUI starts with a row of zeros, which rings in a filter.
-        if not any(channel[0] for channel in data):
-            bad_spans.append((0, 1))
-    in_title = _UNIT.search(table.title)
-    default = (in_title and microvolts(in_title[1])) or 1.0
-    kept = np.flatnonzero(is_sample)
+    clock = _clock(table, clocks[0], kept, options.sfreq or stated) if clocks else None
+    sfreq = choose_rate(options.sfreq, stated, clock, path, channels.vendor.sfreq)
 
     def read(group: slice, block: slice) -> NDArray[np.float64]:
         return np.array([channel[kept[block]] for channel in data[group]])
 
-    return Signal(
-        data=Unread.in_blocks((len(data), len(kept)), read),
-        ch_names=[names[column] for column in columns],
-        sfreq=choose_rate(options.sfreq, stated, clock, path, usual),
-        unit=[microvolts(table.units[column]) or default for column in columns],
-        events=[(position[row], label) for row, label in events],
-        bad_spans=bad_spans,
+    # OpenBCI's GUI starts with a row of zeros, which would ring in a filter.
+    starts_empty = channels.rows("counter") and not any(channel[0] for channel in data)
+    signal = Signal(
+        Unread.in_blocks((len(data), len(kept)), read),
+        table.names,
+        sfreq,
+        bad_spans=[(0, 1)] if starts_empty else [],
         notes=notes,
-        is_eeg=[True] * len(columns),
         clock=clock,
-        named=named,
+        assumed=[] if options.sfreq or stated else [f"Its times give the rate, {sfreq:g} Hz."],
     )
+    return assembled(signal, channels, Marks(events, marks.invalid[kept], lost))
+
+
+def _channels(table: TextTable, options: ReadOptions) -> Channels:
+    names, pattern = table.names, find_vendor([], table.title).title_names
+    listed = re.search(pattern, table.title) if pattern else None
+    if listed and not table.header:
+        names = [*listed[1].split(), *names][: table.width]
+    stated = list(map(Stated, names, [""] * table.width, table.units))
+    for column, name in enumerate(names):
+        if not (role_of(name) or table.is_numeric(column)):
+            if table.seconds(column) is not None:
+                stated[column] = Stated(name, "time")
+            elif not name:
+                stated[column] = Stated(name, "marker")
+    unit = _UNIT.search(table.title)
+    values = partial(table.numbers, strict=False)
+    facts = {"title": table.title, "unit": unit[1] if unit else ""}
+    return Channels(stated, values, options, table.path, is_table=True, others=(), **facts)
+
+
+def _refuse_means(table: TextTable, data: Sequence[NDArray[np.float64]]) -> None:
+    """People sum up a spreadsheet below its last row."""
+    if len(table) < 10 * _SUMMARY_ROWS:
+        return
+    above = [np.ma.masked_invalid(channel[:-_SUMMARY_ROWS]) for channel in data[:8]]
+    reach = np.array([each.std() for each in above]) * (0.03 if len(data) > 2 else 0.002)
+    sums, n_above = np.array([each.sum() for each in above]), above[0].count()
+    for number, row in enumerate(np.array([each[-_SUMMARY_ROWS:] for each in data[:8]]).T):
+        if row.any() and reach.any() and (abs(row - sums / (n_above + number)) <= reach).all():
+            line = table.line(len(table) - _SUMMARY_ROWS + number)
+            raise InputError(
+                f"Line {line} of {table.path} holds the means of the rows above it, so it is no "
+                "sample. Remove it, and any other summary."
+            )
+        sums += np.nan_to_num(row)
+
+
+def _repeats(channels: Channels, data: Sequence[NDArray[np.float64]]) -> NDArray[np.bool_]:
+    """The rows with the count, the time and the EEG of the one before."""
+    counters = channels.rows("counter")
+    places = [channels.values(column) for column in [*counters, *channels.rows("clock")[:1]]]
+    same = np.full(len(data[0]), bool(places))
+    for values in [*places, *data]:
+        same &= np.diff(values, prepend=np.nan) == 0
+    return same & (bool(counters) or same.mean() > 0.2)  # Else it may be a flat signal.
 
 
 def _sample_rows(
@@ -114,34 +141,6 @@ def _sample_rows(
     return is_sample
 
 
-def _roles(
-    table: TextTable, names: Sequence[str], options: ReadOptions
-) -> tuple[list[Role], list[str]]:
-    """Beside columns with the names of electrodes, one with an unknown name is not EEG."""
-    roles = [role_by_name(name) for name in names]
-    has_electrodes, has_markers = "eeg" in roles, "marker" in roles or bool(options.markers)
-    set_aside = []
-    for column, name in enumerate(names):
-        if roles[column] != "unknown":
-            continue
-        role: Role = "other" if name else "marker"
-        if table.is_numeric(column):
-            if np.isnan(values := table.numbers(column, strict=False)).all():
-                roles[column] = "other"
-                continue
-            role = role_by_values(values)
-        elif table.seconds(column) is not None:
-            role = "time"
-        taken = {"eeg": has_electrodes, "marker": has_markers, "time": "time" in roles}
-        roles[column] = "other" if taken.get(role) else role
-        if roles[column] == "other" and name and name not in options.markers:
-            set_aside.append(name)
-    if not set_aside or options.channels:
-        return roles, []
-    way_out = f"{option('channels')} and {option('markers')} choose."
-    return roles, [f"Not taken for EEG: {listing(set_aside)}. {way_out}"]
-
-
 def _stated_rate(table: TextTable) -> float:
     found = _RATE.search("\n".join([table.title, *table.header[:1]]))
     if not found:
@@ -149,60 +148,11 @@ def _stated_rate(table: TextTable) -> float:
     return float(found[1].replace(",", ".")) * (1000 if found[2] else 1)
 
 
-def _clock(
-    table: TextTable, column: int, is_sample: NDArray[np.bool_], expected: float
-) -> Timestamps | None:
+def _clock(table: TextTable, column: int, rows: np.ndarray, expected: float) -> Timestamps | None:
     if not table.is_numeric(column):
         stamps = table.seconds(column)
-        return None if stamps is None else read_clock(stamps[is_sample], table.path)
-    stamps = table.numbers(column)[is_sample]
+        return None if stamps is None else read_clock(stamps[rows], table.path)
+    stamps = table.numbers(column)[rows]
     if unit := seconds(table.units[column]):
         return read_clock(stamps * unit, table.path)
     return guess_clock(stamps, expected, table.path)
-
-
-def _openbci_layout(table: TextTable) -> tuple[list[str], float]:
-    """The columns' names and the usual rate, which OpenBCI's old GUIs and BrainFlow leave out.
-
-    Those of any other table with no header stay empty.
-    """
-    if "openbci" in table.title.casefold():
-        return _old_gui_names(table), 0
-    if table.width in _BRAINFLOW and all(map(table.is_numeric, range(table.width))):
-        n_channels, sfreq = _BRAINFLOW[table.width]
-        counter = table.numbers(0)
-        if np.nanmin(table.numbers(table.width - 2)) > _UNIX_S and np.nanmax(counter) < 256:
-            return _openbci_names(table.width, n_channels, ["Timestamp", "Marker"]), sfreq
-    return table.names, 0
-
-
-def _old_gui_names(table: TextTable) -> list[str]:
-    """The counter, the EEG, three accelerations, and from version 3 one or two kinds of time."""
-    last: list[str] = []
-    if table.is_numeric(table.width - 1) and np.nanmax(table.numbers(table.width - 1)) > _UNIX_S:
-        last.append("Timestamp")
-    if not table.is_numeric(table.width - len(last) - 1):
-        last.insert(0, "Time of day" if last else "Timestamp")
-    n_values = table.width - 1 - len(last)
-    stated = re.search(r"number of channels\s*=\s*(\d+)", table.title, re.I)
-    n_channels = int(stated[1]) if stated else max(n for n in (0, 4, 8, 16) if n <= n_values)
-    if not n_channels or not 0 <= n_values - n_channels <= _OPENBCI_MAX_AUX:
-        raise InputError(
-            f"{table.path} has {table.width} columns, which fits no OpenBCI layout with "
-            f"{n_channels} channels. If its decimal mark is a comma, replace that by a point."
-        )
-    return _openbci_names(table.width, n_channels, last)
-
-
-def _openbci_names(width: int, n_channels: int, last: list[str]) -> list[str]:
-    first = [_OPENBCI_INDEX, *(f"EXG Channel {number}" for number in range(n_channels))]
-    return [*first, *["-"] * (width - len(first) - len(last)), *last]
-
-
-def _lost_packets(counter: np.ndarray) -> int:
-    """By OpenBCI's sample index. A Ganglion's repeats its values, and is not judged."""
-    steps = np.diff(counter)
-    step = np.median(steps) if len(steps) else 0
-    if not step > 0 or np.mean(steps == step) < 0.8:
-        return 0
-    return int((steps[steps > step] / step - 1).sum())

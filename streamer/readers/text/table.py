@@ -182,6 +182,12 @@ class TextTable:
         codes, values = pd.factorize(self._frame[column])
         return np.array([*(_text(value, self._decimal) for value in values), ""], object)[codes]
 
+    def cells(self, column: int) -> np.ndarray:
+        """A column as numbers if it holds nothing else, or as text."""
+        return (
+            self.numbers(column) if self._frame[column].dtype.kind in "iuf" else self.texts(column)
+        )
+
     def is_numeric(self, column: int) -> bool:
         values = self._frame[column].dropna()
         return 2 * self._convert(values[:_HEAD]).notna().sum() >= len(values[:_HEAD])
