@@ -50,9 +50,10 @@ class Inspection(Summarised, Result):
     warnings: list[str]
 
     def _about(self) -> dict[str, Any]:
-        shown = ("sfreq", "n_times", "ch_names", "simulated", "perturbed")
+        shown = ("sfreq", "n_times", "ch_names", "assumed", "simulated", "perturbed")
         facts = {name: getattr(self.recording, name) for name in shown}
-        return facts | {"events": self.recording.event_counts()}
+        channels = [each._asdict() for each in self.recording.channels]
+        return facts | {"channels": channels, "events": self.recording.event_counts()}
 
     def _facts(self) -> dict[str, object]:
         return {**self.recording._facts(), "warnings": " ".join(self.warnings) or None}

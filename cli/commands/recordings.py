@@ -1,18 +1,22 @@
 """``neurojam inspect``, ``dataset`` and ``export``: files on their way in and out."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 from rich.columns import Columns
 from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
 from typer import Argument, Option
 
 from ... import audit, jammer, streamer
 from ...core import InputError, listing
 from ...core.eeg.event_text import quote_name
+from ...core.eeg.names import Channel, Role
 from ...core.storage import stored_kind
 from ...decoder import DecoderSpec
 from ...streamer import Source
@@ -29,7 +33,7 @@ def inspect(
     source: Annotated[Source, options.source_argument("RECORDING", options.SOURCES_HELP)],
     as_json: options.Json = False,
 ) -> None:
-    """Show a recording's rate, length, EEG channels and events."""
+    """Show a recording's rate, length and events, and each channel's role and unit."""
     result = audit.inspect_recording(streamer.read_recording(source))
     report(result, as_json, _inspected(result))
 
@@ -46,9 +50,26 @@ def _inspected(result: "audit.Inspection") -> Iterator[RenderableType]:
         for name, std in zip(found.ch_names, result.std_uv, strict=True)
     ]
     yield Columns(cells, padding=(0, 4))
+    if found.channels:
+        yield strong("\nRoles, and the units of the stored numbers")
+        yield _roles(found.channels)
+    if found.assumed:
+        yield strong("\nAssumed")
+        yield from found.assumed
     yield strong(f"\nEvents: {len(found.events)}")
     for label, count in found.event_counts().items():
         yield f"{count:6}  {quote_name(label)}"
+
+
+def _roles(channels: Sequence[Channel]) -> Table:
+    """A row for each kind of channel."""
+    kinds: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    for name, *kind in sorted(channels, key=lambda each: get_args(Role).index(each.role)):
+        kinds[tuple(kind)].append(name)
+    table = Table("Role", "Unit", "Why", "Channels", box=None, pad_edge=False)
+    for (role, unit, reason), names in kinds.items():
+        table.add_row(*map(Text, (role, unit or "none", reason, ", ".join(names))))
+    return table
 
 
 def dataset(

@@ -20,7 +20,7 @@ from ..reprs import Summarised
 from ..storage import pack, unpack
 from .blocks import ALL, Rows, channel_groups, time_blocks
 from .fingerprint import MARK, channel_keys, find_marks, match_marks, thin
-from .names import Channel, canonical, match_channels, match_label, same_rate
+from .names import MARKED_BAD, Channel, canonical, match_channels, match_label, same_rate
 from .provenance import Identity, Provenance, Span, decode, encode, from_stored
 from .resampling import rate_ratio, resample
 
@@ -419,6 +419,13 @@ def _merged(spans: Iterable[Span]) -> list[Span]:
         else:
             merged.append((int(start), int(stop)))
     return merged
+
+
+def without_bad(recording: Recording, others: Sequence[Recording]) -> Recording:
+    """Without the channels that any of the ``others`` has left out as bad."""
+    bad = {canonical(c.name) for each in others for c in each.channels if c.reason == MARKED_BAD}
+    kept = [name for name in recording.ch_names if canonical(name) not in bad]
+    return recording.pick(kept or recording.ch_names)
 
 
 def check_distinct(recordings: Sequence[Recording]) -> None:

@@ -9,6 +9,7 @@ import torch
 
 from ...core import InputError, Progress, Recording, Registry, listing, option
 from ...core.device import gpu_memory
+from ...core.eeg.recording import without_bad
 from ..decoder import USERS, Decoder, unregistered
 from ..defences.base import DEFENCES, Defence
 from ..defences.detector import calibrate
@@ -48,7 +49,8 @@ def fit_decoder(
     chosen = _model(model, trust_code)
     defence = None if defence is None else _defence(defence)
     where, everything = choose_device(device), [*fitted, *held_out]
-    conformed = [conform(each, fitted[0].ch_names, fitted[0].sfreq) for each in everything]
+    first = without_bad(fitted[0], everything)
+    conformed = [conform(each, first.ch_names, first.sfreq) for each in [first, *everything[1:]]]
     spec, trials = prepare(
         conformed,
         len(fitted),

@@ -11,6 +11,8 @@ from ..options import ReadOptions
 from .roles import NAMELESS, Stated, Values, fits, is_signal, matches, role_by_values, role_of
 from .vendors import VENDORS, Layout, find_vendor
 
+_LARGE = 80  # Smaller whole numbers may well be microvolts, as PhysioNet's are.
+
 
 class Channels:
     """A source's channels with their roles, and the user's choices among them.
@@ -22,7 +24,7 @@ class Channels:
         source: What messages call it.
         title: Any text that may show its maker.
         unit: The unit that it states for all of its EEG.
-        is_table: Whether it is a table or an array, where whole numbers need a unit.
+        is_table: Whether it is a table or an array, where large whole numbers need a unit.
         others: What else ``options.markers`` may name, such as streams.
     """
 
@@ -213,7 +215,7 @@ class Channels:
             unit, self.unitless = self.vendor.unit if whole and self.vendor.unit else "uV", bare
             self.assumed.append(f"It states no unit of voltage, so its numbers are read as {unit}.")
             if whole and not self.vendor.unit:
-                self._doubt_counts(refuse=is_table)
+                self._doubt_counts(refuse=is_table and np.nanmedian(abs(first)) > _LARGE)
         for row in self.eeg if chosen else bare:
             self.all[row] = self.all[row]._replace(unit=unit)
         return [(stated_microvolts(self.all[r].unit) or 1) * self.all[r].stored for r in self.eeg]

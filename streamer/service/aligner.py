@@ -47,7 +47,8 @@ class Aligner:
                 self.strangers[spelled[:40]] = None
             return
         self.strangers = None
-        ahead = self._last is not None and stamp > self._last + self._wait_s + AHEAD_S
+        newest = self._held[-1][2][-1] if self._held else self._last
+        ahead = newest is not None and stamp > newest + self._wait_s + AHEAD_S
         if ahead or len(self._markers) >= MAX_PENDING:
             self.n_late += 1
         else:

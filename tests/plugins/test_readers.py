@@ -82,7 +82,7 @@ def test_a_new_format_gets_units_channels_events_and_every_option(tmp_path):
         ({"events": [[500, "late"]]}, {}, "not at its samples"),
         ({"data": [[]] * 4}, {}, "holds no samples"),
         ({"unit": "parsec"}, {}, "Cannot read the unit"),
-        ({"stray": 1}, {}, r"damaged or not a recording.*Lab JSON \(\.lab\)"),
+        ({"stray": 1}, {}, r"Cannot read .*stray.*not a recording.*Lab JSON \(\.lab\)"),
     ],
 )
 def test_a_new_format_gets_the_checks(tmp_path, changes, options, cause):

@@ -1,6 +1,5 @@
 """XDF, BIDS, arrays and MNE's objects."""
 
-import struct
 from collections import Counter
 
 import mne
@@ -9,6 +8,7 @@ import pytest
 import pyxdf
 from scipy.io import savemat
 
+from device_files import write_xdf
 from neurojam.core import InputError, Recording
 from neurojam.core.eeg.tags import read_tags
 from neurojam.streamer import Source, read_recording, simulate, to_raw, write_recording
@@ -22,32 +22,6 @@ CODES = np.bincount([200, 600, 600], minlength=N)
 def check(recording, events=EVENTS):
     assert (recording.sfreq, list(recording.ch_names), recording.events) == (100, NAMES, events)
     np.testing.assert_allclose(recording.data, EEG, rtol=1e-5)
-
-
-def write_xdf(path, *streams):
-    """Each stream is a name, a type, a rate, its channels' XML, its timestamps and its rows."""
-
-    def chunk(tag, content):
-        return struct.pack("<BIH", 4, len(content) + 2, tag) + content
-
-    content = b"XDF:" + chunk(1, b"<info><version>1.0</version></info>")
-    for number, (name, kind, rate, channels, stamps, rows) in enumerate(streams, 1):
-        is_text, key = isinstance(rows[0][0], str), struct.pack("<I", number)
-        header = (
-            f"<info><name>{name}</name><type>{kind}</type><nominal_srate>{rate}</nominal_srate>"
-            f"<channel_count>{len(rows[0])}</channel_count><desc><channels>{channels}</channels>"
-            f"</desc><channel_format>{'string' if is_text else 'float32'}</channel_format></info>"
-        )
-        samples = b"".join(
-            struct.pack("<Bd", 8, stamp)
-            + (bytes([1, len(row[0])]) + row[0].encode() if is_text else np.float32(row).tobytes())
-            for stamp, row in zip(stamps, rows, strict=True)
-        )
-        content += chunk(2, key + header.encode())
-        content += chunk(3, key + struct.pack("<BI", 4, len(rows)) + samples)
-        content += chunk(6, key + b"<info></info>")
-    path.write_bytes(content)
-    return path
 
 
 def test_xdf_markers_fall_on_their_samples_despite_jitter_and_a_pause(tmp_path):
@@ -94,7 +68,8 @@ def test_a_real_xdf_file_with_no_eeg_is_refused(real_eeg):
 def test_a_real_bids_folder(real_eeg):
     recording = read_recording(real_eeg / "formats/bids/tiny_bids")
     assert recording.events == ((0, "start_experiment"), (1000, "show_stimulus"))
-    assert (recording.sfreq, recording.data.shape) == (5000, (64, 10000))
+    assert (recording.sfreq, recording.data.shape) == (5000, (63, 10000))
+    assert "PO10" not in recording.ch_names  # It is marked as bad.
 
 
 def test_bids_runs_share_tables_from_above_and_subjects_are_not_pooled(tmp_path):

@@ -61,7 +61,7 @@ def test_notes_are_logged_since_the_caller_may_never_see_the_recording(made, cap
     raw = to_raw(made)
     raw.info["bads"] = ["Cz"]
     as_recordings(raw)
-    assert "the Raw: Marked as bad, but kept: Cz." in caplog.messages
+    assert "the Raw: Marked as bad, and left out: Cz. `channels` reads any." in caplog.messages
 
 
 @pytest.mark.parametrize(

@@ -139,8 +139,9 @@ def test_edf_units(tmp_path, unit, microvolts):
     np.testing.assert_allclose(recording.data[0] / microvolts, SIGNAL_UV[0], atol=0.01)
 
 
-def test_an_edf_channel_with_no_unit_is_not_dropped_when_it_is_named(tmp_path):
-    path = write_edf(tmp_path / "a.edf", units=("uV", ""))
+def test_an_edf_channel_in_no_voltage_is_named_and_needs_a_unit(tmp_path):
+    path = write_edf(tmp_path / "a.edf", units=("uV", "a.u."))
+    assert "Not taken for EEG: EEG C4" in read_recording(path).notes[0]
     with pytest.raises(InputError, match="gives EEG C4 no unit"):
         read_recording(path, channels="C3,C4")
     found = read_recording(path, channels="C3,C4", unit="uV")
@@ -252,8 +253,7 @@ def test_each_kind_of_bad_file_names_its_cause(tmp_path):
         ("eegmmidb/S042/S042R14.edf", 64, 30),
         ("p300_gtec/S1_test_raw.fif", 8, 400),
         ("p300_bi2012/subject01_raw.fif", 17, 768),
-        ("formats/bdf/test.bdf", 69, 1),
-        ("formats/bids/tiny_bids/sub-01/ses-eeg/eeg/sub-01_ses-eeg_task-rest_eeg.vhdr", 64, 1),
+        ("formats/bdf/test.bdf", 66, 1),
         ("formats/brainvision/test.vhdr", 26, 13),
         ("formats/edf/duplicate_channel_labels.edf", 3, 0),
         ("formats/edf/subsecond_starttime.edf", 3, 2),

@@ -236,7 +236,7 @@ class TextTable:
     def seconds(self, column: int) -> NDArray[np.float64] | None:
         """A column of dates or times of day. None if it holds neither."""
         text = pd.Series(self.texts(column)).str.lstrip("'").str.replace(",", ".")
-        if text[:_HEAD].str.fullmatch(r"((\d+ days )?\d+:\d\d(:\d\d)?(\.\d+)?)?").all():
+        if text[:_HEAD].str.fullmatch(r"((\d+ days )?\d+:\d\d(:\d\d)?(\.\d+)?)?").mean() > 0.5:
             full = text.where(text.str.count(":") != 1, "0:" + text)
             times = pd.to_timedelta(full, errors="coerce")
         else:
