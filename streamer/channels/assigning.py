@@ -215,7 +215,7 @@ class Channels:
             unit, self.unitless = self.vendor.unit if whole and self.vendor.unit else "uV", bare
             self.assumed.append(f"It states no unit of voltage, so its numbers are read as {unit}.")
             if whole and not self.vendor.unit:
-                self._doubt_counts(refuse=is_table and np.nanmedian(abs(first)) > _LARGE)
+                self._doubt_counts(refuse=is_table and bool(np.nanmedian(abs(first)) > _LARGE))
         for row in self.eeg if chosen else bare:
             self.all[row] = self.all[row]._replace(unit=unit)
         return [(stated_microvolts(self.all[r].unit) or 1) * self.all[r].stored for r in self.eeg]

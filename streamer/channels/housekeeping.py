@@ -22,7 +22,7 @@ class Marks(NamedTuple):
 
     events: Sequence[Event] = ()
     invalid: NDArray[np.bool_] = np.zeros(0, bool)  # (n_times,)
-    lost: NDArray[np.float64] | None = None  # (n_times,), samples lost before each, if counted
+    lost: np.ndarray | None = None  # (n_times,), samples lost before each, if counted
 
 
 def as_labels(codes: np.ndarray) -> NDArray[np.object_]:

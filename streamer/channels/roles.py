@@ -101,4 +101,4 @@ def is_signal(codes: np.ndarray) -> bool:
     steps = abs(np.diff(codes.astype(float)))
     moves = steps[steps > 0]
     is_jitter = 20 * len(moves) > len(steps) and np.median(moves) < 1e-3 * abs(np.nanmedian(codes))
-    return 2 * len(moves) > len(steps) or is_jitter
+    return 2 * len(moves) > len(steps) or bool(is_jitter)

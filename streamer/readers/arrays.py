@@ -20,8 +20,10 @@ from .clock import choose_rate, guess_clock
 
 ARRAY = "the array"  # the name of a recording that is made from one
 
-_RATES = ("sfreq", "fs", "srate", "fsample", "sampfreq", "samplingrate", "samplerate", "rate")
-_RATES = (*_RATES, "samplingfreq", "samplingfrequency")
+_RATES = (
+    *("sfreq", "fs", "srate", "fsample", "sampfreq"),
+    *("samplingfreq", "samplingrate", "samplerate", "rate"),
+)
 _NAMES = ("chnames", "channelnames", "channels", "chanlabels", "clab", "label", "labels")
 _TIMES = ("time", "times", "t", "timestamps", "sampletime")
 _MARKERS = ("trig", "trigger", "triggers", "stim", "marker", "markers", "events", "event")

@@ -36,9 +36,10 @@ class Timestamps:
 
 def read_clock(stamps: NDArray[np.float64], source: object) -> Timestamps | None:
     """The clock behind timestamps in seconds, however they jitter. None if they do not advance."""
-    known = np.isfinite(stamps) & ((stamps != 0) | (stamps[-1] < UNIX_S))
-    if known.sum() < 2:
+    known = np.isfinite(stamps)
+    if known.sum() < 3:
         return None
+    known[0] &= stamps[0] != 0 or stamps[1] < 60  # A table may start with a row of zeros.
     index = np.arange(len(stamps))
     stamps = np.interp(index, index[known], stamps[known])
     steps = np.diff(stamps)

@@ -120,9 +120,11 @@ def read_xdf(path: Path, options: ReadOptions) -> Signal:
             )
     if not eeg.has_end:
         notes.append("Its EEG stream has no end: the recorder stopped early, or it is cut off.")
-    marks = {key: _field(eeg.description, key) == "true" for key in ("simulated", "perturbed")}
+    simulated, perturbed = (
+        _field(eeg.description, k) == "true" for k in ("simulated", "perturbed")
+    )
     signal = Signal(data, eeg.labels, sfreq, events=events, notes=notes, clock=clock)
-    return assembled(replace(signal, **marks), channels)
+    return assembled(replace(signal, simulated=simulated, perturbed=perturbed), channels)
 
 
 def _eeg_stream(streams: Sequence[_Stream], options: ReadOptions, path: Path) -> _Stream:

@@ -74,9 +74,8 @@ def files(folder, source):
 
 @pytest.mark.parametrize(("layout", "n_broken"), [(emotiv, 1), (biosemi, 0)])
 def test_edf_xdf_csv_and_a_live_stream_agree(tmp_path, rig, toy_recording, layout, n_broken):
-    first, second = (
-        each.crop(0, each.n_times // SFREQ * SFREQ) for each in map(toy_recording, (0, 1))
-    )
+    # LSL holds a minute, so the second can be sent at once. EDF needs whole seconds.
+    first, second = toy_recording(0).crop(0, 108 * SFREQ), toy_recording(1).crop(0, 50 * SFREQ)
     decoder = train(files(tmp_path, made(layout, first))[0], model="classical")
     template = craft(decoder, [], method="noise", timing="locked", xi=1.0)
     source = made(layout, second)
