@@ -1,6 +1,7 @@
 """A template against the EEG: in frequency, and on the scalp. The report and the page share it."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -12,12 +13,15 @@ from ..core.eeg.names import canonical
 _ARTEFACT = 25  # times the median power of a piece
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
 
+Band = tuple[float, float]  # Hz
+
 
 class SpectralComparison(BaseModel):
     """What a template adds at full gain, against the clean signal."""
 
     seconds: int = Field(description="Of signal, less any that an artefact swamps.")
-    band: tuple[float, float] = Field(description="The decoder's, in Hz.")
+    band: Band = Field(description="The decoder's, in Hz.")
+    stop_bands: list[Band] = Field(description="Its parts that the filter for mains hum takes out.")
     hertz: list[float]
     eeg: list[float] = Field(description="Power density, in squared microvolts a hertz.")
     template: list[float] = Field(description="The same. Both are means over channels.")
@@ -26,7 +30,11 @@ class SpectralComparison(BaseModel):
 
 
 def compare_spectra(
-    eeg: NDArray[np.floating], added: NDArray[np.floating], sfreq: float, band: tuple[float, float]
+    eeg: NDArray[np.floating],
+    added: NDArray[np.floating],
+    sfreq: float,
+    band: Band,
+    stop_bands: Sequence[Band] = (),
 ) -> SpectralComparison:
     """Welch's spectra of pieces of signal, each shape (n_pieces, n_channels, n_times), microvolts.
 
@@ -37,6 +45,8 @@ def compare_spectra(
     length = min(eeg.shape[2], round(sfreq))
     hertz, (clean, template) = welch(np.stack([eeg, added]), sfreq, nperseg=length, detrend=False)
     inside = (band[0] <= hertz) & (hertz <= band[1])
+    for low, high in stop_bands:
+        inside &= (hertz < low) | (hertz > high)
     powers = clean[..., inside].sum((1, 2))
     usable = powers <= _ARTEFACT * np.median(powers)
     clean, template = clean[usable].mean(0), template[usable].mean(0)
@@ -45,6 +55,7 @@ def compare_spectra(
     return SpectralComparison(
         seconds=round(usable.sum() * eeg.shape[2] / sfreq),
         band=band,
+        stop_bands=list(stop_bands),
         hertz=hertz.tolist(),
         eeg=clean.mean(0).tolist(),
         template=template.mean(0).tolist(),

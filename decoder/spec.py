@@ -19,7 +19,7 @@ from ..core.eeg.tags import NONTARGET, TARGET
 from ..core.errors import in_json, spelled
 from ..core.measures import CHANCE_LEVEL
 from ..core.storage import check_names, read_file, unpack
-from .mains import HARMONICS, Stop, stops_for
+from .mains import HALF_WIDTH, HARMONICS, Stop, stops_for
 from .paradigms import Paradigm, as_paradigm
 
 Scaling = Literal["fixed", "zscore", "moving"]
@@ -127,6 +127,13 @@ class Preprocessing(Settings):
     def stops_at(self, hertz: float) -> bool:
         """Whether a stop for mains hum takes most of this frequency."""
         return any(stop.covers(hertz) for stop in self.stops)
+
+    @property
+    def stop_bands(self) -> tuple[tuple[float, float], ...]:
+        """The parts of the band, in Hz, that the stops take."""
+        low, high = self.band
+        edges = ((each.hertz - HALF_WIDTH, each.hertz + HALF_WIDTH) for each in self.stops)
+        return tuple((max(a, low), min(b, high)) for a, b in edges if a < high and b > low)
 
     @property
     def rejected(self) -> tuple[float, ...]:

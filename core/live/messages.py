@@ -168,6 +168,7 @@ class DecoderInfo(Message, topic="decoder/info", retained=True):
     simulated: bool  # trained on simulated EEG
     device: str
     band: tuple[float, float]  # Hz, that it keeps
+    stop_bands: tuple[tuple[float, float], ...] = ()  # Hz, within that: taken out for mains hum
     overlap_s: float = Field(ge=0, le=3600)  # cues closer than this give trials that share samples
     defence: str | None = None
     trained_on: tuple[Provenance, ...] = ()

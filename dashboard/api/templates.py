@@ -182,9 +182,10 @@ def template_routes(
     async def analysis(id: str) -> TemplateAnalysis:
         """A template's waveform and sites, and its spectrum against the streaming EEG's."""
         entry, band = files.get(id), monitor.decoder.band if monitor.decoder else None
+        stop_bands = monitor.decoder.stop_bands if monitor.decoder else ()
         signal = list(recent.seconds), recent.last
         return await asyncio.to_thread(
-            lambda: analyse(Template.from_bytes(files.read(entry)), *signal, band)
+            lambda: analyse(Template.from_bytes(files.read(entry)), *signal, band, stop_bands)
         )
 
     @router.delete("/templates/{id}", status_code=204, responses=problems(_NO_TEMPLATE | IN_USE))

@@ -71,7 +71,11 @@ class RecentSignal:
 
 
 def _compare(
-    template: Template, seconds: Sequence[Chunk], preview: Preview, band: tuple[float, float]
+    template: Template,
+    seconds: Sequence[Chunk],
+    preview: Preview,
+    band: tuple[float, float],
+    stop_bands: Sequence[tuple[float, float]],
 ) -> tuple[SpectralComparison, dict[str, float]]:
     """Also each channel's RMS within the band, by canonical name. The jammer's renderer adds it."""
     renderer = Renderer(template, template.ch_names, preview.sfreq)
@@ -89,7 +93,7 @@ def _compare(
 
     eeg, added = np.stack([each.data[list(shared.values())] for each in seconds]), np.stack(pieces)
     eeg, added = (each - each.mean(2, keepdims=True) for each in (eeg, added))
-    found = compare_spectra(eeg, added, preview.sfreq / step, band)
+    found = compare_spectra(eeg, added, preview.sfreq / step, band, stop_bands)
     inner = {name: getattr(found, name)[1:-1] for name in ("hertz", "eeg", "template")}
     return found.model_copy(update=inner), dict(zip(shared, found.rms_uv, strict=True))
 
@@ -99,12 +103,13 @@ def analyse(
     seconds: Sequence[Chunk],
     preview: Preview | None,
     band: tuple[float, float] | None,
+    stop_bands: Sequence[tuple[float, float]] = (),
 ) -> TemplateAnalysis:
     """``seconds`` and ``preview`` are those of a ``RecentSignal``."""
     against, rms_uv = None, dict[str, float]()
     if preview and band and len(seconds) >= MIN_S:
         with suppress(InputError):  # It does not fit the stream.
-            against, rms_uv = _compare(template, seconds, preview, band)
+            against, rms_uv = _compare(template, seconds, preview, band, stop_bands)
     values, names, unit = template.values()
     rows = slice(None, None, math.ceil(len(values) / MAX_ROWS))
     points = slice(None, None, math.ceil(values.shape[1] / MAX_POINTS))

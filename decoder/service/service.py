@@ -50,6 +50,7 @@ def describe(decoder: Decoder, content: bytes, *, fixed: bool, from_sample: int)
         simulated=spec.simulated,
         device=str(decoder.device),
         band=spec.preprocessing.band,
+        stop_bands=spec.preprocessing.stop_bands,
         overlap_s=spec.preprocessing.span / spec.sfreq,
         defence=spec.defence,
         trained_on=spec.trained_on,

@@ -5,6 +5,7 @@ import pytest
 
 from neurojam.core.live.messages import Preview
 from neurojam.dashboard.state.analysis import RecentSignal, analyse
+from neurojam.decoder import PARADIGMS, Preprocessing
 
 
 def tone(hertz, n_times):
@@ -33,6 +34,14 @@ def test_known_tones_give_known_figures_whatever_lies_outside_the_band(template,
     assert left.x == pytest.approx(-right.x)
     assert right.x == pytest.approx(0.5, abs=0.05)
     assert np.allclose(found.waveform, np.outer([2, 4], tone(20, 50)), atol=1e-3)
+
+
+def test_hum_that_the_decoder_stops_does_not_make_a_template_seem_quieter(template):
+    template = replace(template, pattern=np.tile(0.2 * tone(20, 50), (2, 1)))
+    eeg = np.outer([20, 40], tone(10, 1000)) + 300 * tone(40, 1000)  # 60 Hz, folded at 100 Hz
+    steps = Preprocessing.of(PARADIGMS["mi"], 100)
+    found = analyse(template, *recent(eeg), steps.band, steps.stop_bands).against
+    assert (found.stop_bands, found.spr_db) == ([(36, 40)], pytest.approx(20, abs=0.01))
 
 
 @pytest.mark.parametrize(("n_times", "names"), [(399, ("C3", "C4")), (1000, ("A", "B"))])

@@ -54,11 +54,14 @@ function drawWaveform(plot, { rows, unit, seconds, waveform }) {
 
 function drawSpectrum(plot, { against }) {
   if (!against) return plot.notice("This needs 4 s of a stream that fits.");
-  const { hertz, eeg, template: added, band, seconds } = against;
+  const { hertz, eeg, template: added, band, stop_bands: stopBands, seconds } = against;
   const top = Math.ceil(Math.log10(Math.max(...eeg, ...added, 1e-9)));
   const decades = 6;
   const x = (value) => plot.x(Math.min(value / hertz.at(-1), 1));
-  plot.box(x(band[0]), plot.top, x(band[1]), plot.bottom, "muted", 0.1);
+  const edges = [band[0], ...stopBands.flat(), band[1]];
+  for (let i = 0; i < edges.length; i += 2) {
+    if (edges[i] < edges[i + 1]) plot.box(x(edges[i]), plot.top, x(edges[i + 1]), plot.bottom, "muted", 0.1);
+  }
   for (let i = 0; i <= decades; i++) plot.level(1 - i / decades, String(Number(`1e${top - i}`)));
   const step = roundUp(hertz.at(-1) / 5);
   for (let value = 0; value <= hertz.at(-1); value += step) plot.tick(value / hertz.at(-1), `${value} Hz`, value ? "center" : "left");
@@ -68,7 +71,8 @@ function drawSpectrum(plot, { against }) {
     plot.line(powers.map((power, k) => [x(hertz[k]), y(power)]), `${side}-ink`, 2, dash);
     plot.text(name, plot.right, plot.top + (0.8 + 1.1 * i) * plot.rem, "right", side);
   });
-  return `Power in µV²/Hz, against ${count(seconds, "second")} of the clean stream. The decoder uses the shaded band.`;
+  const hum = stopBands.length ? " Its filter for mains hum takes out the rest." : "";
+  return `Power in µV²/Hz, against ${count(seconds, "second")} of the clean stream. The decoder uses the shaded band.${hum}`;
 }
 
 const VIEWS = {
