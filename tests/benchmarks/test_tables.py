@@ -203,6 +203,21 @@ def test_faults_and_memory(script, check):
     assert check("soak", soak.memory_table({name: [1.5] * 6 for name in parts}, 30))[0][1] == "1.5"
 
 
+def test_hum_gives_the_worst_of_the_seeds_and_the_frequencies(script, check):
+    hum = script("hum")
+    sizes = {"n_trials": 15, "n_windows": 400}
+    rows = [
+        sizes
+        | {"name": f"{person}, {model}", "mains": mains, "budget": 0.004 if mains else 12}
+        | {"trial": [0, seed], "window": [3 * seed, 1]}
+        for person, mains, model, seed in product(
+            hum.PEOPLE, (hum.MAINS, ()), hum.MODELS.values(), (2, 0)
+        )
+    ]
+    first = check("hum", hum.table(rows))[0]
+    assert first[1:] == ["2 of 15", "6 of 400", "0.4%", "2 of 15", "6 of 400", "1200.0%"]
+
+
 def test_image_attacks(script, check):
     rates = script("image_rates")
 
