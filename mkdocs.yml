@@ -99,6 +99,7 @@ nav:
       - reference/statistics.md
       - reference/proofs.md
       - reference/recordings.md
+      - reference/signal-quality.md
       - reference/imported-models.md
       - reference/outputs.md
       - reference/dashboard.md

@@ -175,6 +175,8 @@ class MovementMeter:
             # Hum at a third of the rate has few values too, but they are far apart and alternate.
             is_step = (least <= _COARSEST_STEP_UV) | sliding(np.logical_or, repeats, length - 1)
             jitters = is_step & (swing <= 2.2 * least)
+            # Resampling blurs the steps, but a rail is still far from zero.
+            jitters |= (swing <= TOO_SMALL_UV) & (abs(middle[:, length:]) > TOO_LARGE_UV)
         return Movement(jitters | frozen[:, frozen.shape[1] - n_times :], swing, shift)
 
 

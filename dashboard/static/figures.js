@@ -11,25 +11,8 @@ export const trialCount = (number, [one, several]) => `${number.toLocaleString("
 /** What the rates of `stats` are over. */
 export const basis = (stats, words) => (stats.over === "trials" ? trialCount(stats.trials, words) : count(stats.windows, "window"));
 
-/** Why a signal is bad, by the name of the cause. */
-export const CAUSES = {
-  missing: "missing samples",
-  flat: "flat channels",
-  too_small: "too small a signal",
-  too_large: "too large a signal",
-  late: "a late source",
-};
-
-/** How many of what the rates of `stats` are over were left out for a bad signal, and why. Null if none was. */
-export function leftOut(stats, words) {
-  const counts = Object.entries(stats.left_out[stats.over]);
-  if (!counts.length) return null;
-  const total = counts.reduce((sum, [, number]) => sum + number, 0);
-  return {
-    counted: `${stats.over === "trials" ? trialCount(total, words) : count(total, "window")} left out`,
-    why: counts.map(([cause, number]) => (counts.length > 1 ? `${number.toLocaleString("en")} for ` : "for ") + CAUSES[cause]).join(", "),
-  };
-}
+/** The sum of counts by cause. */
+export const total = (counts) => Object.values(counts).reduce((sum, each) => sum + each, 0);
 
 /** The share of a speller's written characters that the jammer changed. */
 export function changedCharacters({ clean, attacked }) {

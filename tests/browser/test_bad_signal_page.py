@@ -76,11 +76,11 @@ def test_it_is_named_everywhere_and_the_figures_stand_still(page, bench):
     page.goto("/")
     until(lambda: read("stats")["windows"])
     for fault, cause, text in [
-        ({"spoiler": BAD_SIGNALS["railed"]}, "flat", "flat channels: C2"),
-        ({"lag_s": 60}, "late", "a source that is 6"),
+        ({"spoiler": BAD_SIGNALS["railed"]}, "flat", "Flat channels: C2"),
+        ({"lag_s": 60}, "late", "A source that is 6"),
     ]:
         vars(bench.amplifier).update(fault)
-        expect(page.locator("#status")).to_contain_text(f"Bad signal, with {text}")
+        expect(page.locator("#status")).to_contain_text(text)
         expect(page.locator("#explanation")).to_contain_text("the figures stand still")
         assert page.locator("html").evaluate(OVERFLOW) == [False, False]
         before, health = read("stats"), read("health")
@@ -99,7 +99,7 @@ def test_it_is_named_everywhere_and_the_figures_stand_still(page, bench):
 
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto("/history")
-    for words in ("flat channels", "a late source"):
-        expect(page.locator("#bad-signal")).to_contain_text(words)
-        expect(page.locator("#swaps")).to_contain_text(words)
+    for cause in ("flat", "late"):
+        expect(page.locator("#bad-signal")).to_contain_text(cause)
+        expect(page.locator("#swaps")).to_contain_text(f"left out: {cause}")
     assert not page.locator("html").evaluate(OVERFLOW)[0]

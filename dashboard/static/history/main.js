@@ -2,7 +2,6 @@
 
 import { attempt, get, send } from "../calls.js";
 import { byId, choice, count, date, element, markChoice, setList, setText, span } from "../dom.js";
-import { CAUSES } from "../figures.js";
 import { Plot, keepDrawn } from "../plot.js";
 import { conditionRow, spellerRows, swapRow, templateName } from "./tables.js";
 
@@ -55,8 +54,8 @@ function showRun() {
   Object.assign(byId("delete"), { disabled: run.live, title: run.live ? "It is still being written." : "" });
   const counts = [count(run.n_swaps, "swap"), count(run.n_decisions, "decision"), count(run.alarms.length, "alarm")];
   setText("summary", [...run.recordings, ...counts].filter(Boolean).join(" · "));
-  const causes = [...new Set(run.bad_stretches.map(({ cause }) => CAUSES[cause]))];
-  setText("bad-signal", `The signal was bad where the timeline has a bar below: ${causes.join(", ")}. Those trials and windows are in no figure.`);
+  const causes = [...new Set(run.bad_stretches.map(({ cause }) => cause.replace("_", " ")))];
+  setText("bad-signal", `The bars mark a bad signal (${causes.join(", ")}). Its trials and windows are in no figure.`);
   byId("bad-signal").hidden = !causes.length;
   for (const [link, name] of Object.entries({ csv: "decisions.csv", json: "export.json" })) {
     Object.assign(byId(link), { href: `/api/runs/${run.id}/${name}`, download: `neurojam-run-${run.id}-${name}` });

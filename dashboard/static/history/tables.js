@@ -1,7 +1,7 @@
 // The rows of a run's two tables.
 
 import { byId, count, element, microvolts, percent, range, shorten, span, whisker } from "../dom.js";
-import { basis, changedCharacters, gainPercent, leftOut, trialCount } from "../figures.js";
+import { basis, changedCharacters, gainPercent, trialCount } from "../figures.js";
 
 const CHANGES = { start: "The start", template: "Template", decoder: "Decoder", recording: "Recording" };
 
@@ -32,9 +32,9 @@ function pair(...sides) {
 }
 
 /** Below a count: what a bad signal kept out of it. */
-function leftOutNotes({ stats, trial_words: words }) {
-  const lost = leftOut(stats, words);
-  return lost ? [span("muted left-out", `${lost.counted}, ${lost.why}`)] : [];
+function leftOutNotes({ stats }) {
+  const note = ([cause, lost]) => span("muted", `${lost.toLocaleString("en")} left out: ${cause.replace("_", " ")}`);
+  return Object.entries(stats.left_out[stats.over]).map(note);
 }
 
 /** The first three cells of a condition's row. */

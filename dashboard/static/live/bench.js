@@ -1,7 +1,7 @@
 // The state of the bench in words: the pipeline, warnings, the headline and the detector.
 
 import { byId, count, element, figure, microvolts, percent, setList, setText, shorten, span } from "../dom.js";
-import { basis, changedCharacters, leftOut } from "../figures.js";
+import { basis, changedCharacters, total } from "../figures.js";
 
 const TROUBLE = { stale: "has stopped answering", lost: "has died", stopped: "has stopped" };
 const ROLES = {
@@ -29,6 +29,7 @@ function showStatus(text, explanation) {
   document.querySelector("main").classList.toggle("idle", Boolean(text));
   if (replaces) {
     setText("explanation", explanation);
+    byId("explanation").classList.remove("doubt");
     byId("attack").hidden = true;
   }
 }
@@ -62,7 +63,7 @@ function trouble({ health: { services, details, ready, bad_signal: bad }, window
   if (services.streamer === "finished") return ["The recording has ended."];
   if (faults.length) return [`Not live: ${faults.join("; ")}.`, "The page goes on by itself once every service runs."];
   if (services.streamer === "paused") return ["The replay is paused."];
-  if (bad) return [`Bad signal, with ${bad.text}.`, `It counts for nothing, so the figures stand still until it is good again. ${REMEDIES[bad.cause]}`];
+  if (bad) return [bad.text[0].toUpperCase() + bad.text.slice(1), `The signal is bad, so the figures stand still until it is good again. ${REMEDIES[bad.cause]}`];
   if (!ready) return ["Waiting for the stream…", ""];
   return window ? [""] : ["Waiting for the first decision…", "The decoder needs a few seconds of signal."];
 }
@@ -128,11 +129,12 @@ function note({ jammer, stats }) {
 }
 
 function showStory(state) {
-  const { jammer, stats, decoder } = state;
+  const { jammer, stats } = state;
   setList("headline", headline(state), ([text, side]) => (side ? element("b", { className: side }, text) : text));
   const off = jammer.template === null;
-  const lost = stats.left_out.too_many && leftOut(stats, decoder.trial_words);
-  const doubt = lost && `⚠ ${lost.counted} since the swap, ${lost.why}. That is too many for these figures to hold.`;
+  const lost = total(stats.left_out[stats.over]).toLocaleString("en");
+  const doubt = stats.left_out.too_many && `⚠ A bad signal has left out too much for these figures to hold: ${lost} since the swap, against ${basis(stats, state.decoder.trial_words)}.`;
+  byId("explanation").classList.toggle("doubt", doubt !== false);
   setText("explanation", doubt || (stats.speller ? spellerNote(state) : note(state)));
   const first = suggestion(state);
   Object.assign(byId("attack"), { hidden: !off || !first, value: first ?? "" });

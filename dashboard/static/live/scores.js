@@ -1,7 +1,7 @@
 // Accuracy over the trials since the last swap, and both confusion matrices.
 
 import { count, element, percent, range, setList, setText, span, whisker } from "../dom.js";
-import { trialCount } from "../figures.js";
+import { total, trialCount } from "../figures.js";
 
 function accuracy([name, share, interval, absent]) {
   if (!interval) return span("", `${name} `, element("b", {}, "–"), " ", span("muted", absent));
@@ -16,11 +16,11 @@ function matrix(id, classes, confusion = {}) {
   const heading = (scope, name) => element("th", { scope, className: "cut", title: name }, name);
   setList(id, [[null], ...rows], ([meant, counts]) => {
     if (!counts) return element("tr", {}, element("td"), ...classes.map((name) => heading("col", name)));
-    const total = counts.reduce((sum, each) => sum + each, 0);
+    const sum = total(counts);
     const cells = counts.map((number) => {
-      const cell = element("td", {}, total ? String(number) : "–");
+      const cell = element("td", {}, sum ? String(number) : "–");
       cell.dataset.count = number;
-      cell.style.setProperty("--share", number / (total || 1));
+      cell.style.setProperty("--share", number / (sum || 1));
       return cell;
     });
     return element("tr", {}, heading("row", meant), ...cells);
@@ -39,7 +39,7 @@ export function showScores({ stats, decoder, jammer }) {
     matrix(`${side}-matrix`, decoder?.classes ?? [], trials?.confusion);
   }
   const lost = `${count(stats.samples_lost, "sample")} lost`;
-  const bad = Object.values(stats.left_out.trials).reduce((sum, each) => sum + each, 0);
+  const bad = total(stats.left_out.trials);
   const counted = `${trialCount(stats.trials, words)} since the swap${bad ? `, ${bad.toLocaleString("en")} left out` : ""}`;
   setText("evidence", `Rows: true. Columns: said. ${counted}, ${lost}.`);
 }

@@ -223,6 +223,11 @@ def test_a_mostly_bad_recording_is_refused(toy_decoder, toy_recording, name, mes
         evaluate(toy_decoder, recording)
 
 
+def test_a_rail_is_flat_after_resampling_too(toy_decoder, toy_recording):
+    recording = BAD_SIGNALS["railed in half microvolts"].of(toy_recording(1, sfreq=250.0), 10, 22)
+    assert evaluate(toy_decoder, recording).left_out == {"flat": 3}
+
+
 @pytest.mark.parametrize("name", ["railed", "railed in half microvolts", "loose"])
 def test_training_drops_such_a_channel(toy_recording, name):
     recording = BAD_SIGNALS[name].of(toy_recording(0, n_trials=12), 0, 60)
