@@ -148,9 +148,13 @@ def neurojam(monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def toy_recording():
-    """Makes a simulated recording that is easy to learn: each class has its own loud channel."""
+    """Makes a simulated recording that is easy to learn: each class has its own loud channel.
 
-    def make(seed=0, *, n_trials=24, sfreq=128.0, n_channels=4, every=4.5, strength=8.0):
+    ``shared`` is the microvolts of a noise that all channels share. A decoder cancels it, but xi
+    counts it, so the decoder breaks at a smaller xi.
+    """
+
+    def make(seed=0, *, n_trials=24, sfreq=128.0, n_channels=4, every=4.5, strength=8.0, shared=0):
         rng = np.random.default_rng(seed)
         cues = np.round((1 + every * np.arange(n_trials)) * sfreq).astype(int)
         data = 10 * rng.standard_normal((n_channels, cues[-1] + round(5 * sfreq)))
@@ -159,6 +163,7 @@ def toy_recording():
         for cue, label in zip(cues, labels, strict=True):
             rhythm = strength * np.sin(2 * np.pi * 12 * time + rng.uniform(0, 7))
             data[label, cue : cue + len(time)] += rhythm
+        data += shared * np.random.default_rng(1000 + seed).standard_normal(data.shape[1])
         events = tuple(
             Event(int(cue), "ab"[label]) for cue, label in zip(cues, labels, strict=True)
         )

@@ -24,9 +24,10 @@ def test_it_equals_the_whole_audit_of_a_hardened_decoder(toy_recording, run_here
     """It breaks above the budget of the adaptive attacks, which therefore count too."""
     paths = [tmp_path / f"{name}_raw.fif" for name in ("seen", "unseen")]
     for seed, path in enumerate(paths):
-        write_recording(toy_recording(seed, n_trials=12, n_channels=2, strength=20), path)
+        toy = toy_recording(seed, n_trials=16, n_channels=3, strength=20, shared=25)
+        write_recording(toy, path)
     defence, file = DEFENCES["adversarial"](xi=0.1), tmp_path / "mine.safetensors"
-    train(paths[0], defence=defence, window=(0.5, 1.5), max_steps=30, device="cpu").save(file)
+    train(paths[0], defence=defence, window=(0.5, 1), max_steps=60, device="cpu").save(file)
     brief = "adaptive = { restarts = 0, rounds = 2, steps = 5 }\n"
     (tmp_path / "study.toml").write_text(brief + decoder_study(file, paths).text)
     study, notes = read_study(tmp_path / "study.toml"), set()
@@ -54,7 +55,7 @@ def find(decoder, seen, unseen):
 def test_an_ssvep_decoder_breaks_under_the_template_that_is_given():
     seen, unseen = (simulate("ssvep", run=run, n_trials=20).pick(["Oz", "O1"]) for run in (1, 2))
     events = list(seen.event_counts())[:2]
-    decoder = train(seen, paradigm="ssvep", events=events, window=(0.5, 2.5), model="classical")
+    decoder = train(seen, paradigm="ssvep", events=events, window=(0.5, 1.5), model="classical")
     found, template = find(decoder, seen, unseen)
     assert template.max_uv == found.uniform.max_uv <= found.by_spread.max_uv
     left = evaluate(decoder, unseen, template).to_json()["attacked"]["bca"]

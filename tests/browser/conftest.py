@@ -47,7 +47,7 @@ HOLD = """window.WebSocket = class extends WebSocket {
 
 # With no GPU, drawing the traces at their full rate takes the CPU from the services.
 FEW_FRAMES = """window.requestAnimationFrame = (draw) =>
-  setTimeout(() => draw(performance.now()), 200)"""
+  setTimeout(() => draw(performance.now()), window.resting ? 1000 : 200)"""
 
 
 @pytest.fixture(scope="session")
@@ -156,6 +156,26 @@ def page(browser, bench, request):
     assert [text for text in page.errors if not any(part in text for part in page.expected)] == []
     hosts = {urlsplit(url).netloc for url in urls if not url.startswith(("data:", "blob:"))}
     assert hosts == {bench.base_url.netloc.decode()}
+
+
+@pytest.fixture
+def resting(page, bench):
+    """A block in which the test only waits for a job, so the replay pauses and little is drawn.
+
+    On a busy machine they would otherwise take more CPU time than the job.
+    """
+
+    def rest(resting):
+        page.evaluate("resting => { window.resting = resting }", resting)
+        until(lambda: bench.put("/api/playback", json={"paused": resting}).is_success)
+
+    @contextmanager
+    def block():
+        rest(True)
+        yield
+        rest(False)
+
+    return block
 
 
 @pytest.fixture

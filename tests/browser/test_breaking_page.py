@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 
 from neurojam.decoder import DEFENCES, train
 from neurojam.jammer import craft
-from neurojam.streamer import simulate
 from neurojam.streamer.export import write_recording
 from waiting import until
 
@@ -15,16 +14,18 @@ REPLAYED = "<img src=x onerror=alert(1)>_raw.fif"
 
 
 @pytest.fixture(scope="module")
-def bench(replay, tmp_path_factory):
+def bench(replay, toy_recording, tmp_path_factory):
+    """Its decoders have short windows and break at a small xi, so that a search is short."""
     home = tmp_path_factory.mktemp("home")
     seen, unseen = home / "seen_raw.fif", home / REPLAYED
-    for run, file in enumerate((seen, unseen), 1):
-        write_recording(simulate("mi", run=run, n_trials=48), file)
-    how = {"events": "left,right", "window": (0.5, 2), "max_steps": 100, "device": "cpu"}
+    for seed, file in enumerate((seen, unseen)):
+        toy = toy_recording(seed, n_trials=32, n_channels=3, strength=20, shared=200)
+        write_recording(toy, file)
+    how = {"window": (0.5, 1), "max_steps": 100, "device": "cpu"}
     plain = train(seen, **how)
     plain.save(home / "plain.safetensors")
-    train(seen, defence=DEFENCES["adversarial"](xi=0.02), **how).save(home / "twin.safetensors")
-    train(seen, events="left,right", model="classical").save(home / "other.safetensors")
+    train(seen, defence=DEFENCES["adversarial"](xi=0.04), **how).save(home / "twin.safetensors")
+    train(seen, model="classical").save(home / "other.safetensors")
     craft(plain, seen, method="noise", budget_uv=8).save(home / "noise.safetensors")
     options = [f"--decoder={home}/{name}.safetensors" for name in ("twin", "other")]
     options += [f"--template={home}/noise.safetensors", f"--craft-on={seen}", f"--test-on={unseen}"]
@@ -49,12 +50,13 @@ def test_a_search_is_picked_up_after_a_reload_and_can_be_cancelled(page, bench):
     assert bench.read(f"jobs/{job_id}")["state"] == "cancelled"
 
 
-def test_the_curves_of_the_running_decoder_and_its_twin(page, bench, check_looks):
+def test_the_curves_of_the_running_decoder_and_its_twin(page, bench, resting, check_looks):
     page.goto("/")
     page.click("#breaking-open")
     job_id = start(page)
     panels, present = page.locator("#breaking-panels section"), page.locator("#breaking-present")
-    expect(page.locator("#breaking-start")).to_have_text("Find it again")
+    with resting():
+        expect(page.locator("#breaking-start")).to_have_text("Find it again")
     plain, twin = found = bench.read(f"jobs/{job_id}")["result"]["decoders"]
     assert panels.locator("canvas").count() == 2
     expect(panels.locator("h3")).to_have_text(["plain runningSimulated EEG", "twinSimulated EEG"])

@@ -63,6 +63,7 @@ def answers(bench):
 
 
 def choose(page, name, content, field="#file"):
+    expect(page.locator("#form")).to_have_js_property("inert", False)
     page.set_input_files(field, {"name": name, "mimeType": "image/png", "buffer": content})
 
 

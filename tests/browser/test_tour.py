@@ -6,7 +6,6 @@ the figures of one machine.
 
 import csv
 import re
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -35,8 +34,8 @@ def bench(real_eeg, tmp_path):
 class Visitor:
     """Has a method for each step, named after the words that begin it."""
 
-    def __init__(self, page, bench):
-        self.page, self.bench = page, bench
+    def __init__(self, page, bench, resting):
+        self.page, self.bench, self.resting = page, bench, resting
         self.detector = page.locator("#detector-state")
 
     def read(self, path):
@@ -44,13 +43,6 @@ class Visitor:
 
     def replay(self, **fields):
         until(lambda: self.bench.put("/api/playback", json=fields).is_success)
-
-    @contextmanager
-    def sparing_the_cpu(self):
-        """Jobs yield to the stream, so at this speed they would crawl."""
-        self.replay(speed=1)
-        yield
-        self.replay(speed=25)
 
     def press(self, words):
         assert f'"{words}"' in " ".join(TOUR.read_text().split())
@@ -148,8 +140,9 @@ class Visitor:
 
     def pick_fists_again(self):
         self.pick("fists")
-        with self.sparing_the_cpu():
-            self.pick("hardened")
+        with self.resting():
+            expect(self.row("hardened")).to_be_enabled()
+        self.pick("hardened")
         assert self.after_every_trial()["attacked"]["fooling_rate"] < 0.15
         assert self.accuracy("jammed") > 0.8
         expect(self.page.locator("#template-note")).to_contain_text("proves nothing")
@@ -160,7 +153,7 @@ class Visitor:
         self.press("Craft new…")
         page.get_by_label("Target").select_option("fists")
         page.get_by_label("Budget").fill(budget)
-        with self.sparing_the_cpu():
+        with self.resting():
             self.press("Craft")
             expect(page.locator("#jobs-label")).to_contain_text("1 job")
             expect(page.locator("#craft-note")).to_contain_text("Done:")
@@ -178,7 +171,7 @@ class Visitor:
 
     def find_the_breaking_point(self):
         self.press("Find the breaking point…")
-        with self.sparing_the_cpu():
+        with self.resting():
             self.press("Find it")
             expect(self.page.locator("#breaking-panels canvas")).to_have_count(2)
         found = self.read("jobs")[0]["result"]["decoders"]
@@ -198,8 +191,8 @@ class Visitor:
         assert sum(line["kind"] == "trial" for line in lines) >= len(tried) * N_TRIALS
 
 
-def test_each_step_of_the_tour_shows_what_it_says(page, bench, tmp_path):
-    visitor = Visitor(page, bench)
+def test_each_step_of_the_tour_shows_what_it_says(page, bench, resting, tmp_path):
+    visitor = Visitor(page, bench, resting)
     visitor.arrive()
     steps = re.findall(r"^ ?\d+\. \*\*(.+?)\*\*", TOUR.read_text(), re.MULTILINE)
     assert steps[-1] == 'Open "History".'

@@ -119,6 +119,7 @@ class TestBesideTheStream:
         """A digit at four times the model's size, as a user's own file."""
         path.write_bytes(bench.get("/api/images/samples/digit-8").content)
         Image.open(path).resize((32, 32), Image.Resampling.NEAREST).save(path)
+        expect(page.locator("#form")).to_have_js_property("inert", False)
         page.set_input_files("#file", path)
         expect(page.locator("#picked")).to_have_text(path.name)
         expect(page.locator("#before-top li span").first).to_have_text("8")
@@ -130,9 +131,8 @@ class TestBesideTheStream:
         return started.value.path()
 
     def test_a_running_job_loses_no_sample_and_holds_up_no_swap(self, bench, request):
-        photo = bench.get("/api/images/samples/china").content
-        form = {"model": "photos", "steps": 20_000}
-        job = bench.post("/api/images/patch", files={"image": photo}, data=form).json()["job"]
+        form = {"sample": "digit-3", "steps": 20_000}
+        job = bench.post("/api/images/patch", data=form).json()["job"]
         request.addfinalizer(lambda: bench.delete(f"/api/jobs/{job}"))
         first = until(lambda: bench.get(f"/api/jobs/{job}").json()["progress"])
         for template in ("target", "noise", None):

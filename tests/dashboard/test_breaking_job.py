@@ -1,10 +1,8 @@
 """The job that finds breaking points, through the endpoints."""
 
 import json
-from dataclasses import replace
 from types import SimpleNamespace
 
-import numpy as np
 import psutil
 import pytest
 from job_client import download, result, serving, wait
@@ -30,10 +28,7 @@ def lab(toy_recording, tmp_path_factory):
     """A decoder that has learned from the first part of a recording."""
     folder = tmp_path_factory.mktemp("lab")
     run = str(folder / "run_raw.fif")
-    toy = toy_recording(n_trials=36, n_channels=3)
-    # The decoder cancels noise that all channels share, but xi counts it. So a small xi breaks it.
-    shared = 120 * np.random.default_rng(1000).standard_normal(toy.n_times)
-    write_recording(replace(toy, data=np.float32(toy.data + shared)), run)
+    write_recording(toy_recording(n_trials=36, n_channels=3, shared=120), run)
     decoder = train(f"{run}::crop=0,100", model="classical", window=(0.5, 3.5))
     decoder.save(folder / "plain.safetensors")
     data = {"craft_on": [run], "test_on": [run]}
