@@ -76,7 +76,7 @@ def shown_command(call):
     return call.locator(".curl-command code").inner_text()
 
 
-def test_each_example_works_and_every_answer_is_as_documented(page, bench, kit, resting):
+def test_each_example_works_and_every_answer_is_as_documented(page, bench, kit):
     document = Document(bench.get("/openapi.json").json())
 
     def ask(method, path, **request):
@@ -96,6 +96,7 @@ def test_each_example_works_and_every_answer_is_as_documented(page, bench, kit, 
     ask("PUT", "/api/jammer", json={"template": "push"})
     bench.stats_after(3)
     ask("GET", "/api/stats")
+    bench.set("playback", paused=True)  # The jobs need the CPU.
 
     page.goto("/docs")
     for method, path, media_type, body in document.bodies():
@@ -111,8 +112,7 @@ def test_each_example_works_and_every_answer_is_as_documented(page, bench, kit, 
             call.locator("[data-param-name=id] input").fill(template["id"])
         assert execute(page, call, address).request.post_data_json == body["examples"][0]
         document.checked.add((method, path))
-    with resting():
-        until(lambda: not ask("GET", "/api/queue").json()["jobs"], 800)
+    until(lambda: not ask("GET", "/api/queue").json()["jobs"], 800)
     jobs = {job["kind"]: job for job in ask("GET", "/api/jobs").json()}
     assert {kind: job["error"] for kind, job in jobs.items()} == dict.fromkeys(KINDS)
     for job in jobs.values():

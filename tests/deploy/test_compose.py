@@ -71,6 +71,7 @@ class Container:
         self._inside = ["unshare", "-m", "sh", "-ec", "\n".join(steps), "sh", *user]
         path = f"{programs}:{os.environ['PATH']}:/usr/sbin"
         self._environment = service.get("environment", {}) | {"PATH": path, "HOME": "/srv/home"}
+        self._environment["OMP_NUM_THREADS"] = "1"  # Here all containers share a few cores.
 
     def start(self):
         command = [word.replace("$$", "$") for word in self.service["command"]]
