@@ -1,7 +1,7 @@
 """Inspecting, crafting and training as every interface does them, with what each reports."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -34,6 +34,7 @@ else:
 
 
 _Pair = tuple[float, float] | str | None
+_Mains = Annotated[float, Field(ge=50, le=60)]  # Hz
 
 
 class Inspection(Summarised, Result):
@@ -173,8 +174,8 @@ class TrainingOptions(Settings):
     paradigm: str | Paradigm | None = None
     events: Mapping[str, str] | str | None = None
     band: _Pair = Field(default=None, description="The band-pass in Hz, if not the paradigm's.")
-    mains: tuple[float, ...] | float | str | None = Field(
-        default=None, description="The hum to reject: 50, 60 or none. By default 50 and 60 Hz."
+    mains: tuple[_Mains, ...] | _Mains | str | None = Field(
+        default=None, description="The hum to reject: 50, 60 or none. By default both."
     )
     window: _Pair = Field(
         default=None, description="A trial, in seconds from its cue. By default the paradigm's."
