@@ -210,3 +210,19 @@ def test_the_decoder_service_never_runs_code_that_it_fetched(rig, toy_recording)
     with pytest.raises(InputError, match="holds a pickle"):
         service.result(60)
     assert not Loud.loaded
+
+
+def test_a_source_that_is_late_from_the_start_is_named_with_its_age(rig, name):
+    amplifier, lag_s = outlet(name, ["C3", "C4"], 100, unit="microvolts"), 6
+    noise = np.random.default_rng(0).normal(0, 15, (25, 2)).astype(np.float32)
+    rig.start(lambda stop: Bridge(rig.bench, BridgeOptions(name), stop))
+
+    def status():
+        amplifier.push_chunk(noise, pylsl.local_clock() - lag_s)
+        time.sleep(0.05)
+        return rig.status("streamer").describe()
+
+    until(lambda: status() == "running with a source that is 6 s late")
+    lag_s = 0.8  # a long burst of Bluetooth
+    until(lambda: status() == "running")
+    until(lambda: rig.status("streamer").describe().endswith("which are over 2 s late"))
