@@ -1,5 +1,6 @@
 """Fixtures for the whole suite. Those of one folder live in that folder's conftest."""
 
+import gc
 import os
 import shutil
 import sys
@@ -10,9 +11,11 @@ import pytest
 from hypothesis import settings
 
 from neurojam.core import Event, Recording
+from neurojam.core.workers import spare_collections
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+spare_collections()
 
 
 # These run whole studies, benches or browsers, or start many processes.
@@ -89,6 +92,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
     order = {place: number for number, place in enumerate(LONGEST)}
     items.sort(key=lambda item: order.get(_place(item), len(order)))
+
+
+def pytest_collection_finish():
+    """What is imported by now stays, so the cycle collector need not walk it again and again."""
+    gc.freeze()
 
 
 def _missing(reason):

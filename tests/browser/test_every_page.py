@@ -84,7 +84,7 @@ def test_every_page_shows_what_runs_and_lists_it_over_a_restart(page, bench, kit
 
 
 def test_a_job_is_followed_through_lost_answers(page, bench):
-    page.goto("/docs")
+    page.goto("/history")
     job = attack(bench, "one-pixel", generations=1)
     page.route(f"**/api/jobs/{job}", lambda route: route.abort(), times=2)
     found = page.evaluate("id => import('/static/api.js').then(m => m.follow(id, () => {}))", job)
@@ -96,7 +96,7 @@ def test_a_job_is_followed_through_lost_answers(page, bench):
 def test_results_are_not_fetched_again_while_nothing_changes(page):
     paths = []
     page.on("request", lambda request: paths.append(request.url.partition("/api/")[2]))
-    page.goto("/docs")
+    page.goto("/history")
     page.click("#jobs-open")
     for _ in range(4):
         page.wait_for_event("response", lambda response: response.url.endswith("/api/queue"))
