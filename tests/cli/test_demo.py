@@ -131,8 +131,10 @@ class TestBesideTheStream:
         return started.value.path()
 
     def test_a_running_job_loses_no_sample_and_holds_up_no_swap(self, bench, request):
-        form = {"sample": "digit-3", "steps": 20_000}
-        job = bench.post("/api/images/patch", data=form).json()["job"]
+        until(lambda: bench.put("/api/playback", json={"speed": 5}).is_success)
+        photo = bench.get("/api/images/samples/china").content
+        form = {"model": "photos", "steps": 20_000}
+        job = bench.post("/api/images/patch", files={"image": photo}, data=form).json()["job"]
         request.addfinalizer(lambda: bench.delete(f"/api/jobs/{job}"))
         first = until(lambda: bench.get(f"/api/jobs/{job}").json()["progress"])
         for template in ("target", "noise", None):
