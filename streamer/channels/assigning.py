@@ -1,5 +1,6 @@
 """Giving each channel of a file or a stream its role and its unit."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,9 +10,12 @@ from ...core import InputError, find_name, listing, option
 from ...core.eeg.names import MARKED_BAD, Channel, Role, match_channels, stated_microvolts
 from ..options import ReadOptions
 from .roles import NAMELESS, Stated, Values, fits, is_signal, matches, role_by_values, role_of
-from .vendors import VENDORS, Layout, find_vendor
+from .vendors import VENDORS, find_vendor
 
 _LARGE = 80  # Smaller whole numbers may well be microvolts, as PhysioNet's are.
+_MOST_STRANGERS = 32  # More unknown names are a cap's own, and each would be read twice.
+_NO_UNIT = "(n/?a|none|unknown)?"
+_UPPER_LINES = 0xFF00
 
 
 class Channels:
@@ -40,26 +44,40 @@ class Channels:
         is_table: bool = False,
         others: Sequence[str] = (),
     ) -> None:
-        self.all, self.values, self.source = list(stated), values, source
+        self.all, self.values, self.source, self._title = list(stated), values, source, title
+        self.is_table = is_table
         self.notes: list[str] = []
         self.assumed: list[str] = []
-        if by_column := len(options.names) == len(stated) and (is_table or not options.channels):
-            self.all = [s._replace(name=n) for s, n in zip(stated, options.names, strict=True)]
-        names = [each.name for each in self.all]
+        self._doubted: list[int] = []  # rows that were set aside, and that the user is told of
+        by_column = len(options.names) == len(stated) and (is_table or not options.channels)
+        names = list(options.names) if by_column else [each.name for each in stated]
+        for row, each in enumerate(stated):
+            own_unit = "" if matches(_NO_UNIT, each.unit) else each.unit
+            self.all[row] = each._replace(name=names[row], unit=own_unit)
         self.vendor = find_vendor(names, title)
         numbered = names == [f"Ch{row + 1}" for row in range(len(names))]
         nameless = not by_column and (numbered or all(matches(NAMELESS, name) for name in names))
-        if nameless:
-            self._follow_layout()
+
+        has_layout = nameless and self._follow_layout()
         self._read_names(nameless)
-        self._read_values(told=by_column)
+        # A role that a name gives to one channel is not given to another by its values.
+        taken = {each.role for each in self.all} - {"eeg" if by_column else None}
+        self._read_values(taken | ({"eeg", "trigger"} if has_layout else set()))
+        if not (nameless or by_column or options.channels):
+            self._doubt_strangers()
         self._fill_names()
         self._choose_markers(options.markers, others)
-        self._set_aside(options)
-        if nameless and not (self.assumed or options.names or options.channels):
-            self._note_nameless(always=is_table)
+        self._set_aside()
+        if not options.channels:
+            self._note(nameless and not (options.names or self.vendor.eeg_name))
         self.eeg = self._choose_eeg(options.channels, () if by_column else options.names)
-        self.scales = self._scales(options.unit, unit, is_table)  # microvolts for a value of 1
+        self.unitless = self._settle_units(options.unit, unit)
+
+    @property
+    def scales(self) -> list[float]:
+        """For each EEG channel, the microvolts in a value of 1."""
+        chosen = (self.all[row] for row in self.eeg)
+        return [(stated_microvolts(each.unit) or 1) * each.stored for each in chosen]
 
     def rows(self, role: Role | None) -> list[int]:
         return [row for row, each in enumerate(self.all) if each.role == role]
@@ -74,25 +92,25 @@ class Channels:
         for row in rows:
             self.all[row] = self.all[row]._replace(role=role, reason=reason)
 
-    def _follow_layout(self) -> None:
+    def _follow_layout(self) -> bool:
         width = len(self.all)
-
-        def places(layout: Layout) -> list[tuple[int, Role]]:
-            return [*enumerate(layout.first), *enumerate(layout.last, width - len(layout.last))]
-
         for vendor in [self.vendor] if self.vendor.layouts else [v for v in VENDORS if not v.sign]:
-            for layout in (each for each in vendor.layouts if width in each.widths):
-                if all(fits(role, self.values(row)) for row, role in places(layout)):
-                    self.vendor = vendor._replace(sfreq=layout.sfreq)
-                    for row, role in places(layout):
+            count = vendor.title_count and re.search(vendor.title_count, self._title, re.I)
+            for widths, first, last, sfreq in vendor.layouts:
+                is_meant = first.count("eeg") == int(count[1]) < width if count else width in widths
+                places = [*enumerate(first), *enumerate(last, width - len(last))]
+                if is_meant and all(fits(role, self.values(row)) for row, role in places):
+                    self.vendor = vendor._replace(sfreq=sfreq)
+                    for row, role in places:
                         self._set([row], role, f"{vendor.name}'s layout")
                     self.assumed.append(f"Its columns have no names, and fit {vendor.name}'s.")
-                    return
+                    return True
         if self.vendor.layouts:
             raise InputError(
                 f"{self.source} has {width} columns, which fit no {self.vendor.name} layout. Give "
                 f"{option('names')}. If its decimal mark is a comma, replace that by a point."
             )
+        return False
 
     def _read_names(self, nameless: bool) -> None:
         for row in self.rows(None):
@@ -105,18 +123,31 @@ class Channels:
             elif stated_microvolts(unit):
                 self._set([row], "eeg", "its unit")
 
-    def _read_values(self, *, told: bool) -> None:
-        """A role that names have given to one channel is not given to another by its values."""
-        taken = {each.role for each in self.all} - ({"eeg"} if told else set())
-        if self.assumed:  # A layout leaves open only where the clock is.
-            taken |= {"eeg", "trigger"}
-        doubted = []
+    def _read_values(self, taken: set[Role | None]) -> None:
         for row in self.rows(None):
             role = role_by_values(self.values(row))
+            if role == "clock" and not (self.is_table or fits(role, self.values(row))):
+                role = "eeg"  # A stream has a clock of its own, and an electrode may be settling.
             self._set([row], "other" if role in taken else role, "its values")
-            if self.all[row].role == "other" and self.all[row].name and not self.assumed:
-                doubted.append(self.all[row].name)
-        self._doubted = doubted
+            if self.all[row].role == "other" and not matches(NAMELESS, self.all[row].name):
+                self._doubted.append(row)
+
+    def _doubt_strangers(self) -> None:
+        """Among electrodes, another name may claim EEG's type or unit and be housekeeping."""
+        eeg = self.rows("eeg")
+        unsure = [row for row in eeg if not self.all[row].reason.startswith("BIDS")]
+        strangers = [row for row in unsure if not role_of(self.all[row].name)]
+        if len(strangers) in (0, len(eeg)) or len(strangers) > _MOST_STRANGERS:
+            return
+        for row in strangers:
+            role = role_by_values(values := self.values(row))
+            if role != "eeg" or not np.ptp(values):
+                is_only_trigger = role == "trigger" and not self.rows("trigger")
+                self._set([row], "trigger" if is_only_trigger else "other", "its values")
+                self._doubted.append(row)
+        if kept := self.names([row for row in strangers if self.all[row].role == "eeg"]):
+            way_out = f"{option('channels')} chooses."
+            self.notes.append(f"Taken for EEG by type or unit alone: {listing(kept)}. {way_out}")
 
     def _fill_names(self) -> None:
         eeg = self.rows("eeg")
@@ -137,41 +168,48 @@ class Channels:
         if typed:
             self._set(self.rows("trigger"), "other", "other markers were chosen")
             self._set([names.index(n) for n in self.markers if n in names], "trigger", "chosen")
+        self.unwired: dict[int, int] = {}  # for each status word, its upper 8 lines at rest
         for row in self.rows("trigger"):
-            if is_signal(self.lines(self.values(row))):
+            values, sign = self.values(row), self.vendor.status_word
+            words = np.nan_to_num(values).astype(np.int64)
+            is_high = (abs(words) > 0xFFFF) | (words & _UPPER_LINES == _UPPER_LINES)
+            if sign and (matches(sign, names[row]) or matches(sign, self._title) or is_high.all()):
+                self.unwired[row] = int(np.bincount(words & _UPPER_LINES).argmax())
+            if is_signal(self.codes(row, values)):
+                cause = f"{names[row]} holds a signal, and no codes"
                 if typed:
-                    way_out = f"Choose other {option('markers')}."
-                    raise InputError(f"{names[row]} holds a signal, and no codes. {way_out}")
+                    raise InputError(f"{cause}. Choose other {option('markers')}.")
                 self._set([row], "other", "it holds a signal, and no codes")
+                self.notes.append(f"{cause}, so it gives no events.")
 
-    def lines(self, values: np.ndarray) -> np.ndarray:
-        """A trigger without the amplifier's state, which BioSemi keeps above its 16 lines."""
-        if not self.vendor.status_words or values.dtype == object:
+    def codes(self, row: int, values: np.ndarray) -> np.ndarray:
+        """A trigger's values, less any state of the amplifier and any lines that are not wired."""
+        if row not in self.unwired or values.dtype == object:
             return values
-        words = np.nan_to_num(values).astype(np.int64)
-        return words & 0xFFFF if abs(words).max() > 0xFFFF or (words < -255).all() else values
+        lines = np.nan_to_num(values).astype(np.int64) & 0xFFFF
+        return np.where(lines & _UPPER_LINES == self.unwired[row], lines & 0xFF, lines)
 
-    def _set_aside(self, options: ReadOptions) -> None:
+    def _set_aside(self) -> None:
         """Spare inputs, and what is in no voltage beside channels that are."""
         eeg = self.rows("eeg")
         spare = [row for row in eeg if matches(self.vendor.spare, self.all[row].name)]
         if len(spare) < len(eeg):
             self._set(spare, "other", f"{self.vendor.name}'s layout")
-        unfit = [r for r in eeg if self.all[r].unit and not stated_microvolts(self.all[r].unit)]
         if any(stated_microvolts(self.all[row].unit) for row in eeg):
+            unfit = [r for r in eeg if self.all[r].unit and not stated_microvolts(self.all[r].unit)]
             self._set(unfit, "other", "its unit")
-            self._doubted += self.names(unfit)
-        bad = [each.name for each in self.all if each.reason == MARKED_BAD]
-        doubted = [name for name in self._doubted if name not in self.markers]
-        for names, cause in ((bad, "Marked as bad, and left out"), (doubted, "Not taken for EEG")):
-            if names and not options.channels:
-                self.notes.append(f"{cause}: {listing(names)}. {option('channels')} reads any.")
+            self._doubted += unfit
 
-    def _note_nameless(self, *, always: bool) -> None:
+    def _note(self, nameless: bool) -> None:
+        bad = [each.name for each in self.all if each.reason == MARKED_BAD]
+        doubted = [name for name in self.names(self._doubted) if name not in self.markers]
         places = [row + 1 for row in self.rows("eeg")]
-        if always or len(places) < len(self.all):
+        if nameless and (self.is_table or len(places) < len(self.all)):
             taken = f"Of {len(self.all)}, these were taken for EEG: {listing(places)}."
             self.notes.append(f"It names no channels. {taken} See {option('names')}.")
+        for names, cause in ((bad, "Marked as bad, and left out"), (doubted, "Not taken for EEG")):
+            if names:
+                self.notes.append(f"{cause}: {listing(names)}. {option('channels')} reads any.")
 
     def _choose_eeg(self, wanted: Sequence[str], given: Sequence[str]) -> dict[int, str]:
         """The rows to read, each with the name that the user or else the source gives it."""
@@ -184,7 +222,7 @@ class Channels:
         if not rows or set(given) == {"-"}:
             raise InputError(
                 f"{source} holds no EEG: its channels are {listing(names)}. Choose another file, "
-                f"or name the EEG with {option('channels')}."
+                f"or name the EEG with {option('channels')}. {' '.join(self.notes)}".strip()
             )
         own = self.names(rows)
         if given and len(given) != len(own):
@@ -200,31 +238,33 @@ class Channels:
             )
         return kept
 
-    def _scales(self, chosen: float | None, common: str, is_table: bool) -> list[float]:
-        for row in self.eeg:
-            self.all[row] = self.all[row]._replace(unit=self.all[row].unit or common)
-        units = {self.all[row].unit for row in self.eeg if stated_microvolts(self.all[row].unit)}
-        bare = [row for row in self.eeg if self.all[row].unit not in units and not chosen]
-        unit, self.unitless = f"{chosen!r} uV", []
-        if bare and len(units) == 1 and not any(self.all[row].unit for row in bare):
-            (unit,), names = units, listing(self.names(bare))
+    def _settle_units(self, chosen: float | None, common: str) -> list[int]:
+        """Give each EEG channel a unit of voltage. The result is the rows where it is assumed."""
+        given = f"{chosen!r} uV" if chosen else ""
+        units = {row: given or self.all[row].unit or common for row in self.eeg}
+        known = {unit for unit in units.values() if stated_microvolts(unit)}
+        bare = [row for row, unit in units.items() if unit not in known]
+        if bare and len(known) == 1 and not any(units[row] for row in bare):
+            unit, names = known.pop(), listing(self.names(bare))
             self.notes.append(f"It gives {names} no unit, so that of the rest, {unit}, is taken.")
+            units, bare = dict.fromkeys(units, unit), []
         elif bare:
-            first = np.array([self.values(row)[:1000] for row in bare], float)
-            whole = np.nan_to_num(first).any() and not (first % 1 > 0).any()
-            unit, self.unitless = self.vendor.unit if whole and self.vendor.unit else "uV", bare
-            self.assumed.append(f"It states no unit of voltage, so its numbers are read as {unit}.")
-            if whole and not self.vendor.unit:
-                self._doubt_counts(refuse=is_table and bool(np.nanmedian(abs(first)) > _LARGE))
-        for row in self.eeg if chosen else bare:
+            unit = self._assume_unit(np.array([self.values(r)[:1000] for r in bare]))
+            units |= dict.fromkeys(bare, unit)
+        for row, unit in units.items():
             self.all[row] = self.all[row]._replace(unit=unit)
-        return [(stated_microvolts(self.all[r].unit) or 1) * self.all[r].stored for r in self.eeg]
+        return bare
 
-    def _doubt_counts(self, *, refuse: bool) -> None:
-        doubt = (
-            "holds whole numbers with no unit, which may be an amplifier's counts. Give the "
-            f"microvolts in one count with {option('unit')}, or {option('unit', 'uV')}."
-        )
-        if refuse:
-            raise InputError(f"{self.source} {doubt}")
-        self.notes.append(f"It {doubt}")
+    def _assume_unit(self, start: np.ndarray) -> str:
+        whole = np.nan_to_num(start).any() and not (start % 1 > 0).any()
+        if whole and not self.vendor.unit:
+            doubt = (
+                "holds whole numbers with no unit, which may be an amplifier's counts. Give the "
+                f"microvolts in one count with {option('unit')}, or {option('unit', 'uV')}."
+            )
+            if self.is_table and np.nanmedian(abs(start)) > _LARGE:
+                raise InputError(f"{self.source} {doubt}")
+            self.notes.append(f"It {doubt}")
+        unit = self.vendor.unit if whole and self.vendor.unit else "uV"
+        self.assumed.append(f"It states no unit of voltage, so its numbers are read as {unit}.")
+        return unit

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,10 @@ from numpy.typing import NDArray
 from ...core import Event
 from ...core.eeg.names import UNIX_S, match_label
 from .assigning import Channels
-from .roles import Values, matches, role_of
+from .roles import Values, matches
 
 _RESTS = ("-1", "-", "None", "none", "False")  # between events, in place of 0
-_UPPER_LINES = 0xFF00
-_EXACT = 2**24  # float32 cannot count beyond this
+_SAMPLED_AFTER = 8  # repeats, by which a stream of markers shows that it samples a trigger
 
 
 class Marks(NamedTuple):
@@ -47,16 +47,14 @@ def onsets(codes: np.ndarray, *, any_rest: bool = False) -> list[Event]:
     It rests at 0, or at a value such as -1 that nearly fills it. One that is mostly empty has none.
     """
     found = changes(codes)
-    lengths = np.diff([*(sample for sample, _ in found), len(codes)])
-    filled = Counter[str]()
-    for (_, label), length in zip(found, lengths.tolist(), strict=True):
-        filled[label] += length
-    usual = [label for label in filled if filled[label] > 0.9 * len(codes)]
-    rest = usual[0] if usual and (any_rest or usual[0] in _RESTS) else "0"
     if _is_empty(codes).mean() >= 0.5:
         return found
-    is_stuck = len(found) == 1 and codes.dtype.kind in "iuf" and not _is_empty(codes).any()
-    return [event for event in found if event.label != rest and not is_stuck]
+    filled = Counter[str]()
+    for (start, label), (stop, _) in pairwise([*found, (len(codes), "")]):
+        filled[label] += stop - start
+    ((usual, count),) = filled.most_common(1)
+    rest = usual if count > 0.9 * len(codes) and (any_rest or usual in _RESTS) else "0"
+    return [event for event in found if event.label != rest]
 
 
 def _is_empty(codes: np.ndarray) -> NDArray[np.bool_]:
@@ -67,26 +65,32 @@ class _Counter:
     """Finds the jumps of one that counts samples or packets, and starts again at its top."""
 
     def __init__(self, start: np.ndarray) -> None:
-        steps = np.diff(start[np.isfinite(start)].astype(float))
-        moves = steps[steps != 0]
-        self._step = float(np.median(moves)) if len(moves) else 0.0
-        self.counts = self._step > 0 and np.mean(moves == self._step) > 0.8
-        self._packet = round(len(steps) / len(moves)) if self.counts else 1  # samples
-        self._seen = np.full(3, np.nan)  # the lowest, the highest and the last so far
+        known = start[np.isfinite(start)].astype(float)
+        moves = np.diff(known)[np.diff(known) != 0]
+        self._step = 2 if np.sum(moves == 2) > np.sum(moves == 1) else 1
+        self.counts = np.sum(moves == self._step) > len(moves) / 2
+        if self.counts:
+            self._packet = round(len(known) / len(moves))  # samples
+            self._lowest, self._highest, self._last = known.min(), known.max(), np.nan
 
     def lost(self, values: np.ndarray) -> NDArray[np.float64]:
         """At least how many samples are missing before each of the next ones."""
-        rows = np.flatnonzero(abs(values) < _EXACT)
-        counts = np.concatenate([self._seen, values[rows]])
-        low, high = np.fmin.accumulate(counts), np.fmax.accumulate(counts)
-        self._seen = np.array([low[-1], high[-1], counts[-1]])
-        before, after = counts[2:-1], counts[3:]
-        is_top = (before == high[2:-1]) & ((before < 2048) | (before % 1024 == 1023))
-        fine = (after == before) | (is_top & (after <= low[2:-1])) | np.isnan(before)
-        fine |= (before == 0) & (self._packet > 1)  # A Ganglion goes from 0 to 101.
-        missing = (after - before) / self._step - 1
+        rows = np.flatnonzero(np.spacing(abs(values)) <= 1)  # float32 cannot count beyond 2**24.
+        counts = np.concatenate([[self._last], values[rows]])
+        before, after = counts[:-1], counts[1:]
+        highest = np.fmax(np.fmax.accumulate(counts), self._highest)
+        lowest = np.fmin(np.fmin.accumulate(counts), self._lowest)
+        self._lowest, self._highest, self._last = lowest[-1], highest[-1], counts[-1]
+
+        # One that falls from a large and odd number was started again, and has not wrapped.
+        is_round = (before < 2048) | ((before + 1) % 1024 <= 1) | (before % 1000 == 999)
+        at_top = (before == highest[:-1]) & is_round
+        wraps = at_top & (after <= lowest[:-1])
+        if self._packet > 1:  # A Ganglion's round may start at 0, 1 or 101.
+            wraps |= (at_top | (before == 0)) & (after % 100 <= 1)
+        jumps = ~np.isin(after - before, (0, self._step)) & ~wraps & ~np.isnan(before)
         lost = np.zeros(len(values))
-        lost[rows] = np.where(fine | (missing == 0), 0, np.maximum(missing * self._packet, 1))
+        lost[rows[jumps]] = ((after - before)[jumps] / self._step - 1).clip(1) * self._packet
         return lost
 
 
@@ -103,10 +107,6 @@ class Housekeeping:
         self._last: dict[int, Any] = {}
         counters = {row: _Counter(channels.values(row)) for row in channels.rows("counter")}
         self._counters = {row: each for row, each in counters.items() if each.counts}
-        self._unwired: dict[int, int] = {}  # by the row of a status word: its upper lines at rest
-        for row in channels.rows("trigger"):
-            if (lines := channels.lines(values := channels.values(row))) is not values:
-                self._unwired[row] = int(np.bincount(lines & _UPPER_LINES).argmax())
 
     def push(self, values: Values, n_times: int) -> Marks:
         """Of the next samples. For a trigger, ``values`` may give texts."""
@@ -122,31 +122,33 @@ class Housekeeping:
         lost = [counter.lost(values(row)) for row, counter in self._counters.items()]
 
         found = {row: self._events(row, values(row)) for row in channels.rows("trigger")}
+        minor = [row for row in found if matches(vendor.minor, channels.all[row].name)]
         # The lines that MNE calls `stim` mean something by their names, also if only one is used.
-        n_named = sum(bool(found[row]) or channels.all[row].kind == "stim" for row in found)
-        events = [
-            Event(sample, self._label(channels.all[row].name, code, n_named))
-            for row, own in found.items()
-            for sample, text in own
-            for code in (text.split(vendor.joiner) if vendor.joiner else [text])
-            if not ends[sample]
+        rivals = [
+            r for r in found if r not in minor and (found[r] or channels.all[r].kind == "stim")
         ]
-        return Marks(list(dict.fromkeys(events)), invalid, np.max(lost, axis=0) if lost else None)
+        events = []
+        for row, own in found.items():
+            name, is_minor = channels.all[row].name, row in minor and len(found) > 1
+            for sample, text in own:
+                for code in text.split(vendor.joiner) if vendor.joiner else [text]:
+                    label = f"{name}/{code}"
+                    if self._cues is None:
+                        is_named = is_minor or len(rivals) > 1
+                    else:
+                        is_named = is_minor or match_label(label, self._cues) is not None
+                    events.append(Event(sample, label if is_named else code))
+        events = [event for event in dict.fromkeys(events) if not ends[event.sample]]
+        return Marks(events, invalid, np.max(lost, axis=0) if lost else None)
 
-    def _events(self, row: int, codes: np.ndarray) -> list[Event]:
-        if row in self._unwired:
-            codes = np.nan_to_num(codes).astype(np.int64) & 0xFFFF
-            codes = np.where(codes & _UPPER_LINES == self._unwired[row], codes & 0xFF, codes)
-        if self._cues is None:
-            return onsets(codes, any_rest=row in self._unwired)
-        before, self._last[row] = self._last.get(row), codes[-1]
-        return changes(codes, before)
-
-    def _label(self, name: str, code: str, n_named: int) -> str:
-        """Of several channels with events, each gives its labels as ``CHANNEL/code``."""
-        if self._cues is None:
-            return f"{name}/{code}" if n_named > 1 else code
-        return match_label(f"{name}/{code}", self._cues) or code
+    def _events(self, row: int, values: np.ndarray) -> list[Event]:
+        codes = self._channels.codes(row, values)
+        if self._cues is not None:
+            before, self._last[row] = self._last.get(row), codes[-1]
+            return changes(codes, before)
+        # A table may hold one class, but an amplifier's line that never changes is stuck.
+        is_stuck = not self._channels.is_table and not np.ptp(codes)
+        return [] if is_stuck else onsets(codes, any_rest=row in self._channels.unwired)
 
 
 class MarkerStream:
@@ -154,9 +156,8 @@ class MarkerStream:
 
     def __init__(self, ch_names: Sequence[str], kind: str, sfreq: float) -> None:
         self._ch_names, self._kind, self._sfreq = ch_names, kind, sfreq
-        self._columns = [n for n, name in enumerate(ch_names) if not name.lower().endswith("time")]
-        self._columns.sort(key=lambda n: role_of(ch_names[n]) == "clock")
-        self._n_times, self._first, self._last = 0, np.nan, (np.nan, np.nan)
+        self._columns = [n for n, name in enumerate(ch_names) if not matches(".*time.*", name)]
+        self._stamp, self._code, self._n_repeats = np.nan, np.nan, 0
 
     def push(self, rows: Any, stamps: NDArray[np.float64]) -> list[tuple[float, str]]:
         """Each label in the next rows (n_times, n_channels), after its timestamp."""
@@ -170,14 +171,10 @@ class MarkerStream:
         codes = rows[:, next((n for n in self._columns if rows[0, n] < UNIX_S), 0)]
         counts = ~np.isnan(codes)
         if self._sfreq > 0:  # It may sample a trigger, or merely state a rate and send each once.
-            counts &= (codes != 0) & ~self._is_held(codes, stamps)
+            rests, same = np.isin(codes, (0, -1)), np.diff(codes, prepend=self._code) == 0
+            soon = np.diff(stamps, prepend=self._stamp) < np.where(rests, 1.5 / self._sfreq, 0.05)
+            self._stamp, self._code = stamps[-1], codes[-1]
+            self._n_repeats += np.count_nonzero(same & soon)
+            if self._n_repeats >= _SAMPLED_AFTER:
+                counts &= ~same & ~rests
         return list(zip(stamps[counts], as_labels(codes[counts]), strict=True))
-
-    def _is_held(self, codes: np.ndarray, stamps: NDArray[np.float64]) -> NDArray[np.bool_]:
-        self._first = np.fmin(self._first, stamps[0])
-        n_before = self._n_times + np.arange(len(stamps))
-        keeps_rate = stamps - self._first < 2 * n_before / self._sfreq
-        follows = np.diff(stamps, prepend=self._last[0]) < max(1.5 / self._sfreq, 0.05)
-        same = np.diff(codes, prepend=self._last[1]) == 0
-        self._n_times, self._last = self._n_times + len(stamps), (stamps[-1], codes[-1])
-        return same & (keeps_rate | follows)

@@ -13,7 +13,8 @@ Values = Callable[[int], np.ndarray]  # one channel's stored numbers, shape (n_t
 _HOUSEKEEPING: dict[str, Role] = {
     r"((lsl|unix|elapsed)\W?_?)?(time\W?_?(stamps?)?|times|date\W?_?time)(:.*hz|_m?s)?": "clock",
     r"t|sec(ond)?s": "clock",
-    r"(dig\W*d?)?(trig(ger)?s?|status|stim?|markers?|events?)[\W_]*\d*|marker_?value": "trigger",
+    r"(dig\W*d?)?(trig(ger)?s?|trg|status|stim?|markers?|events?)[\W_]*\d*": "trigger",
+    r"marker_?value": "trigger",
     r"(eeg\.)?((samples?|packet|package)[\W_]?(counter|index|num(ber)?)?|counter)": "counter",
     r"(is_)?valid(ity|ation([\W_]?indicator)?)?": "validity",
 }
@@ -25,8 +26,9 @@ _LABELS = (
 _OTHER = (
     r"-|id|.*(e[ckom]g|time|date|duration|rate|index|count|aux|battery|quality|marker).*"
     r"|(resp|gsr|eda|temp(?!oral)|erg|plet|ppg|s[ap]o2|acc|gyr|misc|epoch|packet|unnamed).*"
+    r"|(phot[io]|sync|impedance|saturation|ibi$|bursts$|suppr$|[xyz]_dir$).*"
     r"|(analog|digital|other|not used|mag|hsi|cq|eq|pow|pm|mot|optics|sample)((\b|_|\d).*)?"
-    r"|pol[ _](\$|dc\d|bn\d?$|av$|e$|pg\d|x\d|etco2|co2|pulse|spo2|sao2).*"  # Nihon Kohden's
+    r"|pol[ _](\$|dc\d|0v|bn\d?$|av$|e$|pg\d|x\d|[lr]oc|(et)?co2|pulse).*"  # Nihon Kohden's
 )
 _SITE = r"[a-z]{1,4}(z|\d{1,3}h?)"
 _ELECTRODE = rf"{_SITE}([-:_]{_SITE})?|(eeg|exg|ch|chan|channel|electrode)[\W_]*(ch\w*?[\W_]*)?\d+"
@@ -65,14 +67,14 @@ def role_of(name: str, kind: str = "") -> Role | None:
         return "other"
     if matches(_LABELS, name):
         return "trigger"
-    if matches(_OTHER, name):
+    if matches(_OTHER, name) or matches(_OTHER, re.sub("(?i)^(eeg|pol)[ ._]", "", name)):
         return "other"
     is_electrode = matches(_ELECTRODE, canonical(name)) and not matches(NAMELESS, name)
     return "eeg" if is_electrode or kind.casefold() in _EEG_KINDS else None
 
 
 def role_by_values(values: np.ndarray) -> Role:
-    """Counters count, triggers rest, and times only rise."""
+    """Counters count, triggers rest, and times only rise. What never changes may be flat EEG."""
     known = values[np.isfinite(values)].astype(float)
     steps = np.diff(known)
     whole = not (known % 1).any()
@@ -80,7 +82,7 @@ def role_by_values(values: np.ndarray) -> Role:
         return "trigger" if whole and len(known) else "other"
     if not steps.any():
         return "eeg"
-    if whole and np.mean(np.isin(steps[steps != 0], (1, 2))) > 0.9 and known.max() < UNIX_S:
+    if whole and np.mean(np.isin(steps[steps != 0], (1, 2))) > 0.8 and known.max() < UNIX_S:
         return "counter"
     if whole and np.mean(steps == 0) > 0.7 and len(np.unique(known)) <= _MAX_CODES:
         return "trigger"
@@ -88,17 +90,22 @@ def role_by_values(values: np.ndarray) -> Role:
 
 
 def fits(role: Role, values: np.ndarray) -> bool:
-    """Whether a column can be what a layout says."""
+    """Whether a column can be what a layout says. Its EEG would be in microvolts, not counts."""
+    whole = not (values % 1 > 0).any()
     if role == "clock":
         return not np.isfinite(values).any() or np.nanmedian(values) > UNIX_S
     if role == "counter":
-        return not (values % 1 > 0).any() and np.mean(np.diff(values) < 0) < 0.1
-    return role != "validity" or np.mean(values == 1) > 0.1
+        return whole and bool(np.mean(np.diff(values) < 0) < 0.1)
+    if role == "eeg":
+        return not (whole and np.ptp(values))
+    return role != "validity" or bool(np.isin(values, (0, 1)).all())
 
 
 def is_signal(codes: np.ndarray) -> bool:
-    """Whether a trigger is an analogue input: it seldom stands still, or it jitters."""
+    """Whether a trigger is an analogue input: it seldom stands still, or flickers about a level."""
     steps = abs(np.diff(codes.astype(float)))
-    moves = steps[steps > 0]
-    is_jitter = 20 * len(moves) > len(steps) and np.median(moves) < 1e-3 * abs(np.nanmedian(codes))
-    return 2 * len(moves) > len(steps) or bool(is_jitter)
+    moves = steps > 0
+    if not 0.05 * len(moves) < moves.sum() <= 0.5 * len(moves):
+        return 2 * int(moves.sum()) > len(moves)
+    flickers = (moves[1:] & moves[:-1]).sum() > 0.2 * moves.sum()
+    return bool(flickers and np.median(steps[moves]) < 0.02 * abs(np.nanmedian(codes)))

@@ -29,29 +29,28 @@ class Vendor(NamedTuple):
     spare: str = ""  # inputs for any sensor, which are EEG only if nothing else is
     filled_in: str = ""  # a validity channel that is 0 where the samples are real
     marker_index: str = ""  # a channel that is negative where a marker's interval ends
-    status_words: bool = False  # whether a trigger holds the amplifier's state above its 16 lines
+    status_word: str = ""  # a trigger, or a title, that means the amplifier's state above 16 lines
+    minor: str = ""  # a trigger whose labels carry its name wherever there is another
     joiner: str = ""  # between the labels of one moment
     title_names: str = ""  # its group lists the columns, with spaces between them
+    title_count: str = ""  # its group is the number of EEG channels, which chooses the layout
     seconds: str = ""  # a column or an array of onsets in seconds, although it does not say so
 
 
-def _counted(n_channels: int) -> list[Role]:
-    eeg: Role = "eeg"
-    return ["counter", *[eeg] * n_channels]
-
-
-_UNICORN = _counted(8)[1:]
+_EEG: list[Role] = ["eeg"]
+_OTHER: list[Role] = ["other"]
 _STAMPED: list[Role] = ["clock", "trigger"]
+_UNICORN: list[Role] = [*_EEG * 8, *_OTHER * 7, "counter", "validity"]
 
 # Of those with a sign, the first that shows it counts.
 VENDORS = (
     Vendor(
         "Emotiv",
-        sign=r"^(eeg\.)?interpolated?$|^marker_?valueint$|^marker_id$|labels: ?counter ",
+        sign=r"^(eeg\.)?interpolated?$|^raw_cq$|^marker_?valueint$|^marker_id$|labels: ?counter ",
         roles={
             r"(eeg\.)?interpolated?": "validity",
             r"markers?|marker_?valueint|(eeg\.)?(marker_?hardware|hardware_?marker)": "trigger",
-            r"(eeg\.)?(raw_?cq|sync|fw.*|q\d)|or_.*": "other",
+            r"(eeg\.)?(raw_?cq|fw.*|q\d|highbitflex)|or_.*": "other",
         },
         filled_in=r"(eeg\.)?interpolated?",
         marker_index="marker_?index",
@@ -62,6 +61,7 @@ VENDORS = (
         "Brain Products",
         sign=r"^(devicetrigger|stetriggerin)$",
         roles={"devicetrigger|stetriggerin": "trigger", "stetriggerout|stesync": "other"},
+        minor="devicetrigger|markers",
     ),
     Vendor(
         "OpenViBE",
@@ -75,39 +75,41 @@ VENDORS = (
         sign="openbci",
         # The GUI writes 3 accelerations and up to 2 times, and from version 5 BrainFlow's columns.
         layouts=(
-            Layout([5, 8], _counted(4)),
-            Layout([9, 10, 15, 16], _counted(4), ["clock"]),
-            Layout([*range(9, 15), 24, 25], _counted(8)),
-            Layout([*range(17, 23), 32, 33], _counted(16)),
+            Layout([5, 8], ["counter", *_EEG * 4]),
+            Layout([9, 10, 15, 16], ["counter", *_EEG * 4], ["clock"]),
+            Layout([*range(9, 15), 24, 25], ["counter", *_EEG * 8]),
+            Layout([*range(17, 23), 32, 33], ["counter", *_EEG * 16]),
         ),
         eeg_name="EXG Channel {}",
+        title_count=r"number of channels\s*=\s*(\d+)",
     ),
     Vendor("Muse", sign=r"^(raw_)?tp9\n(raw_)?af7\n(raw_)?af8\n(raw_)?tp10$", sfreq=256),
     Vendor("BCI Competition", sign=r"^nfo\.clab$", unit="0.1 uV"),
     Vendor(
         "BioSemi",
         sign=r"^(bdf|status|trig1)$",
-        roles={r"(sync|aib|ana)\d+(_box\d)?": "other"},
-        spare=r"exg?[1-8](_box\d)?",
-        status_words=True,
+        roles={r"(aib|ana)\d+(_box\d)?": "other"},
+        spare=r"exg?\d+(_box\d)?",
+        status_word="bdf|trig1",
     ),
     Vendor(
         "BrainFlow",  # for OpenBCI's Ganglion, Cyton and Daisy
         layouts=(
-            Layout([15], _counted(4), _STAMPED, 200),
-            Layout([24], _counted(8), _STAMPED, 250),
-            Layout([32], _counted(16), _STAMPED, 125),
+            Layout([15], ["counter", *_EEG * 4], _STAMPED, 200),
+            Layout([24], ["counter", *_EEG * 8], _STAMPED, 250),
+            Layout([32], ["counter", *_EEG * 16], _STAMPED, 125),
         ),
         eeg_name="EXG Channel {}",
     ),
+    Vendor("BrainFlow", layouts=[Layout([7, 8], ["counter", *_EEG * 4], _STAMPED)]),  # for Muse
     Vendor(
-        "BrainFlow",  # for Muse, BrainBit and Unicorn
+        "Unicorn",  # as BrainFlow saves it, and as its own programs do
         layouts=(
-            Layout([7, 8], _counted(4), _STAMPED),
-            Layout([19], _UNICORN, ["counter", "validity", *_STAMPED], 250),
+            Layout([19], _UNICORN, _STAMPED, 250),
+            Layout([18, 19], _UNICORN, ["trigger"]),
+            Layout([17], _UNICORN),
         ),
     ),
-    Vendor("Unicorn", layouts=[Layout([17], _UNICORN, ["counter", "validity"], 250)]),
 )
 
 

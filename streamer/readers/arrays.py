@@ -26,7 +26,7 @@ _RATES = (
 )
 _NAMES = ("chnames", "channelnames", "channels", "chanlabels", "clab", "label", "labels")
 _TIMES = ("time", "times", "t", "timestamps", "sampletime")
-_MARKERS = ("trig", "trigger", "triggers", "stim", "marker", "markers", "events", "event")
+_MARKERS = ("trig", "trigger", "triggers", "stim", "stims", "marker", "markers", "events", "event")
 _LABELS = ("y", "eventlabels", "labels", "label", "type", "classes", "target", "targets")
 _POSITIONS = ("onsetsamples", "eventsamples", "samples", "sample", "pos", "latency", "trial")
 _MAX_DEPTH = 6
@@ -186,11 +186,10 @@ def _signal(eeg: np.ndarray, variables: _Variables, options: ReadOptions) -> Sig
         unread = Unread.in_blocks((len(rows), n_times), lambda g, b: reread()[rows[g], b])
         signal = replace(signal, data=unread)
     signal = assembled(signal, channels)
-    timed = variables.arrays.get(channels.vendor.seconds)
-    if timed is not None and timed.size and all(each is timed for each in chosen):
-        seconds, codes = np.atleast_2d(timed).T[:2]
-        positions = np.rint(seconds * signal.sfreq).clip(max=n_times - 1) + variables.base
-        return replace(signal, events=_events_at(positions, codes, signal, variables))
+    timed = np.atleast_2d(variables.arrays.get(channels.vendor.seconds, ()))  # time, code, length
+    if timed.shape[1] == 3 and channels.markers in ([], [channels.vendor.seconds]):
+        found = zip(np.rint(timed[:, 0] * signal.sfreq), as_labels(timed[:, 1]), strict=True)
+        return replace(signal, events=[(at, label) for at, label in found if at < n_times])
     events = signal.events or _events(signal, variables, chosen)
     unused = [k for k, v in variables.arrays.items() if v.size > 1 and v.dtype.kind in "iuf"]
     if unused and not events:

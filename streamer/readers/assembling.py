@@ -1,5 +1,6 @@
 """The last step of every reader: its EEG, with all that its other channels and its clock say."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +12,8 @@ from ...core.eeg.quality import runs
 from ..channels.assigning import Channels
 from ..channels.housekeeping import Housekeeping, Marks
 from .base import Signal, Unread
-from .clock import PAUSE_S
+
+_SLACK_S = 0.05  # between a trigger and a marker that software sends for it
 
 
 def assembled(signal: Signal, channels: Channels, marks: Marks | None = None) -> Signal:
@@ -26,21 +28,20 @@ def assembled(signal: Signal, channels: Channels, marks: Marks | None = None) ->
     if n_invalid := marks.invalid.sum():
         notes.append(f"The amplifier marks {n_invalid} sample(s) as invalid or filled in.")
 
-    breaks = {"The timestamps show {} pause(s)": clock.breaks if clock else []}
+    pauses, gaps = (clock.breaks, clock.gaps) if clock else ([], [])
+    loss = "The timestamps show lost samples"
     if marks.lost is not None:  # A counter knows better than timestamps what was lost.
-        cause = f"The counter shows at least {marks.lost.sum():.0f} lost sample(s), in {{}} gap(s)"
-        breaks[cause] = np.flatnonzero(marks.lost).tolist()
-    elif clock:
-        breaks["The timestamps show lost samples, in {} short gap(s)"] = clock.gaps
-    for cause, samples in breaks.items():
+        gaps = np.flatnonzero(marks.lost).tolist()
+        loss = f"The counter shows at least {marks.lost.sum():.0f} lost sample(s)"
+    for cause, samples in (("The timestamps pause", pauses), (loss, gaps)):
         spans += [(sample, sample + 1) for sample in samples]
         if samples:
-            first = f"the first before sample {samples[0]}"
-            notes.append(f"{cause.format(len(samples))}, {first}. No trial spans one.")
+            places = f"{len(samples)} place(s), the first before sample {samples[0]}"
+            notes.append(f"{cause}, in {places}. No trial spans one.")
     if clock and abs(clock.sfreq / signal.sfreq - 1) > 0.02:
         notes.append(f"It is read at {signal.sfreq:g} Hz, but its times give {clock.sfreq:.4g}.")
 
-    slack = round(PAUSE_S * signal.sfreq) if clock else 1  # Software markers come a little off.
+    slack = math.ceil(_SLACK_S * signal.sfreq) if clock else 1
     triggers = _not_repeated(marks.events, [] if channels.markers else signal.events, slack)
     return replace(
         signal,
@@ -60,13 +61,15 @@ def _not_repeated(
 ) -> list[Event]:
     """The triggers that no annotation repeats.
 
-    One does if it has the trigger's label, within ``slack`` samples. So do annotations that fall on
+    One within ``slack`` samples does if it has the trigger's label. So do annotations that fall on
     all triggers, or on each of several with one code. A comment on a single trigger does not.
     """
-    near = {sample + shift for sample, _ in annotated for shift in (-1, 0, 1)}
-    counts = Counter(label for _, label in triggers)
-    uncovered = {label for sample, label in triggers if sample not in near}
-    alike = [(sample, label) for sample, label in annotated if label in counts]
-    twins = {(at + shift, label) for at, label in alike for shift in range(-slack, slack + 1)}
-    own = [each for each in triggers if each.label in uncovered or counts[each.label] == 1]
-    return [each for each in own if each not in twins] if uncovered else []
+    shifts = range(-slack, slack + 1) if triggers else ()
+    near = {(sample + shift, label) for sample, label in annotated for shift in shifts}
+    samples = {sample for sample, _ in near}
+    uncovered = {label for sample, label in triggers if sample not in samples}
+    if not uncovered:
+        return []
+    alone = {label for label, n in Counter(label for _, label in triggers).items() if n == 1}
+    kept = uncovered | alone
+    return [each for each in triggers if each.label in kept and each not in near]

@@ -12,6 +12,7 @@ from ...core.eeg.names import UNIX_S
 PAUSE_S = 0.1  # a longer loss of signal is a break, which no window may span
 _SLOWEST_HZ = 20
 _CATCH_UP_S = 1.5  # the longest between two bursts
+_ROUNDING_S = 0.0015  # Times are often written in milliseconds.
 _MAX_RESETS = 2
 _UNITS = (1.0, 1e-3, 1e-6, 1e-9)  # seconds
 _USUAL_RATES = (100, 125, 128, 160, 200, 220, 240, 250, 256, 300, 500, 512, 1000, 1024, 2000, 2048)
@@ -67,10 +68,12 @@ def read_clock(stamps: NDArray[np.float64], source: object) -> Timestamps | None
             if stop - start > 1:
                 line = np.polyfit(index[start:stop], stamps[start:stop] - stamps[start], 1)
                 stamps[start:stop] = stamps[start] + np.polyval(line, index[start:stop])
-    elif (steps[within] < 0.4 * period).any():  # They jitter, or are rounded to milliseconds.
-        period = float(steps[within].mean())
     else:
-        gaps = sorted(set(_breaks(stamps, period, 64, 0.6 * period).tolist()) - set(breaks))
+        if (steps[within] >= 0.4 * period).all():  # If one catches up, late ones are only jitter.
+            found = _breaks(stamps, period, 64, max(0.6 * period, _ROUNDING_S))
+            gaps = np.setdiff1d(found, breaks).tolist()
+        within[np.array(gaps, int) - 1] = False
+        period = float(steps[within].mean())
     if not period > 0:
         return None
     return Timestamps(np.maximum.accumulate(stamps), 1 / period, breaks.tolist(), gaps)

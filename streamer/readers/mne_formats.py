@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from ...core.eeg.names import MARKED_BAD
 from ...core.eeg.tags import read_tags
 from ..channels.assigning import Channels
 from ..channels.housekeeping import Marks
-from ..channels.roles import Stated
+from ..channels.roles import Stated, role_of
 from ..options import ReadOptions
 from .assembling import assembled
 from .base import (
@@ -61,11 +60,12 @@ def _channels(given: Any, options: ReadOptions, source: object, stored: Any) -> 
             each = each._replace(role="other", reason=MARKED_BAD)
         stated.append(each)
 
-    @cache
     def values(row: int) -> NDArray[np.float64]:
         found = given.get_data([row]).ravel() * stated[row].stored
-        # Codes may have been taken for microvolts, and then scaled to volts.
-        return np.rint(found * 1e6 if abs(found).max() < 0.5 else found)
+        found *= 1e6 if abs(found).max() < 0.5 else 1  # Codes may have been taken for microvolts.
+        whole = np.rint(found)
+        is_eeg = role_of(stated[row].name, stated[row].kind) == "eeg"
+        return found if is_eeg and not np.allclose(found, whole, 0, 1e-3) else whole
 
     return Channels(with_channel_table(stated, source), values, options, source)
 

@@ -28,7 +28,7 @@ from .arrays import ARRAY, from_array
 from .assembling import assembled
 from .base import PERTURBED, SIMULATED, Signal, Unread, no_samples, read_within
 from .registry import MNE, READERS, find_reader
-from .sources import Source, sidecar, with_channel_table
+from .sources import Source, event_sidecar, with_channel_table
 
 if TYPE_CHECKING:
     import mne
@@ -211,7 +211,7 @@ def _read_source(source: Source) -> Recording:
 
     suffix = "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :])
     table = options.event_table.replace("{stem}", name.removesuffix(suffix))
-    described = sidecar(path, "events")
+    described = event_sidecar(path)
     if described and not (table or options.markers):
         table, assumed = str(described), f"Its events are those of {described.name}."
         signal = replace(signal, assumed=[*signal.assumed, assumed])

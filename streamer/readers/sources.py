@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...core import InputError, find_name, listing
 from ...core.eeg.names import MARKED_BAD, Role, microvolts
-from ..channels.roles import Stated
+from ..channels.roles import Stated, role_of
 from ..options import ReadOptions
 from ..simulation.protocols import PREFIX
 from .registry import readers_by_suffix
@@ -115,15 +115,28 @@ def with_channel_table(stated: list[Stated], source: object) -> list[Stated]:
     """The type, the status and the unit in a file's ``channels.tsv`` go before its own."""
     if not isinstance(source, Path) or (path := sidecar(source, "channels")) is None:
         return stated
-    header, *lines = (line.split("\t") for line in path.read_text("utf-8-sig").splitlines())
-    rows = [dict(zip(map(str.casefold, header), map(str.strip, n), strict=False)) for n in lines]
+    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    header, *cells = [[cell.strip() for cell in line.split("\t")] for line in lines or [""]]
+    rows = [dict(zip(map(str.casefold, header), each, strict=False)) for each in cells]
     by_name = {row.get("name"): row for row in rows}
+    # Some converters call every channel EEG, and say V because MNE holds volts.
+    is_typed = any(row.get("type", "EEG").upper() != "EEG" for row in rows)
 
     def told(each: Stated, row: dict[str, str]) -> Stated:
-        if (kind := row.get("type", "").upper()) not in ("", "N/A"):
+        kind, unit = row.get("type", "N/A").upper(), row.get("units", "")
+        may_be_eeg = is_typed and role_of(each.name) in ("eeg", "other", None)
+        if kind not in ("", "N/A") and (kind != "EEG" or may_be_eeg):
             each = each._replace(role=_BIDS_ROLES.get(kind, "other"), reason=f"BIDS's type, {kind}")
-        if row.get("status", "").casefold() == "bad" and each.role in ("eeg", None):
+        if row.get("status", "").casefold() == "bad" and kind in ("EEG", "N/A"):
             each = each._replace(role="other", reason=MARKED_BAD)
-        return each._replace(unit=row["units"]) if microvolts(row.get("units", "")) else each
+        is_sure = not each.unit or (unit != "V" and source.suffix != ".fif")
+        return each._replace(unit=unit) if microvolts(unit) and is_sure else each
 
     return [told(each, by_name.get(each.name, {})) for each in stated]
+
+
+def event_sidecar(recording: Path) -> Path | None:
+    """Its ``events.tsv``, unless that has no row, or nothing but an onset and a duration."""
+    path = sidecar(recording, "events")
+    lines = path.read_bytes().strip().splitlines() if path else []
+    return path if len(lines) > 1 and not re.search(rb"onset\sduration\s*$", lines[0]) else None

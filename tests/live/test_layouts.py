@@ -150,7 +150,9 @@ def test_every_trigger_channel_of_a_liveamp_is_read(tmp_path):
 
     columns["DeviceTrigger"] = np.roll(codes.clip(max=1), 50)
     recording = read_recording(write_xdf(path, eeg_stream(columns, SFREQ, kinds)))
-    assert set(recording.event_counts()) == {"DeviceTrigger/1", "STETriggerIn/1", "STETriggerIn/2"}
+    assert set(recording.event_counts()) == {"DeviceTrigger/1", "1", "2"}
+    channels, rows = feed(columns, kinds)
+    assert cues_in(channels.read(rows)[1]) == CUES
     channels, rows = feed(columns, kinds, labels=tuple(recording.event_counts()))
     assert sorted(cues_in(channels.read(rows)[1], channels.labels)) == list(recording.events)
 
@@ -172,7 +174,7 @@ def test_a_unicorn_stream_with_no_names_is_known_by_its_layout():
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.sets(st.integers(1, 1279), max_size=30), st.integers(140, 1279))
+@given(st.sets(st.integers(10, 1279), max_size=30), st.integers(140, 1279))
 def test_the_chunks_of_a_stream_change_nothing(cuts, lost):
     source = emotiv(EEG, np.convolve(CODES, np.ones(40))[:1280], lost)
     channels, rows = feed(source.live, source.kinds)

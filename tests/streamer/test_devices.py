@@ -104,7 +104,7 @@ def test_a_status_that_is_scaled_like_a_voltage_gives_its_stored_codes(tmp_path,
 def test_an_idle_analogue_input_called_trigger_gives_no_events(tmp_path, jitter):
     path = write_edf(tmp_path / "a.bdf", CENTRAL | {"Trigger": 900 + jitter}, 10, step=1 / 32)
     recording = read_recording(path)
-    check(recording, events=())
+    check(recording, events=(), notes=1)
     assert recording.channels[-1][1:] == ("other", "uV", "it holds a signal, and no codes")
     with pytest.raises(InputError, match="Trigger holds a signal"):
         read_recording(path, markers="trigger")
@@ -120,6 +120,51 @@ def test_nihon_kohdens_other_inputs_are_not_eeg(tmp_path):
     eeg = {f"EEG {name}-Ref": values for name, values in CENTRAL.items()}
     others = dict(zip(("POL E", "POL PG1", "POL X1", "POL DC01", "POL $A1"), NOISE, strict=False))
     check(read_recording(write_edf(tmp_path / "a.edf", eeg | others, 10, step=0.25)), eeg, ())
+
+
+def test_an_unknown_name_that_claims_microvolts_is_judged_by_its_values(tmp_path):
+    eeg = EMOTIV | CENTRAL | {"Nose": NOISE[9]}
+    columns = eeg | {"Box": CODES, "Ramp": SAMPLES % 100, "Spare": ZEROS}
+    recording = read_recording(write_edf(tmp_path / "a.edf", columns, 10, step=0.25))
+    check(recording, eeg, notes=2)
+    assert "alone: Nose." in recording.notes[0]
+    assert "Not taken for EEG: Box, Ramp, Spare." in recording.notes[1]
+
+
+def test_only_biosemis_status_is_taken_apart(tmp_path):
+    check(
+        read_recording(
+            write_edf(
+                tmp_path / "a.bdf",
+                CENTRAL | {"Status": 0xFF00 + CODES},
+                10,
+                steps=dict.fromkeys(CENTRAL, 0.25),
+            )
+        )
+    )
+    eeg = {f"EXG{row + 1}": values for row, values in enumerate(NOISE)}
+    path = write_table(tmp_path / "a.csv", eeg | {"Status": CODES * 100_000})
+    events = tuple((sample, f"{code}00000") for sample, code in CUES)
+    check(read_recording(path, sfreq=SFREQ), eeg, events)
+
+
+def test_large_codes_that_are_held_are_no_jitter(tmp_path):
+    path = write_table(tmp_path / "a.csv", CENTRAL | {"stim": 33025 + SAMPLES // 16 % 6})
+    assert len(read_recording(path, sfreq=SFREQ).events) == N // 16
+
+
+@pytest.mark.parametrize("sfreq", [960, 1000 / 1.0005])
+def test_times_rounded_to_milliseconds_are_no_gaps(tmp_path, sfreq):
+    columns = {"time": np.round(np.arange(4 * N) / sfreq, 3), "Cz": np.tile(NOISE[0], 4)}
+    recording = read_recording(write_table(tmp_path / "a.csv", columns))
+    assert (recording.sfreq, recording.bad_spans) == (round(sfreq, -1), ())
+
+
+def test_openbcis_title_says_how_many_columns_are_eeg(tmp_path):
+    columns = [SAMPLES % 256, *CYTON.values(), *[ZEROS] * 6, UNIX * 1000 + SAMPLES * 4]
+    title = "%OpenBCI Raw EEG Data\n%Number of channels = 8\n%Sample Rate = 250.0 Hz"
+    path = write_table(tmp_path / "a.txt", dict(enumerate(columns)), title=title, header=False)
+    check(read_recording(path), CYTON, (), 250)
 
 
 def test_an_electrode_with_a_blank_unit_is_read_and_named(tmp_path):
@@ -148,14 +193,16 @@ def cue_stream(rows, rate=0, names=(), form="int32", start=1000):
     return "cues", "Markers", rate, described(names), stamps, rows, form
 
 
-@pytest.mark.parametrize("rate", [0, 100, 10_000])
+@pytest.mark.parametrize("rate", [0, 0.5, 10, 10_000])
 def test_a_marker_stream_may_state_a_rate_and_send_each_marker_once(tmp_path, rate):
     cues = cue_stream([[1], [1], [2]], rate)
     check(read_recording(write_xdf(tmp_path / "a.xdf", eeg_stream(CENTRAL, SFREQ), cues)))
 
 
-def test_a_marker_stream_may_sample_a_trigger(tmp_path):
+@pytest.mark.parametrize("rest", [0, -1])
+def test_a_marker_stream_may_sample_a_trigger(tmp_path, rest):
     held = np.convolve(CODES, np.ones(40))[:N, None]
+    held[held == 0] = rest
     cues = ("cues", "Markers", SFREQ, "", 1000 + TIMES, held)
     check(read_recording(write_xdf(tmp_path / "a.xdf", eeg_stream(CENTRAL, SFREQ), cues)))
 
@@ -215,14 +262,14 @@ def unicorn(path, *, counter=SAMPLES + 1, valid=ZEROS + 1, header=True):
     return read_recording(write_table(path, columns, header=header), sfreq=250), eeg
 
 
-@pytest.mark.parametrize("header", [True, False])
-def test_a_unicorns_invalid_samples_are_bad_and_its_lost_ones_a_break(tmp_path, header):
+@pytest.mark.parametrize(("header", "n_notes"), [(True, 1), (False, 2)])
+def test_a_unicorns_invalid_samples_are_bad_and_its_lost_ones_a_break(tmp_path, header, n_notes):
     valid = (SAMPLES < 800) | (SAMPLES >= 1050)
     found = unicorn(tmp_path / "a.csv", valid=valid.astype(int), header=header)
-    check(*found, events=(), sfreq=250, bad=((800, 1050),), notes=1)
+    check(*found, events=(), sfreq=250, bad=((800, 1050),), notes=n_notes)
     found = unicorn(tmp_path / "a.csv", counter=SAMPLES + 250 * (SAMPLES >= 800), header=header)
-    check(*found, events=(), sfreq=250, bad=((800, 801),), notes=1)
-    assert "at least 250 lost" in found[0].notes[0]
+    check(*found, events=(), sfreq=250, bad=((800, 801),), notes=n_notes)
+    assert "at least 250 lost" in found[0].notes[-1]
 
 
 CYTON = {f"EXG Channel {row}": NOISE[row] for row in range(8)}
@@ -263,7 +310,7 @@ def test_repeated_rows_are_one_sample(tmp_path):
 def test_a_packet_counter_is_no_clock(tmp_path, sfreq):
     eeg = {f"Ch{row + 1}": NOISE[row] for row in range(4)}
     path = brainflow(tmp_path / "a.csv", SAMPLES / 256, counter=SAMPLES // 12, eeg=eeg, n_other=1)
-    check(read_recording(path, sfreq=sfreq), eeg, sfreq=256)
+    check(read_recording(path, sfreq=sfreq), eeg, sfreq=256, notes=1)
 
 
 @pytest.mark.parametrize(
@@ -271,6 +318,12 @@ def test_a_packet_counter_is_no_clock(tmp_path, sfreq):
     [
         (SAMPLES * 2 % 256, []),  # a Daisy
         (np.resize([0, *np.arange(101, 201).repeat(2)], N), []),  # a Ganglion
+        (np.r_[0, np.resize(np.arange(101, 201).repeat(2), N - 1)], []),
+        ((9000 + SAMPLES) % 10_000, []),
+        (np.rint(SAMPLES * 1000 / 240), []),  # milliseconds
+        (2**25 + SAMPLES + (SAMPLES >= 99), [99]),
+        ((SAMPLES + 6 * (SAMPLES >= 250)) % 256, [250]),
+        (SAMPLES + SAMPLES // 3, list(range(3, N, 3))),
         ((65_000 + SAMPLES) % 2**16, []),
         ((SAMPLES + 9 * (SAMPLES >= 506)) % 256, [506]),  # It loses the end of a round.
         ((SAMPLES + 6 * (SAMPLES >= 506)) % 256, [506]),
@@ -379,6 +432,15 @@ def test_the_tables_of_bids_go_before_the_file(tmp_path):
     write_recording(Recording("", np.float32(NOISE[:3]), 128.0, tuple(CENTRAL), CUES), path)
     (tmp_path / "sub-2_events.tsv").write_text("onset\ttrial_type\n3\tleft\n")
     check(read_recording(path), events=((384, "left"),))
+
+
+def test_what_converters_fill_bids_tables_with_changes_nothing(tmp_path):
+    path = emotiv_edf(tmp_path / "sub-1_eeg.edf")
+    rows = [f"{each.name}\tEEG\tV" for each in read_recording(path).channels]
+    (tmp_path / "sub-1_channels.tsv").write_text("\n".join(["name\ttype\tunits", *rows]))
+    for table in ("onset\tduration\ttrial_type\n", "onset\tduration\n1\t0\n"):
+        (tmp_path / "sub-1_events.tsv").write_text(table)
+        check(read_recording(path), EMOTIV)
 
 
 def test_a_channel_that_is_bad_in_any_run_is_left_out_of_training(toy_decoder, toy_recording):

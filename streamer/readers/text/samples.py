@@ -95,10 +95,11 @@ def _channels(table: TextTable, options: ReadOptions) -> Channels:
                 stated[column] = Stated(name, "time")
             elif not name:
                 stated[column] = Stated(name, "marker")
-    unit = _UNIT.search(table.title)
+    unit = found[1] if (found := _UNIT.search(table.title)) else ""
     values = partial(table.numbers, strict=False)
-    facts = {"title": table.title, "unit": unit[1] if unit else ""}
-    return Channels(stated, values, options, table.path, is_table=True, others=(), **facts)
+    return Channels(
+        stated, values, options, table.path, title=table.title, unit=unit, is_table=True
+    )
 
 
 def _refuse_means(table: TextTable, data: Sequence[NDArray[np.float64]]) -> None:
