@@ -33,6 +33,7 @@ from .stream import NEW_SAMPLE_WEIGHT, BandPass
 SWAMPED_SPREADS = 10.0  # a window's root mean square over all channels
 _LARGE_SPREADS = (30.0, 300.0)  # These bound the limit for a decoder whose signal has an odd size.
 _SMALL_SPREADS = 0.2  # likewise
+_LARGE_SWING = 3.0  # times the limit, from peak to peak before the filter
 _ZERO_SPREADS = 0.02
 _N_ZEROS = 16  # values in a row, over all channels, that EEG never has so near to zero
 _NAMED_S = 2.0  # A missing sample is named for at least this long, so that a status holds steady.
@@ -64,7 +65,7 @@ class Judge:
     ) -> None:
         self._spec, self._memory, self._source = spec, memory, source
         self._rows = spec.rows_in(ch_names, sfreq, source)
-        # Hum is no bad signal, even for a decoder that lets it through.
+        # Ordinary hum is no bad signal, even for a decoder that lets it through.
         self._filter = BandPass(spec.preprocessing.without_hum(MAINS))
         self._settle = spec.settle
         spread = self._spread = spec.spread_uv[:, None]
@@ -243,7 +244,9 @@ class Judge:
             small |= dropped
         self._note("flat", flat, offset, stride)
         self._note("too_small", small & ~flat, offset, stride)
-        self._note("too_large", shift_uv > self._large_uv, offset, stride)  # The filter hides it.
+        # The filter hides a shift of the level, and the hum that a loose electrode picks up.
+        is_large = (shift_uv > self._large_uv) | (swing_uv > _LARGE_SWING * self._large_uv)
+        self._note("too_large", is_large, offset, stride)
 
     def _follow_variance(self, excess: NDArray[np.float32], causes: NDArray[np.uint8]) -> None:
         """Moving standardisation stays squashed for long after too large a signal."""

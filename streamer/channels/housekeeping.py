@@ -174,7 +174,7 @@ class MarkerStream:
             rests, same = np.isin(codes, (0, -1)), np.diff(codes, prepend=self._code) == 0
             soon = np.diff(stamps, prepend=self._stamp) < np.where(rests, 1.5 / self._sfreq, 0.05)
             self._stamp, self._code = stamps[-1], codes[-1]
-            self._n_repeats += np.count_nonzero(same & soon)
+            self._n_repeats += int(np.sum(same & soon))
             if self._n_repeats >= _SAMPLED_AFTER:
                 counts &= ~same & ~rests
         return list(zip(stamps[counts], as_labels(codes[counts]), strict=True))

@@ -41,6 +41,7 @@ BAD_SIGNALS = {
     "railed in coarse steps": Spoiler("flat", SECOND, railed(-187_500, 22.9, -1)),
     "loose": Spoiler("too_large", SECOND, noise),
     "swaying": Spoiler("too_large", SECOND, lambda x, t: x + 2500 * np.cos(2 * np.pi * t)),
+    "humming": Spoiler("too_large", SECOND, lambda x, t: x + 2000 * np.cos(100 * np.pi * t)),
     "too large": Spoiler("too_large", ALL, lambda x, _: 1000 * x),
     "too small": Spoiler("too_small", ALL, lambda x, _: x / 1000),
     "holes": Spoiler("missing", SECOND, holes),

@@ -31,7 +31,8 @@ _SUMMARY_ROWS = 8
 
 def read_text(path: Path, options: ReadOptions) -> Signal:
     table = TextTable(path)
-    if "onset" in map(str.casefold, table.names) and "eeg" not in map(role_of, table.names):
+    onsets = {"onset", find_vendor(table.names).seconds or "onset"}
+    if onsets & set(map(str.casefold, table.names)) and "eeg" not in map(role_of, table.names):
         raise InputError(
             f"{path} holds no EEG: it lists events. Give it with {option('event_table')}."
         )
