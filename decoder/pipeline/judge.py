@@ -37,6 +37,7 @@ _LARGE_SWING = 3.0  # times the limit, from peak to peak before the filter
 _ZERO_SPREADS = 0.02
 _N_ZEROS = 16  # values in a row, over all channels, that EEG never has so near to zero
 _NAMED_S = 2.0  # A missing sample is named for at least this long, so that a status holds steady.
+_LASTING: tuple[Cause, ...] = ("flat", "too_small", "too_large")  # which can spoil a channel
 _BIT: dict[Cause, int] = {cause: 1 << number for number, cause in enumerate(CAUSES)}
 
 
@@ -97,7 +98,7 @@ class Judge:
         # For each sample: a bit for each cause, and the mean square over the channels in spreads.
         self._causes, self._power = np.empty(0, np.uint8), np.empty(0, np.float32)
         # For each cause and channel: how many samples had it, and the position of the last.
-        self._counts = {cause: np.zeros(n_channels, int) for cause in CAUSES}
+        self._counts = {cause: np.zeros(n_channels, int) for cause in _LASTING}
         self._last = {cause: np.full(n_channels, -np.inf) for cause in CAUSES}
 
     def push(self, chunk: Chunk, age_s: float = 0.0) -> None:
@@ -167,7 +168,7 @@ class Judge:
     def overall(self, cause: Cause) -> Fault:
         """A cause, with every channel that has had it since the last seam."""
         self._catch_up()
-        return Fault.on(cause, self._spec.ch_names, self._counts[cause] > 0)
+        return Fault.on(cause, self._spec.ch_names, self._last[cause] >= 0)
 
     def check(self) -> None:
         """Refuse a whole recording that is mostly bad, or of another size than in training."""
@@ -175,8 +176,7 @@ class Judge:
         whole, source = self._columns(self._first, self._stop), self._source
         known = self._causes[whole] & _BIT["missing"] == 0
         names = np.array(self._spec.ch_names)
-        flat, small = (2 * self._counts[each] > known.sum() for each in ("flat", "too_small"))
-        large = 4 * self._counts["too_large"] > known.sum()  # It keeps crossing zero.
+        flat, small, large = (2 * self._counts[each] > known.sum() for each in _LASTING)
         if flat.mean() > 0.5:
             raise InputError(
                 f"Most of {source} is flat. Mark that as bad, or use another recording."
@@ -242,11 +242,11 @@ class Judge:
         if (dropped := sliding(np.logical_and, at_zero, n_earlier + 1)).any():
             flat |= dropped & ~raw.any(axis=0)
             small |= dropped
-        self._note("flat", flat, offset, stride)
-        self._note("too_small", small & ~flat, offset, stride)
         # The filter hides a shift of the level, and the hum that a loose electrode picks up.
-        is_large = (shift_uv > self._large_uv) | (swing_uv > _LARGE_SWING * self._large_uv)
-        self._note("too_large", is_large, offset, stride)
+        large = (shift_uv > self._large_uv) | (swing_uv > _LARGE_SWING * self._large_uv)
+        for cause, bad in zip(_LASTING, (flat, small & ~flat, large), strict=True):
+            self._note(cause, bad, offset, stride)
+            self._counts[cause] += stride * bad.sum(axis=1)
 
     def _follow_variance(self, excess: NDArray[np.float32], causes: NDArray[np.uint8]) -> None:
         """Moving standardisation stays squashed for long after too large a signal."""
@@ -269,7 +269,6 @@ class Judge:
         first = self._seen + offset
         causes = self._causes[self._columns(first, self._stop)][::stride]
         causes[bad.any(axis=0)] |= _BIT[cause]
-        self._counts[cause] += stride * bad.sum(axis=1)
         rows = bad.any(axis=1)
         last = first + stride * (bad.shape[1] - 1 - bad[rows, ::-1].argmax(axis=1))
         self._last[cause][rows] = np.maximum(self._last[cause][rows], last)
