@@ -399,6 +399,11 @@ def test_a_summary_below_the_samples_is_refused(tmp_path, below):
         read_recording(write_table(tmp_path / "a.csv", columns), sfreq=SFREQ)
 
 
+def test_a_sample_near_the_mean_of_a_signal_with_a_transient_is_no_summary(tmp_path):
+    columns = {name: np.r_[1e5, -1e5, values] for name, values in CENTRAL.items()}
+    check(read_recording(write_table(tmp_path / "a.csv", columns), sfreq=SFREQ), columns, ())
+
+
 def test_whole_numbers_with_no_unit_may_be_counts(tmp_path):
     counts = {name: (8192 + values * 4).astype(int) for name, values in CENTRAL.items()}
     path = write_table(tmp_path / "a.csv", counts)

@@ -107,17 +107,16 @@ def _refuse_means(table: TextTable, data: Sequence[NDArray[np.float64]]) -> None
     """People sum up a spreadsheet below its last row."""
     if len(table) < 10 * _SUMMARY_ROWS:
         return
-    above = [np.ma.masked_invalid(channel[:-_SUMMARY_ROWS]) for channel in data[:8]]
-    reach = np.array([each.std() for each in above]) * (0.03 if len(data) > 2 else 0.002)
-    sums, n_above = np.array([each.sum() for each in above]), above[0].count()
-    for number, row in enumerate(np.array([each[-_SUMMARY_ROWS:] for each in data[:8]]).T):
-        if row.any() and reach.any() and (abs(row - sums / (n_above + number)) <= reach).all():
-            line = table.line(len(table) - _SUMMARY_ROWS + number)
+    some = np.nan_to_num(data[:4])
+    # No sample comes this near to the mean on all channels, measured by their usual step.
+    reach = np.median(abs(np.diff(some[:, -1000:])), axis=1) * (0.01 if len(some) > 2 else 1e-5)
+    for row in range(len(table) - _SUMMARY_ROWS, len(table)):
+        distance = abs(some[:, row] - some[:, :row].mean(axis=1))
+        if some[:, row].any() and reach.any() and (distance <= reach).all():
             raise InputError(
-                f"Line {line} of {table.path} holds the means of the rows above it, so it is no "
-                "sample. Remove it, and any other summary."
+                f"Line {table.line(row)} of {table.path} holds the means of the rows above it, so "
+                "it is no sample. Remove it, and any other summary."
             )
-        sums += np.nan_to_num(row)
 
 
 def _repeats(channels: Channels, data: Sequence[NDArray[np.float64]]) -> NDArray[np.bool_]:
