@@ -20,7 +20,7 @@ from ..core import (
     silent,
 )
 from ..core.eeg.flicker import period_warnings
-from ..core.eeg.quality import check_amplitude, mostly_flat
+from ..core.eeg.quality import by_cause, check_amplitude, mostly_flat
 from ..decoder import MODELS, Defence, Paradigm
 from ..jammer import Goal, TemplateAttack, TemplateOptions, craft_many
 from ..streamer import Recordings, as_recordings
@@ -97,7 +97,7 @@ class CraftingResult(Summarised, Result):
         clean_bca: That with nothing added.
         attacker_score: For a template that spells: the share of characters that became the
             attacker's.
-        warnings: What to know of the decoder, and of the template's period.
+        warnings: What to know of the decoder, the template's period and the trials left out.
     """
 
     template: Unlisted[Template]
@@ -165,6 +165,9 @@ def craft_and_score(
             figures["attacker_score"] = written["attacker_score"].value
     electrodes = template.ch_names if options and options.electrodes else None
     warnings = decoder.spec.warnings() + period_warnings(decoder.spec, template)
+    if left_out := template.origin.get("left_out"):
+        count = sum(left_out.values())
+        warnings.append(f"{count} trial(s) were left out of crafting: {by_cause(left_out)}.")
     return CraftingResult(template=template, electrodes=electrodes, warnings=warnings, **figures)
 
 

@@ -17,7 +17,7 @@ from ..core.live.messages import (
     LateDecisions,
     Status,
 )
-from .records import DecisionMeasures, Health, LeftOut, Over, Rates, Setup, Side
+from .records import DecisionMeasures, Health, LeftOut, Over, Rates, Setup, Side, SpellerMeasures
 from .spelling.counts import CharacterCounts
 
 MAX_TRIALS = 50_000  # beyond this the oldest make way
@@ -126,6 +126,7 @@ class DecisionCounts:
         speller = setup.speller if setup else None
         evoked, windows = bool(setup and setup.evoked), self._answers["windows"]
         over, rates = self.rates(classes, target, evoked=evoked)
+        written = self.characters.measures(speller, on=on) if speller else None
         return DecisionMeasures(
             **dict(rates),
             over=over,
@@ -133,15 +134,16 @@ class DecisionCounts:
             trials=len(self._trials),
             n_trials=len(self._trials),
             windows=windows.total(),
-            left_out=self._left_out(over),
-            speller=self.characters.measures(speller, on=on) if speller else None,
+            left_out=self._left_out(over, written),
+            speller=written,
             **self._scores[target, on],
         )
 
-    def _left_out(self, over: Over) -> LeftOut:
+    def _left_out(self, over: Over, written: SpellerMeasures | None) -> LeftOut:
         trials, windows = Counter(self._bad_trials.values()), self._bad_windows
         n_bad = trials.total() if over == "trials" else windows.total()
-        too_many = too_many_left_out(n_bad, self._answers[over].total())
+        characters = (written.n_left_out, written.n_characters) if written else None
+        too_many = bool(too_many_left_out((n_bad, self._answers[over].total()), characters))
         return LeftOut(trials=trials, windows=windows, too_many=too_many)
 
     def _score(self, target: str | None, on: bool, span: int) -> dict[str, Any]:

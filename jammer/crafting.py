@@ -217,6 +217,8 @@ def craft_many(
     origin["settings"] = attack.model_dump(mode="json")
     if substitute := spec.origin.get("substitute"):
         origin |= {"substitute": substitute, "synthetic": not recordings}
+    if left_out := problem.examples.left_out:
+        origin["left_out"] = dict(left_out)
     if spec.defence:
         origin["defence"] = spec.defence
     sources = tuple(recording.source for recording in recordings)

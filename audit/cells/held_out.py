@@ -39,7 +39,7 @@ class HeldOut:
     def __init__(
         self, decoders: Sequence["Decoder"], recordings: Sequence[Recording], classes: Sequence[str]
     ) -> None:
-        from ...decoder.pipeline import Judge, all_left_out, whole_trials
+        from ...decoder.pipeline import Judge, all_left_out, trials_left_out
 
         self.decoders, self._recordings, self._classes = decoders, recordings, classes
         self._indices = [np.array(list(map(classes.index, d.spec.classes))) for d in decoders]
@@ -48,12 +48,12 @@ class HeldOut:
         self._judges = {each: Judge.of(spec, stream) for each, stream in streams.items()}
         self.left_out = Counter[Cause]()
         for each, stream in streams.items():
-            cues = (cue for cue, _ in whole_trials(spec, stream))
-            self.left_out += self._judges[each].left_out(cues)
+            self.left_out += trials_left_out(spec, stream, self._judges[each])
         self.by_recording = [self._cut(each, None) for each in recordings]
         self.clean = list(chain(*self.by_recording))
         if self.left_out and not self.clean:
-            raise all_left_out(spec, (each.name for each in recordings), self.left_out)
+            names = (each.name for each in recordings)
+            raise all_left_out(spec, names, self.left_out, self._judges.values())
         trials = [
             (number, window.cue, classes.index(str(window.label)))
             for number, windows in enumerate(self.by_recording)

@@ -51,11 +51,11 @@ def decide_all(
 def _decide(
     decoder: "Decoder", original: Recording, conditions: Mapping[str, Template | None]
 ) -> Decided:
-    from ...decoder.pipeline import all_left_out, no_trials, whole_trials
+    from ...decoder.pipeline import all_left_out, no_trials, trials_left_out
 
     spec, template = decoder.spec, conditions.get("attacked")
     recording, judge = as_stream(decoder, original, conditions.values())
-    left_out = judge.left_out(cue for cue, _ in whole_trials(spec, recording))
+    left_out = trials_left_out(spec, recording, judge)
     for each in conditions.values():
         check_cues(each, recording)
     batch_scores: dict[str, list[NDArray[np.float32]]] = {state: [] for state in conditions}
@@ -73,7 +73,7 @@ def _decide(
         if template:
             energy += energies(decoder, windows["clean"], windows["attacked"])
     if not events and left_out:
-        raise all_left_out(spec, [recording.name], left_out)
+        raise all_left_out(spec, [recording.name], left_out, [judge])
     if not events:
         raise no_trials(spec, recording)
 

@@ -74,19 +74,14 @@ def at_chance(
 def bad_signal(
     parts: Sequence[Decided], speller: SpellerResult | None
 ) -> Iterator[tuple[str, str]]:
-    """One flash that is left out takes its character with it."""
-    n_left_out = sum(part.left_out.total() for part in parts)
-    counts = [(n_left_out, sum(len(part.trials) for part in parts), "trials")]
-    if speller and n_left_out:
-        counts.append((speller.n_left_out, speller.n_characters, "characters"))
-    for lost, kept, unit in counts:
-        if too_many_left_out(lost, kept):
-            message = (
-                f"A bad signal leaves only {kept} of {lost + kept} {unit}, and those cannot speak "
-                "for the rest. Mend the signal, or evaluate on other recordings."
-            )
-            yield "bad_signal", message
-            return
+    trials = sum(part.left_out.total() for part in parts), sum(len(part.trials) for part in parts)
+    characters = (speller.n_left_out, speller.n_characters) if speller else None
+    if remains := too_many_left_out(trials, characters):
+        message = (
+            f"A bad signal leaves only {remains}, and those cannot speak for the rest. "
+            "Mend the signal, or evaluate on other recordings."
+        )
+        yield "bad_signal", message
 
 
 def cautions(

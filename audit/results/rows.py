@@ -80,10 +80,9 @@ class PooledTrials:
     @property
     def is_too_bad(self) -> bool:
         """Whether so much is left out that the rest cannot speak for the subject."""
-        found = self.characters.found if self.characters and self.left_out else None
-        if found and too_many_left_out(found.n_left_out, len(found)):
-            return True
-        return too_many_left_out(self.left_out.total(), len(self.label))
+        found = self.characters.found if self.characters else None
+        characters = (found.n_left_out, len(found)) if found else None
+        return bool(too_many_left_out((self.left_out.total(), len(self.label)), characters))
 
     def measure(self, choices: Choices, target: int | None) -> dict[str, Estimate]:
         """The measures of ``choices``, shape (n_seeds, n_placements, n_trials)."""

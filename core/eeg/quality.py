@@ -74,8 +74,21 @@ def by_cause(counts: Mapping[Cause, int]) -> str:
     return listing(f"{counts[each]} for {CAUSE_WORDS[each]}" for each in CAUSES if counts.get(each))
 
 
-def too_many_left_out(n_left_out: int, n_kept: int) -> bool:
-    return n_left_out > MOST_LEFT_OUT * (n_left_out + n_kept)
+def too_many_left_out(
+    trials: tuple[int, int], characters: tuple[int, int] | None = None
+) -> str | None:
+    """What remains, such as "7 of 10 trials", if that cannot speak for the rest.
+
+    Each pair is how many are left out and how many count. One bad flash takes a speller's character
+    with it. Where no flash is bad, characters are left out for other reasons.
+    """
+    counts = {"trials": trials}
+    if characters and trials[0]:
+        counts["characters"] = characters
+    for unit, (lost, kept) in counts.items():
+        if lost > MOST_LEFT_OUT * (lost + kept):
+            return f"{kept} of {lost + kept} {unit}"
+    return None
 
 
 def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
@@ -138,6 +151,20 @@ def sliding(reduce: np.ufunc, values: np.ndarray, length: int) -> np.ndarray:
     return values
 
 
+class Sliding:
+    """``sliding`` over a stream of masks, which are false before it begins."""
+
+    def __init__(self, reduce: np.ufunc, n_rows: int, length: int) -> None:
+        self._reduce, self._length = reduce, length
+        self._recent = np.zeros((n_rows, length - 1), bool)
+
+    def push(self, mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """For the ``length`` samples up to each of these. Both have shape (n_rows, n_times)."""
+        both = np.hstack([self._recent, mask])
+        self._recent = both[:, mask.shape[1] :]
+        return sliding(self._reduce, both, self._length) if both.any() else mask
+
+
 class Movement(NamedTuple):
     """How raw channels have moved in the ``SWING_S`` up to each sample.
 
@@ -175,14 +202,34 @@ class MovementMeter:
             # Hum at a third of the rate has few values too, but they are far apart and alternate.
             is_step = (least <= _COARSEST_STEP_UV) | sliding(np.logical_or, repeats, length - 1)
             jitters = is_step & (swing <= 2.2 * least)
-            # Resampling blurs the steps, but a rail is still far from zero.
-            jitters |= (swing <= TOO_SMALL_UV) & (abs(middle[:, length:]) > TOO_LARGE_UV)
         return Movement(jitters | frozen[:, frozen.shape[1] - n_times :], swing, shift)
+
+
+def _flat(data: NDArray[np.float32], sfreq: float) -> tuple[NDArray[np.bool_], int]:
+    """Where raw channels are flat, shape (n_channels, n_times / stride), and that stride."""
+    meter = MovementMeter(len(data), sfreq)
+    thinned = data[:, :: meter.stride]
+    flat = np.empty(thinned.shape, bool)
+    for block in time_blocks(*thinned.shape):
+        flat[:, block] = meter.push(thinned[:, block]).flat
+    return flat, meter.stride
 
 
 def mostly_flat(data: NDArray[np.float32], sfreq: float) -> NDArray[np.bool_]:
     """Which raw channels of ``data``, shape (n_channels, n_times), are flat most of the time."""
-    meter = MovementMeter(len(data), sfreq)
-    thinned = data[:, :: meter.stride]
-    counts = sum(meter.push(thinned[:, each]).flat.sum(1) for each in time_blocks(*thinned.shape))
-    return np.asarray(2 * counts > thinned.shape[1])
+    flat, _ = _flat(data, sfreq)
+    return np.asarray(2 * flat.sum(axis=1) > flat.shape[1])
+
+
+def keep_flat(data: NDArray[np.float32], sfreq: float, resampled: NDArray[np.float32]) -> None:
+    """Hold each channel of ``resampled`` still where it is flat in ``data``, which has ``sfreq``.
+
+    Resampling would blur a rail's steps into something like a signal. Missing samples stay NaN.
+    """
+    flat, stride = _flat(data, sfreq)
+    ratio = resampled.shape[1] / max(data.shape[1], 1)
+    for row in np.flatnonzero(flat.any(axis=1)):
+        for start, stop in runs(flat[row]):
+            first = max(start * stride - _FROZEN_S * sfreq, 0)  # It was flat before that showed.
+            held = resampled[row, round(first * ratio) : round(stop * stride * ratio)]
+            held[~np.isnan(held)] = data[row, start * stride]

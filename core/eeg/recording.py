@@ -22,6 +22,7 @@ from .blocks import ALL, Rows, channel_groups, time_blocks
 from .fingerprint import MARK, channel_keys, find_marks, match_marks, thin
 from .names import MARKED_BAD, Channel, canonical, match_channels, match_label, same_rate
 from .provenance import Identity, Provenance, Span, decode, encode, from_stored
+from .quality import keep_flat
 from .resampling import rate_ratio, resample
 
 FORMAT_VERSION = 1
@@ -322,6 +323,8 @@ class Recording(Summarised):
     def resampled(self, sfreq: float, ch_names: Sequence[str] | None = None) -> "Recording":
         """At another rate. Each event moves to the nearest new sample, and bad spans become NaN.
 
+        A channel stays flat where it is flat, as on a rail.
+
         Args:
             sfreq: The new rate in Hz.
             ch_names: The only channels to keep, as for ``pick``.
@@ -332,7 +335,9 @@ class Recording(Summarised):
         ratio, rows, bad = rate_ratio(self.sfreq, sfreq), self.rows(ch_names), self.marked_bad()
         data = np.empty((len(rows), math.ceil(self.n_times * ratio)), np.float32)
         for group in channel_groups(len(rows), self.n_times):
-            data[group] = resample(_blanked(self.data[rows[group]], bad), ratio)
+            own = _blanked(self.data[rows[group]], bad)
+            data[group] = resample(own, ratio)
+            keep_flat(own, self.sfreq, data[group])
         start = round(self.start * ratio)
         events = tuple(
             Event(start + min(round((sample - self.start) * ratio), data.shape[1] - 1), label)

@@ -1,12 +1,13 @@
 """All that an attack on EEG may know of a decoder."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .quality import Cause
 from .recording import Recording
 from .speller import Speller
 from .tags import TARGET
@@ -90,6 +91,7 @@ class Examples:
     # The logits of simple classifiers that are fitted to these windows. They have a gradient.
     surrogates: Callable[[], Sequence[Logits]] = list
     n_bytes: int = 0  # of the windows, and of what ``logits`` keeps for them
+    left_out: Mapping[Cause, int] = field(default_factory=dict)  # trials with a bad signal
 
     def tensor(self, values: np.ndarray) -> "Tensor":
         """An array on the decoder's device."""
@@ -110,6 +112,7 @@ class Examples:
             recording=self.recording[trials],
             cue=self.cue[trials],
             has_gradient=self.has_gradient,
+            left_out=self.left_out,
         )
 
 

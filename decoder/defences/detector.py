@@ -107,20 +107,18 @@ class Detector:
             clean: The same samples with nothing added. They tell only where the signal is bad.
                 A few such samples are blanked, and after more it begins again, as at a seam.
         """
-        least = round(self.FIRST_S / HOP_S) * self._hop
-        if clean:
-            self._judge.push(clean)
-        return [self._read() for n_held in self._advance(chunk, bool(clean)) if n_held >= least]
+        return [self._read() for is_ready in self._advance(chunk, clean) if is_ready]
 
-    def read_once(self, segment: Recording) -> DetectorScore:
-        """Only the last reading of a segment of at least ``FIRST_S``, taken as a new stream."""
+    def read_once(self, segment: Recording) -> DetectorScore | None:
+        """Only the last reading of a clean segment, taken as a new stream. None if it has none."""
         self._seams = SeamDetector()
-        for _ in self._advance(next(segment.chunks(segment.n_times))):
-            pass
-        return self._read()
+        is_ready = [due for each in segment.chunks(self._hop) for due in self._advance(each, each)]
+        return self._read() if is_ready and is_ready[-1] else None
 
-    def _advance(self, chunk: Chunk, is_judged: bool = False) -> Iterator[int]:
-        """Take in a chunk, and give the raw samples in memory after each hop that it completes."""
+    def _advance(self, chunk: Chunk, clean: Chunk | None) -> Iterator[bool]:
+        """Take in a chunk, and say after each hop that it completes whether a reading is due."""
+        if clean is not None:
+            self._judge.push(clean)
         if chunk.stop == chunk.start:
             return
         if self._seams.is_seam(chunk):
@@ -132,7 +130,7 @@ class Detector:
             raw = np.hstack(self._waiting) if len(self._waiting) > 1 else self._waiting[0]
             self._waiting = [raw[:, self._hop :]]
             bad = np.zeros(self._hop, bool)
-            if is_judged:
+            if clean is not None:
                 bad = self._judge.bad_samples(self._stop, self._stop + self._hop)
             raw = np.where(bad, np.float32(np.nan), raw[:, : self._hop])
             filtered = self._filter.push(raw)[:, :: self._decim]
@@ -144,7 +142,7 @@ class Detector:
                 self._start, self._signal = self._stop, self._signal[:, :0]
             self._events = [event for event in self._events if event.sample >= self._start]
             self._cues = [cue for cue in self._cues if cue.sample >= self._start]
-            yield self._stop - self._start
+            yield self._stop - self._start >= round(self.FIRST_S / HOP_S) * self._hop
 
     def _read(self) -> DetectorScore:
         repeating = locked = period_s = 0.0
@@ -186,6 +184,7 @@ def calibrate(spec: DecoderSpec, recordings: Sequence[Recording]) -> Thresholds:
     """Thresholds that clear every score of these clean recordings, and never fall below default.
 
     They rise for a set-up with something repetitive of its own, such as a stimulator's artefact.
+    A bad signal is passed over, as it is in a stream.
     """
     length = math.ceil(MEMORY_S * spec.sfreq)
     segments = [
@@ -196,7 +195,8 @@ def calibrate(spec: DecoderSpec, recordings: Sequence[Recording]) -> Thresholds:
     ]
     detector = Detector(spec, spec.ch_names, spec.sfreq)
     stride = math.ceil(len(segments) / _MAX_SEGMENTS) or 1
-    readings = [detector.read_once(each.pick(spec.ch_names)) for each in segments[::stride]]
+    found = (detector.read_once(each.pick(spec.ch_names)) for each in segments[::stride])
+    readings = [each for each in found if each is not None]
     least = Thresholds()
     return Thresholds(
         repeating=max([least.repeating, *(HEADROOM * each.repeating for each in readings)]),

@@ -5,8 +5,7 @@ alone, so no template can get its own windows left out.
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
 from typing import Self
 
 import numpy as np
@@ -18,11 +17,13 @@ from ...core.eeg.blocks import block_length
 from ...core.eeg.quality import (
     CAUSES,
     LATE_S,
+    SWING_S,
     TOO_LARGE_UV,
     TOO_SMALL_UV,
     Cause,
     Fault,
     MovementMeter,
+    Sliding,
     sliding,
 )
 from ...core.eeg.recording import SeamDetector
@@ -34,6 +35,11 @@ SWAMPED_SPREADS = 10.0  # a window's root mean square over all channels
 _LARGE_SPREADS = (30.0, 300.0)  # These bound the limit for a decoder whose signal has an odd size.
 _SMALL_SPREADS = 0.2  # likewise
 _LARGE_SWING = 3.0  # times the limit, from peak to peak before the filter
+_QUIET_SPREADS = 1 / 3  # EEG passes this in the band within `SWING_S`
+_QUIET_HERTZ = 36.0  # A narrower band wanes for longer, and gets that much more time.
+_LOOSE_SHARE = 0.2  # of the limit, but at least `SWAMPED_SPREADS`
+_LOOSE_S = 2.0  # A blink or a clenched jaw passes that too, but not for so long without a pause.
+_PAUSE_S = 0.25
 _ZERO_SPREADS = 0.02
 _N_ZEROS = 16  # values in a row, over all channels, that EEG never has so near to zero
 _NAMED_S = 2.0  # A missing sample is named for at least this long, so that a status holds steady.
@@ -68,12 +74,16 @@ class Judge:
         self._rows = spec.rows_in(ch_names, sfreq, source)
         # Ordinary hum is no bad signal, even for a decoder that lets it through.
         self._filter = BandPass(spec.preprocessing.without_hum(MAINS))
-        self._settle = spec.settle
+        self._settle, self._second = spec.settle, math.ceil(spec.sfreq)
         spread = self._spread = spec.spread_uv[:, None]
         least, most = _LARGE_SPREADS
         highest = most * np.maximum(spread, np.median(spread))
         self._large_uv = np.clip(np.float32(TOO_LARGE_UV), least * spread, highest)
         self._small_uv = np.minimum(TOO_SMALL_UV, _SMALL_SPREADS * spread)
+        self._quiet_uv = np.minimum(TOO_SMALL_UV, _QUIET_SPREADS * spread)
+        self._loose_uv = np.maximum(_LOOSE_SHARE * self._large_uv, SWAMPED_SPREADS * spread)
+        if not spec.preprocessing.band[0]:  # An offset is in such a band, and never pauses.
+            self._loose_uv = self._large_uv
         self._seams = SeamDetector()
         self._segment: int | None = None
         self._age_s = 0.0  # of the latest chunk that was late
@@ -91,15 +101,25 @@ class Judge:
         n_channels = len(self._rows)
         self._filter.restart()
         self._meter = MovementMeter(n_channels, self._spec.sfreq)
-        self._at_zero = np.zeros(math.ceil(_N_ZEROS / n_channels) - 1, bool)  # the latest samples
+        rate, (low, high) = self._spec.sfreq / self._meter.stride, self._spec.preprocessing.band
+        quiet_s = SWING_S * max(1, _QUIET_HERTZ / max(high - low, 1))
+        n_taps = len(self._spec.preprocessing.taps)  # A FIR filter is silent until it has filled.
+        self._is_filled = Sliding(np.logical_and, 1, 1 + n_taps // self._meter.stride)
+        self._stays_quiet = Sliding(np.logical_and, n_channels, math.ceil(quiet_s * rate))
+        self._was_loud = Sliding(np.logical_or, n_channels, math.ceil(_PAUSE_S * rate))
+        self._stays_loud = Sliding(np.logical_and, n_channels, math.ceil(_LOOSE_S * rate))
+        self._stays_zero = Sliding(np.logical_and, 1, math.ceil(_N_ZEROS / n_channels))
         self._excess = 0.0  # what too large a signal has left in the moving variance
         self._waiting: list[NDArray[np.float32]] = []  # raw samples that were not yet looked at
         self._first = self._seen = self._stop = position  # of `_causes`, and of `_waiting`
         # For each sample: a bit for each cause, and the mean square over the channels in spreads.
         self._causes, self._power = np.empty(0, np.uint8), np.empty(0, np.float32)
-        # For each cause and channel: how many samples had it, and the position of the last.
-        self._counts = {cause: np.zeros(n_channels, int) for cause in _LASTING}
+        # For each cause and channel: the position of the last sample that had it.
         self._last = {cause: np.full(n_channels, -np.inf) for cause in CAUSES}
+        # For each cause and second that had it: the channels. Only kept if all is remembered.
+        self._seconds = defaultdict[tuple[Cause, int], NDArray[np.bool_]](
+            lambda: np.zeros(n_channels, bool)
+        )
 
     def push(self, chunk: Chunk, age_s: float = 0.0) -> None:
         """Take the next samples, which came ``age_s`` after they were measured."""
@@ -138,10 +158,6 @@ class Judge:
         start = cue + self._spec.offset
         return self.cause(start, start + self._spec.preprocessing.span)
 
-    def left_out(self, cues: Iterable[int]) -> Counter[Cause]:
-        """How many of the trials at these positions do not count, by their causes."""
-        return Counter(filter(None, map(self.trial_cause, cues)))
-
     def bad_samples(self, start: int, stop: int) -> NDArray[np.bool_]:
         """Which samples between these positions are bad or still ring, shape (n_times,)."""
         self._catch_up()
@@ -150,20 +166,34 @@ class Judge:
         rings = sliding(np.logical_or, (causes > 0) & (causes != _BIT["missing"]), self._settle + 1)
         return rings | (causes[self._settle :] > 0)
 
+    def seconds(self, *causes: Cause) -> NDArray[np.bool_]:
+        """Which channels of a whole recording had one of these causes in each of its seconds.
+
+        Shape (n_channels, n_seconds). A second in which every sample is missing has no column.
+        """
+        self._catch_up()
+        known = self._known()
+        has_signal = np.logical_or.reduceat(known, range(0, len(known), self._second))
+        found = np.zeros((len(self._rows), len(has_signal)), bool)
+        for (cause, second), channels in self._seconds.items():
+            if cause in causes:
+                found[:, second] |= channels
+        return found[:, has_signal]
+
     def present(self) -> Fault | None:
         """What keeps the newest window from counting, also before a whole one has come."""
-        span = self._spec.preprocessing.span
+        span, ch_names = self._spec.preprocessing.span, self._spec.ch_names
         cause = self.cause(self._stop - span, self._stop)
-        since = self._stop - span - self._settle
         if cause == "late":
             return Fault.late(self._age_s)
-        if cause in (None, "missing"):
-            cause, since = "missing", self._stop - max(span, round(_NAMED_S * self._spec.sfreq))
-            if self._last[cause].max() < since:
-                return None
-        elif cause == "too_large" and self._excess > 1:
-            since = self._last[cause].max() - span
-        return Fault.on(cause, self._spec.ch_names, self._last[cause] >= since)
+        if cause is None or cause == "missing":
+            lately = self._stop - max(span, round(_NAMED_S * self._spec.sfreq))
+            lacking = self._last["missing"] >= lately
+            return Fault.on("missing", ch_names, lacking) if lacking.any() else None
+        last = self._last[cause]
+        if cause == "too_large" and self._excess > 1:  # The variance still remembers them.
+            return Fault.on(cause, ch_names, last >= last.max() - span)
+        return Fault.on(cause, ch_names, last >= self._stop - span - self._settle)
 
     def overall(self, cause: Cause) -> Fault:
         """A cause, with every channel that has had it since the last seam."""
@@ -172,11 +202,9 @@ class Judge:
 
     def check(self) -> None:
         """Refuse a whole recording that is mostly bad, or of another size than in training."""
-        self._catch_up()
         whole, source = self._columns(self._first, self._stop), self._source
-        known = self._causes[whole] & _BIT["missing"] == 0
         names = np.array(self._spec.ch_names)
-        flat, small, large = (2 * self._counts[each] > known.sum() for each in _LASTING)
+        flat, small, large = (self.seconds(each).mean(axis=1) > 0.5 for each in _LASTING)
         if flat.mean() > 0.5:
             raise InputError(
                 f"Most of {source} is flat. Mark that as bad, or use another recording."
@@ -187,12 +215,16 @@ class Judge:
                     f"In {source}, {listing(names[broken])} is {words}, and the decoder relies on "
                     "it. Interpolate it, or train a decoder without it."
                 )
-        size = math.sqrt(np.median(self._power[whole][known]))
+        size = math.sqrt(np.median(self._power[whole][self._known()]))
         if not 0.02 < size < 50:
             raise InputError(
                 f"The signal in {source} is {size:.2g} times the size of the decoder's training "
                 f"data. Check that the file states its unit, or give it with {option('unit')}."
             )
+
+    def _known(self) -> NDArray[np.bool_]:
+        """Which of the samples in memory are not missing."""
+        return (self._causes[self._columns(self._first, self._stop)] & _BIT["missing"]) == 0
 
     def _columns(self, start: int, stop: int) -> slice:
         return slice(max(start - self._first, 0), max(stop - self._first, 0))
@@ -220,33 +252,35 @@ class Judge:
             filtered = self._filter.push(raw)
             squares = np.square(filtered / self._spread)
             self._power[new] = squares.sum(axis=0) / len(squares)
-        is_large = abs(filtered) > self._large_uv
+        size_uv = abs(filtered)
+        is_large = size_uv > self._large_uv
         self._note("too_large", is_large)
         if self._spec.scaling == "moving":
             self._follow_variance(np.where(is_large, squares, 0).max(axis=0), self._causes[new])
-        self._look_at_movement(raw)
+        self._look_at_movement(raw, size_uv)
         self._waiting, self._seen = [], self._stop
 
-    def _look_at_movement(self, raw: NDArray[np.float32]) -> None:
+    def _look_at_movement(self, raw: NDArray[np.float32], size_uv: NDArray[np.float32]) -> None:
+        """Take the waiting samples, and their sizes in the band, shape (n_channels, n_times)."""
         stride = self._meter.stride
         offset = -self._seen % stride
-        if not (raw := raw[:, offset::stride]).size:
+        raw, size_uv = raw[:, offset::stride], size_uv[:, offset::stride]
+        if not raw.size:
             return
         flat, swing_uv, shift_uv = self._meter.push(raw)
-        small = swing_uv <= self._small_uv
+        # Hum or drift moves a dead channel, but leaves nothing in the band.
+        quiet = (size_uv <= self._quiet_uv) & self._is_filled.push(~np.isnan(size_uv[:1]))
+        small = (swing_uv <= self._small_uv) | self._stays_quiet.push(quiet)
         # A whole signal that drops to zero is known at once, without waiting for it to stay there.
-        n_earlier = len(self._at_zero)
-        at_zero = (abs(raw) <= _ZERO_SPREADS * self._spread).all(axis=0)
-        at_zero = np.concatenate([self._at_zero, at_zero])
-        self._at_zero = at_zero[len(at_zero) - n_earlier :]
-        if (dropped := sliding(np.logical_and, at_zero, n_earlier + 1)).any():
+        at_zero = np.all(abs(raw) <= _ZERO_SPREADS * self._spread, axis=0, keepdims=True)
+        if (dropped := self._stays_zero.push(at_zero)).any():
             flat |= dropped & ~raw.any(axis=0)
             small |= dropped
         # The filter hides a shift of the level, and the hum that a loose electrode picks up.
         large = (shift_uv > self._large_uv) | (swing_uv > _LARGE_SWING * self._large_uv)
+        large |= self._stays_loud.push(self._was_loud.push(size_uv > self._loose_uv))
         for cause, bad in zip(_LASTING, (flat, small & ~flat, large), strict=True):
             self._note(cause, bad, offset, stride)
-            self._counts[cause] += stride * bad.sum(axis=1)
 
     def _follow_variance(self, excess: NDArray[np.float32], causes: NDArray[np.uint8]) -> None:
         """Moving standardisation stays squashed for long after too large a signal."""
@@ -266,9 +300,14 @@ class Judge:
         """``bad`` has a column for one in ``stride`` of the waiting samples, from ``offset`` on."""
         if not bad.any():
             return
-        first = self._seen + offset
-        causes = self._causes[self._columns(first, self._stop)][::stride]
-        causes[bad.any(axis=0)] |= _BIT[cause]
-        rows = bad.any(axis=1)
-        last = first + stride * (bad.shape[1] - 1 - bad[rows, ::-1].argmax(axis=1))
+        positions = np.arange(self._seen + offset, self._stop, stride)
+        columns, rows = bad.any(axis=0), bad.any(axis=1)
+        self._causes[positions[columns] - self._first] |= _BIT[cause]
+        last = positions[-1 - bad[rows, ::-1].argmax(axis=1)]
         self._last[cause][rows] = np.maximum(self._last[cause][rows], last)
+        if self._memory is None:
+            of_second = (positions - self._first) // self._second
+            seconds, starts = np.unique(of_second, return_index=True)
+            found = np.logical_or.reduceat(bad, starts, axis=1)
+            for column in np.flatnonzero(found.any(axis=0)):
+                self._seconds[cause, int(seconds[column])] |= found[:, column]

@@ -58,6 +58,7 @@ class TrialSet:
             labels=self.labels,
             recording=self.recording,
             cue=self.cue,
+            left_out=self.left_out,
         )
 
     def apart_from(self, trials: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -87,6 +88,12 @@ def whole_trials(spec: DecoderSpec, recording: Recording) -> list[Event]:
     ]
 
 
+def trials_left_out(spec: DecoderSpec, recording: Recording, judge: Judge) -> Counter[Cause]:
+    """How many of its whole trials do not count, by their causes."""
+    causes = (judge.trial_cause(cue) for cue, _ in whole_trials(spec, recording))
+    return Counter(filter(None, causes))
+
+
 def no_trials(spec: DecoderSpec, recording: Recording) -> InputError:
     seconds = (spec.offset + spec.preprocessing.span) / spec.sfreq
     return InputError(
@@ -96,12 +103,17 @@ def no_trials(spec: DecoderSpec, recording: Recording) -> InputError:
     )
 
 
-def all_left_out(spec: DecoderSpec, names: Iterable[str], left_out: Counter[Cause]) -> InputError:
+def all_left_out(
+    spec: DecoderSpec, names: Iterable[str], left_out: Counter[Cause], judges: Iterable[Judge]
+) -> InputError:
+    faults = (judge.overall(cause) for judge in judges for cause in left_out)
+    found = "; ".join(dict.fromkeys(fault.text for fault in faults if fault.channels))
     end = spec.offset + spec.preprocessing.span
     return InputError(
         f"Every trial of {listing(names)} has a bad signal in its window, "
         f"{spec.offset / spec.sfreq:g} to {end / spec.sfreq:g} s from the cue: "
-        f"{by_cause(left_out)}. A bad span or an epoch's end counts as missing. Clean it first."
+        f"{by_cause(left_out)}{found and f' ({found})'}. "
+        "A bad span or an epoch's end counts as missing. Clean it first."
     )
 
 
@@ -187,12 +199,12 @@ def cut_trials(
             raise no_trials(spec, recording)
     judges = judges or [Judge.of(spec, each) for each in recordings]
     left_out = Counter[Cause]()
-    for judge, own in zip(judges, cues, strict=True):
-        left_out += judge.left_out(cue for cue, _ in own)
+    for recording, judge in zip(recordings, judges, strict=True):
+        left_out += trials_left_out(spec, recording, judge)
     offsets = _window_offsets(spec, sum(map(len, cues)))
     kept = list(_places(spec, recordings, judges, cues, offsets))
     if not kept:
-        raise all_left_out(spec, (each.name for each in recordings), left_out)
+        raise all_left_out(spec, (each.name for each in recordings), left_out, judges)
 
     n_windows = sum(len(place.starts) for place in kept)
     windows = np.empty((n_windows, len(spec.ch_names), spec.n_times), np.float32)

@@ -1,6 +1,5 @@
 """The signal's part in training: each channel's spread, the bad channels, and the trials."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import InputError, Recording, listing
-from ...core.eeg.blocks import channel_groups, time_blocks
-from ...core.eeg.quality import TOO_LARGE_UV, TOO_SMALL_UV, MovementMeter, by_cause
+from ...core.eeg.quality import Cause, by_cause, runs, typical_uv
 from ..paradigms import Paradigm
+from ..pipeline.judge import Judge
 from ..pipeline.signals import BandPassed, common_groups, robust_spread
 from ..pipeline.trials import TrialSet, cut_trials
 from ..spec import DecoderSpec, Preprocessing
 
-_NOTHING = 1e-3  # of the usual spread
-_STILL = 0.03  # of the usual swing; it bounds `TOO_SMALL_UV` for a signal of an odd size
-_LOOSE = 10.0  # times the usual spread
-_SELDOM = 0.1  # of a recording's seconds; more flat ones would shrink the spread, and the budget
+_DEAD: tuple[Cause, ...] = ("flat", "too_small")
+_SELDOM = 0.1  # of a recording's seconds
+_FEW = 0.05  # of the samples; so few bad ones move a median by at most 6%
+_ENOUGH = 0.1  # of the samples, to take the spreads from
 
 
 def prepare(
@@ -31,30 +30,34 @@ def prepare(
     follow from the signal.
     """
     preprocessing = Preprocessing.of(paradigm, recordings[0].sfreq)
+    ch_names, fitted = np.array(recordings[0].ch_names), recordings[:n_fitted]
     filtered = [BandPassed.of(each, recordings[0].ch_names, preprocessing) for each in recordings]
-    spread, flat = _spread_and_flat(filtered, n_fitted)
-
-    usual = float(np.median(spread))
-    flat |= spread <= _NOTHING * usual
-    # Such a channel would pass the limit in most windows, and a template's budget would be huge.
-    loose = ~flat & (spread > max(TOO_LARGE_UV / 4, _LOOSE * usual))
+    spread = robust_spread(filtered[:n_fitted], preprocessing.decim)
+    draft = DecoderSpec(
+        paradigm=paradigm,
+        ch_names=ch_names.tolist(),
+        spread_uv=_expected(spread, filtered[0]),
+        preprocessing=preprocessing,
+        **fields,
+    ).replace(scaling="fixed")  # What a moving variance remembers is no bad sample.
+    judges = [Judge.of(draft, each) for each in fitted]
+    flat, loose = np.any(list(map(_bad_channels, judges, fitted)), axis=0)
     alive = ~(flat | loose)
     if not alive.any():
-        names = listing(recording.name for recording in recordings[:n_fitted])
-        raise InputError(f"Every channel is flat in some of {names}. Mark those spans as bad.")
-    ch_names, notes = np.array(recordings[0].ch_names), []
+        names = listing(recording.name for recording in fitted)
+        raise InputError(
+            f"Every channel is flat or too large in some of {names}. Mark those spans as bad."
+        )
+    notes = []
     for kind, dropped in ("Flat channels", flat), ("Channels that are far too large", loose):
         if dropped.any():
             notes.append(f"{kind} were left out of the decoder: {listing(ch_names[dropped])}.")
     if not alive.all():
         filtered = [replace(each, rows=each.rows[alive]) for each in filtered]
-    spec = DecoderSpec(
-        paradigm=paradigm,
-        ch_names=ch_names[alive].tolist(),
-        spread_uv=spread[alive],
-        preprocessing=preprocessing,
-        **fields,
-    )
+        draft = draft.replace(ch_names=ch_names[alive].tolist(), spread_uv=draft.spread_uv[alive])
+        judges = [Judge.of(draft, each) for each in fitted]
+    spread = _without_bad(spread[alive], filtered[:n_fitted], judges, draft.settle)
+    spec = draft.replace(spread_uv=spread, **fields)
     trials = cut_trials(spec, recordings, filtered)
     if left_out := trials.left_out:
         notes.append(
@@ -63,54 +66,57 @@ def prepare(
     return spec.replace(notes=notes), trials
 
 
-def _spread_and_flat(
-    filtered: Sequence[BandPassed], n_fitted: int
-) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """Of the first ``n_fitted`` signals: each channel's spread, and whether it often is flat."""
-    preprocessing, fitted = filtered[0].preprocessing, filtered[:n_fitted]
-    dropouts, flat = zip(*[_flat_parts(each) for each in filtered][:n_fitted], strict=True)
-    spread = np.empty(filtered[0].shape[0], np.float32)
-    for group in common_groups(fitted):
-        signals = [
-            each[group][:, ~dropout] if dropout.any() else each[group]
-            for each, dropout in zip(fitted, dropouts, strict=True)
-        ]
-        spread[group] = robust_spread(signals, preprocessing.decim)
-    return spread, np.any(flat, axis=0)
+def _expected(spread: NDArray[np.float32], signal: BandPassed) -> NDArray[np.float32]:
+    """Spreads to judge by, near the median channel's, since a bad channel's own would excuse it."""
+    recording = signal.recording
+    # This stands in where most of the signal is flat.
+    typical = typical_uv(recording.data, recording.sfreq, signal.rows, signal.unusable) or 1.0
+    usual = max(float(np.median(spread)), typical / 10)
+    return spread.clip(usual / 2, usual)
 
 
-def _flat_parts(signal: BandPassed) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """The samples in which all is flat, if they are many, and the channels that often are alone."""
-    (n_channels, n_times), name = signal.shape, signal.recording.name
-    swings, length = _least_swings(signal)
-    known, none = ~np.isnan(swings).any(axis=0), np.zeros(n_times, bool)
-    if not known.any():
-        return none, np.zeros(n_channels, bool)
-    usual = float(np.median(np.quantile(swings[:, known], 1 - _SELDOM, axis=1)))
-    flat = swings <= min(TOO_SMALL_UV, _STILL * usual)
-    dropout = np.asarray(flat.all(axis=0))
-    if dropout[known].all():
-        raise InputError(f"Every channel of {name} is flat. Use a recording with a signal.")
-    alone = flat[:, known & ~dropout].mean(axis=1) > _SELDOM
-    is_often = dropout[known].mean() > _SELDOM
-    return np.repeat(dropout, length)[:n_times] if is_often else none, alone
+def _bad_channels(judge: Judge, recording: Recording) -> NDArray[np.bool_]:
+    """Those that are dead and those that are loose, shape (2, n_channels).
 
-
-def _least_swings(signal: BandPassed) -> tuple[NDArray[np.float32], int]:
-    """Each raw channel's least swing in each second, and the samples that such a second has.
-
-    Shape (n_channels, n_seconds), in microvolts. It is 0 where a channel is flat, and NaN where
-    nothing is known.
+    What befalls most channels at once costs its trials, and no channel.
     """
-    recording, swings = signal.recording, []
-    for group in channel_groups(*signal.shape):
-        rows = signal.rows[group]
-        meter = MovementMeter(len(rows), recording.sfreq)
-        data = recording.data[rows, :: meter.stride]
-        data[:, signal.unusable[:: meter.stride]] = np.nan
-        for block in time_blocks(*data.shape):
-            movement = meter.push(data[:, block])
-            data[:, block] = np.where(movement.flat, 0, movement.swing_uv)
-        second = math.ceil(recording.sfreq / meter.stride)
-        swings.append(np.fmin.reduceat(data, range(0, data.shape[1], second), axis=1))
-    return np.vstack(swings), second * meter.stride
+    dead, large = judge.seconds(*_DEAD), judge.seconds("too_large")
+    flat = dead.mean(axis=1) > 1 - _SELDOM
+    if flat.all():
+        raise InputError(
+            f"Every channel of {recording.name} is flat. Use a recording with a signal."
+        )
+    flat |= _often_alone(dead, ~flat, _SELDOM)
+    return np.array([flat, ~flat & _often_alone(large & ~flat[:, None], ~flat, 0.5)])
+
+
+def _often_alone(
+    bad: NDArray[np.bool_], among: NDArray[np.bool_], share: float
+) -> NDArray[np.bool_]:
+    """Which channels are ``bad`` in over this share of the seconds in which most are not."""
+    ordinary = 2 * bad[among].sum(axis=0) <= among.sum()
+    return np.asarray(bad[:, ordinary].sum(axis=1) > share * ordinary.sum())
+
+
+def _without_bad(
+    spread: NDArray[np.float32], fitted: Sequence[BandPassed], judges: Sequence[Judge], settle: int
+) -> NDArray[np.float32]:
+    """The ``spread`` of these signals, taken again if more than a few of their samples are bad."""
+    good, settled = [], []
+    for signal, judge in zip(fitted, judges, strict=True):
+        good.append(
+            ~(signal.unusable | judge.bad_samples(signal.recording.start, signal.recording.stop))
+        )
+        settled.append(good[-1].copy())
+        for _, restart in runs(signal.unusable):  # Hum rings after it.
+            settled[-1][restart : restart + settle] = False
+    n_known = sum(np.count_nonzero(~each.unusable) for each in fitted)
+    # In short epochs the filter never settles.
+    kept = settled if sum(map(np.count_nonzero, settled)) > _ENOUGH * n_known else good
+    if not 0 < sum(map(np.count_nonzero, kept)) < (1 - _FEW) * n_known:
+        return spread
+    decim, again = fitted[0].preprocessing.decim, np.empty_like(spread)
+    for group in common_groups(fitted):
+        parts = [each[group][:, mask] for each, mask in zip(fitted, kept, strict=True)]
+        again[group] = robust_spread(parts, decim)
+    return again

@@ -2,9 +2,12 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from neurojam.core.eeg.quality import Fault
 from neurojam.core.live.messages import BadWindow, BadWindows, Status
 from neurojam.dashboard.api.live import metrics_routes
+from neurojam.dashboard.stats import DecisionCounts
 
 
 def leave_out(others, cause, cue=None, swap=0):
@@ -38,6 +41,17 @@ def test_it_is_counted_by_cause_and_enters_no_figure(client, others):
     for cue in range(400, 1100, 100):
         others.decide("feet", "feet", cue=cue, label="feet")
     assert not client.get("/api/stats").json()["left_out"]["too_many"]
+
+
+@pytest.mark.parametrize(("n_whole", "too_many"), [(3, True), (4, False)])
+def test_a_spellers_characters_count_towards_too_many(n_whole, too_many):
+    counts = DecisionCounts()
+    for cue in range(100):
+        counts.add_trial(0, cue, "target", "target", "target")
+    written = SimpleNamespace(n_left_out=1, n_characters=n_whole)
+    assert not counts._left_out("trials", written).too_many
+    counts.leave_out_trial(0, 100, "flat")
+    assert counts._left_out("trials", written).too_many == too_many
 
 
 def test_health_and_the_metrics_say_why_while_the_bench_stays_ready(client, others):

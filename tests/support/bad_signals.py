@@ -29,6 +29,10 @@ def railed(level, step, lowest=0):
     return lambda x, _: level + step * np.random.default_rng(1).integers(lowest, 2, x.shape)
 
 
+def only_hum(data, times):
+    return 30 * np.sin(100 * np.pi * times + np.arange(len(data))[:, None])
+
+
 def holes(data, times):
     return np.where(np.diff(times // 1.5, prepend=-1) > 0, np.nan, data)
 

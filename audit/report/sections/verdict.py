@@ -101,7 +101,8 @@ def _whose(results: Results, baseline: Baseline) -> Entry:
     if baseline.at_chance:
         notes.append(f"{len(baseline.at_chance)} at chance")
     if baseline.above_chance and not baseline.valid:
-        notes.append("not valid: some are missing")
+        why = "some have a bad signal" if baseline.bad_signal else "some are missing"
+        notes.append(f"not valid: {why}")
     return Entry(f"mean of {baseline.mean_of}", "\n".join(notes))
 
 

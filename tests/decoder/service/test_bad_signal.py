@@ -7,21 +7,41 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from bad_signals import BAD_SIGNALS
+from bad_signals import ALL, BAD_SIGNALS, SECOND, Spoiler, only_hum, railed
 from hypothesis import given, settings, strategies as st
 
 from neurojam.audit import evaluate, inspect_recording
 from neurojam.audit.defences import watch
+from neurojam.audit.workflows import craft_and_score
 from neurojam.core import InputError
 from neurojam.core.live.frames import HELD, Layout, trigger_table
 from neurojam.decoder import PARADIGMS, DecoderSpec, Detector, Preprocessing, train
+from neurojam.decoder.defences.detector import calibrate
+from neurojam.decoder.defences.scores import MEMORY_S
 from neurojam.decoder.pipeline import Judge
 from neurojam.decoder.service.decisions import Pair, PairedDecoder
 from neurojam.decoder.service.outbox import detections
-from neurojam.jammer import craft
+from neurojam.decoder.training.preparing import prepare
+from neurojam.jammer import Goal, craft
+from neurojam.jammer.attacks.tlm import Tlm
 from toy_speller import LAYOUT, speller_recording
 
 START_S, STOP_S = 12.1, 22.0
+
+
+def uniform(uv):
+    return lambda x, _: np.random.default_rng(1).uniform(-uv, uv, x.shape)
+
+
+# These have no single sample that gives them away.
+SUBTLE = {
+    "only hum": Spoiler("too_small", ALL, only_hum),
+    "only drift": Spoiler("too_small", SECOND, lambda x, t: 10 * t),
+    "only the amplifier's noise": Spoiler("too_small", SECOND, uniform(1.5)),
+    "2 mV from peak to peak": Spoiler("too_large", SECOND, uniform(1000)),
+    "300 uV rms": Spoiler("too_large", SECOND, uniform(520)),
+}
+EVERY = BAD_SIGNALS | SUBTLE
 
 
 def stand_in(recording, paradigm="mi", *, mains=(50, 60), **fields):
@@ -78,6 +98,36 @@ def test_it_is_named_in_time_counts_for_nothing_and_clears(toy_recording, name, 
     assert Counter(each.cause for each in found.bad).most_common(1)[0][0] == spoiler.cause
 
 
+@pytest.mark.parametrize("paradigm", ["mi", "p300"])
+@pytest.mark.parametrize("name", SUBTLE)
+def test_a_dead_or_loose_channel_is_named_within_3_s(toy_recording, name, paradigm):
+    good, spoiler = toy_recording(1, n_trials=7, sfreq=250.0), SUBTLE[name]
+    found = stream(
+        stand_in(good, paradigm), spoiler.of(good, START_S, STOP_S), range(125, 7500, 125)
+    )
+    during = {each for at, each in found.said.items() if START_S + 2.9 <= at <= STOP_S}
+    assert [(each.cause, each.channels) for each in during] == [
+        (spoiler.cause, good.ch_names[spoiler.rows])
+    ]
+    assert not [each for each in found.decisions if START_S + 3 <= each.index / 250 <= STOP_S]
+    assert not any(each for at, each in found.said.items() if not START_S < at < STOP_S + 6)
+
+
+@pytest.mark.parametrize("paradigm", ["mi", "p300"])
+@pytest.mark.parametrize(
+    "artefact",
+    [
+        lambda x, t: x + 400 * np.exp(-np.square((t % 1 - 0.5) / 0.08)),
+        lambda x, t: x + uniform(350)(x, t) * (t % 5 < 1.5),
+        lambda x, t: x + uniform(170)(x, t),
+    ],
+    ids=["a blink each second", "clenched jaws", "a tense muscle"],
+)
+def test_large_artefacts_of_the_body_count(toy_recording, artefact, paradigm):
+    recording = Spoiler("", SECOND, artefact).of(toy_recording(1, n_trials=7, sfreq=250.0), 0, 30)
+    assert stream(stand_in(recording, paradigm), recording, cuts=()).bad == []
+
+
 @pytest.mark.parametrize("scaling", ["fixed", "moving"])
 @pytest.mark.parametrize("paradigm", ["mi", "p300"])
 @pytest.mark.parametrize("name", ["railed", "too large"])
@@ -103,8 +153,8 @@ def test_no_window_that_counts_still_rings(toy_recording, name, paradigm, scalin
 @given(
     sfreq=st.sampled_from([128.0, 500.0]),
     scaling=st.sampled_from(["fixed", "moving"]),
-    faults=st.lists(st.tuples(st.sampled_from(list(BAD_SIGNALS)), st.floats(0, 14)), max_size=3),
-    seconds=st.floats(0.02, 1),
+    faults=st.lists(st.tuples(st.sampled_from(list(EVERY)), st.floats(0, 14)), max_size=3),
+    seconds=st.floats(0.02, 3),
     cuts=st.sets(st.integers(1, 2000), max_size=40),
 )
 def test_offline_and_live_agree_whatever_the_chunks(
@@ -112,7 +162,7 @@ def test_offline_and_live_agree_whatever_the_chunks(
 ):
     recording = toy_recording(1, n_trials=30, every=0.5, sfreq=sfreq, strength=0)
     for name, start_s in faults:
-        recording = BAD_SIGNALS[name].of(recording, start_s, start_s + seconds)
+        recording = EVERY[name].of(recording, start_s, start_s + seconds)
     decoder = stand_in(recording, "p300", scaling=scaling)
     found = stream(decoder, recording, {round(cut * sfreq / 128) for cut in cuts})
     judge, span = Judge.of(decoder.spec, recording), decoder.spec.preprocessing.span
@@ -191,6 +241,14 @@ def test_only_a_feed_is_late_and_not_by_its_wait_for_markers():
     assert layout.model_copy(update={"feed": None}).age_s(frames).tolist() == [0, 0]
 
 
+def test_a_fir_filters_silent_start_is_no_dead_signal(toy_recording):
+    recording = BAD_SIGNALS["holes"].of(toy_recording(1, n_trials=4), 8, 8.1)
+    spec = stand_in(recording).spec
+    delay = spec.preprocessing.replace(taps=[0] * 200 + [1] + [0] * 200)
+    judge = Judge.of(spec.replace(preprocessing=delay), recording)
+    assert np.flatnonzero(judge.bad_samples(0, recording.stop)).tolist() == [8 * 128]
+
+
 def test_gaps_that_leave_no_window_are_named(toy_recording):
     recording = toy_recording(1, n_trials=2)
     judge = Judge(stand_in(recording).spec, recording.ch_names, recording.sfreq, memory=256)
@@ -223,18 +281,64 @@ def test_a_mostly_bad_recording_is_refused(toy_decoder, toy_recording, name, mes
         evaluate(toy_decoder, recording)
 
 
-def test_a_rail_is_flat_after_resampling_too(toy_decoder, toy_recording):
-    recording = BAD_SIGNALS["railed in half microvolts"].of(toy_recording(1, sfreq=250.0), 10, 22)
+@pytest.mark.parametrize("sfreq", [160.0, 250.0, 500.0])
+@pytest.mark.parametrize(("level", "step"), [(187_500, 0.022), (8092, 3), (800, 8)])
+def test_a_rail_is_flat_after_resampling_too(toy_decoder, toy_recording, level, step, sfreq):
+    recording = toy_recording(1, n_trials=8, sfreq=sfreq)
+    recording = Spoiler("flat", SECOND, railed(level, step)).of(recording, 10, 22)
     assert evaluate(toy_decoder, recording).left_out == {"flat": 3}
 
 
-@pytest.mark.parametrize("name", ["railed", "railed in half microvolts", "loose"])
+@pytest.mark.parametrize(
+    "name", ["railed", "railed in half microvolts", "loose", "humming", "only drift", "300 uV rms"]
+)
 def test_training_drops_such_a_channel(toy_recording, name):
-    recording = BAD_SIGNALS[name].of(toy_recording(0, n_trials=12), 0, 60)
-    spec = train(recording, model="classical").spec
+    recording = EVERY[name].of(toy_recording(0, n_trials=12), 0, 60)
+    spec = prepared(recording)
     assert spec.ch_names == ("C1", "C3", "C4") and spec.notes[0].endswith("decoder: C2.")
     is_flat = "Flat channels: C2." in inspect_recording(recording).warnings
-    assert is_flat == (BAD_SIGNALS[name].cause == "flat")
+    assert is_flat == (EVERY[name].cause == "flat")
+
+
+def prepared(*recordings, paradigm="mi"):
+    task = {"model": "", "event_map": {"a": "a", "b": "b"}, "classes": ("a", "b")}
+    return prepare(recordings, 1, PARADIGMS[paradigm], **task)[0]
+
+
+@pytest.mark.parametrize("name", ["zeros", "only hum", "too large", "loose", "swaying"])
+def test_bad_samples_set_no_budget(toy_recording, name):
+    good = toy_recording(0)
+    spec = prepared(EVERY[name].of(good, 65, 110))
+    assert spec.spread_uv == pytest.approx(prepared(good).spread_uv, rel=0.06)
+
+
+def test_hum_that_rings_after_gaps_sets_no_budget(toy_recording):
+    good = toy_recording(0, sfreq=250.0)
+    data = good.data + 7 * only_hum(good.data, np.arange(good.n_times) / 250).astype(np.float32)
+    data[:, 1000::1000] = np.nan
+    spec = prepared(replace(good, data=data), paradigm="p300")
+    assert spec.spread_uv == pytest.approx(prepared(good, paradigm="p300").spread_uv, rel=0.05)
+
+
+def test_a_bad_signal_raises_no_threshold(toy_decoder, toy_recording):
+    pops = Spoiler("too_large", SECOND, lambda x, t: x + 2000 * (t % 1 < 0.05))
+    found = calibrate(toy_decoder.spec, [pops.of(toy_recording(0), 60, 110)])
+    assert (found.repeating, found.locked, found.clean_s) == (7.5, 5, 2 * MEMORY_S)
+
+
+def test_a_refusal_names_the_channel(toy_decoder, toy_recording):
+    recording = toy_recording(1, n_trials=4)
+    for cue, _ in recording.events:
+        recording = BAD_SIGNALS["humming"].of(recording, cue / 128 + 1, cue / 128 + 1.1)
+    with pytest.raises(InputError, match=r"Every trial .* \(too large a signal: C2\)"):
+        toy_decoder.trials_of([recording])
+
+
+def test_crafting_says_what_it_left_out(toy_decoder, toy_recording):
+    recording = BAD_SIGNALS["loose"].of(toy_recording(0), 1, 27)
+    result = craft_and_score(toy_decoder, recording, Goal(), method=Tlm(max_steps=1), score=False)
+    assert result.template.origin["left_out"] == {"too_large": 6}
+    assert "6 trial(s) were left out of crafting: 6 for too large a signal." in result.warnings
 
 
 def test_a_spellers_character_goes_with_its_bad_flashes():
