@@ -277,7 +277,8 @@ class Judge:
             flat |= dropped & ~raw.any(axis=0)
             small |= dropped
         # The filter hides a shift of the level, and the hum that a loose electrode picks up.
-        large = (shift_uv > self._large_uv) | (swing_uv > _LARGE_SWING * self._large_uv)
+        most_uv = np.maximum(self._large_uv, TOO_LARGE_UV)  # A quiet band says nothing of the rest.
+        large = (shift_uv > most_uv) | (swing_uv > _LARGE_SWING * most_uv)
         large |= self._stays_loud.push(self._was_loud.push(size_uv > self._loose_uv))
         for cause, bad in zip(_LASTING, (flat, small & ~flat, large), strict=True):
             self._note(cause, bad, offset, stride)

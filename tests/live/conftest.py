@@ -19,7 +19,7 @@ from neurojam.core.confine import PORTS, confine_discovery
 from neurojam.core.live import messages
 from neurojam.core.live.address import BenchAddress, free_port
 from neurojam.core.live.fetch import FILE_ROUTE
-from neurojam.core.live.lsl import Inlet
+from neurojam.core.live.lsl import Inlet, find
 from neurojam.core.live.mqtt import MqttClient
 from neurojam.core.storage import file_hash
 from neurojam.jammer.service import RelayService
@@ -174,7 +174,11 @@ class Rig:
     def decisions(self):
         return [item for batch in self.heard[messages.Decisions] for item in batch.decisions]
 
-    def open(self, role):
+    def open(self, role, after=None):
+        """With ``after``, its successor. liblsl can crash if an outlet closes as a reader joins."""
+        if after:
+            name = self.bench.stream(role)
+            until(lambda: (found := find(name)) and all(each.uid() != after.uid for each in found))
         return until(lambda: Inlet.open(self.bench.stream(role)))
 
     @staticmethod

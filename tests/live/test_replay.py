@@ -147,7 +147,7 @@ def test_a_fetched_recording_is_a_new_stream_that_says_what_was_made_from_it(rig
     assert rig.order(recording=rig.offer(pack_recording(other))) is None
     source = rig.heard[ReplaySource][-1]
     assert (source.recordings, source.sfreq, source.overlaps) == (("other",), 100, (other.digest,))
-    new = until(lambda: (found := rig.open("raw")).uid != inlet.uid and found)
+    new = rig.open("raw", after=inlet)
     block = new.layout.unpack(rig.read(new, 500)[0])[0]
     assert block.first_index == source.first_index > 0
     np.testing.assert_array_equal(block.chunk.data, other.resampled(100).data)
@@ -161,7 +161,7 @@ def test_the_segment_rises_with_each_change_of_recording(rig, recording):
         segments += [block.chunk.segment for block in blocks]
         if wanted:
             assert rig.order(recording=wanted) is None
-            inlet = until(lambda old=inlet: (new := rig.open("raw")).uid != old.uid and new)
+            inlet = rig.open("raw", after=inlet)
     assert segments == sorted(set(segments))
     assert (blocks[0].chunk.stop, blocks[0].chunk.segment % 2) == (20, 0)
 

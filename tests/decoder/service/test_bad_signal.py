@@ -354,3 +354,11 @@ def test_a_streams_wrong_rate_asks_for_another_decoder(toy_decoder):
     layout = Layout(ch_names=toy_decoder.spec.ch_names, sfreq=250, feed="amp")
     with pytest.raises(InputError, match=r"Record at 128 Hz, or use a decoder for 250 Hz\.$"):
         PairedDecoder(toy_decoder, layout, "the stream amp", lambda: 0.0)
+
+
+def test_a_quiet_band_does_not_make_ordinary_eeg_too_large(toy_recording):
+    good = toy_recording(1, n_trials=8)
+    slow = good.data / 100 + np.float32(60 * np.sin(np.pi * np.arange(good.n_times) / good.sfreq))
+    spec = stand_in(good, spread_uv=np.full(4, 0.1)).spec
+    judge = Judge.of(spec, replace(good, data=slow))
+    assert [judge.cause(cue, cue + 256) for cue, _ in good.events[1:]] == [None] * 7
