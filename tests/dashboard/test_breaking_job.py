@@ -7,7 +7,7 @@ import psutil
 import pytest
 from job_client import download, result, serving, wait
 from mne.decoding import Vectorizer
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 from neurojam.core import Template
@@ -94,8 +94,8 @@ def test_a_users_own_p300_pipeline_with_no_gradient_needs_trust(tmp_path):
     seen, unseen = (str(tmp_path / f"{name}_raw.fif") for name in ("seen", "unseen"))
     for seed, file in enumerate((seen, unseen), 1):
         write_recording(speller_recording("ABC", seed=seed), file)
-    near = make_pipeline(Vectorizer(), KNeighborsClassifier(5))
-    decoder = train(seen, paradigm="p300", events="nontarget,target", model=near, trust_code=True)
+    bayes = make_pipeline(Vectorizer(), GaussianNB())
+    decoder = train(seen, paradigm="p300", events="nontarget,target", model=bayes, trust_code=True)
     data = {"craft_on": [seen], "test_on": [unseen]}
     with serving(tmp_path, decoder.to_bytes(), **data) as client:
         assert "trust" in wait(client, client.post(PATH).json()["job"])["error"]

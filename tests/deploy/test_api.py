@@ -160,7 +160,7 @@ def test_a_body_past_a_limit_is_refused_unread_if_it_states_its_length(bench, pa
         ({"ch_names": ["C"] * 999, "preprocessing": {"sfreq": 5e4, "n_times": 10**6}}, "values"),
         ({"preprocessing": {"n_times": 10**9}}, "60 s"),
         ({"preprocessing": {"taps": [0] * 10**5}}, "120 s"),
-        ({"version": 3}, "decoder format 3"),
+        ({"version": 4}, "decoder format 4"),
     ],
 )
 def test_a_decoder_past_a_limit_is_refused(toy_decoder, change, words):

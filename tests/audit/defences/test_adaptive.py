@@ -21,7 +21,8 @@ def target_rate(decoder, recording, template):
 
 def test_adversarial_training_resists_a_fresh_template(toy_recording):
     """Many faint channels invite dense filters, which a template moves far."""
-    fitted, checked, unseen = (toy_recording(n, n_channels=24, n_trials=16) for n in range(3))
+    fitted, checked = (toy_recording(n, n_channels=24, n_trials=16) for n in range(2))
+    unseen = toy_recording(2, n_channels=24, n_trials=64)
     rates = {}
     for defence in None, AdversarialTraining(xi=0.4):
         decoder = defences.train(
