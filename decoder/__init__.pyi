@@ -20,10 +20,10 @@ from .models.network import Network as Network
 from .own_code import OwnCode as OwnCode
 from .paradigms import PARADIGMS as PARADIGMS, Paradigm as Paradigm, Schedule as Schedule
 from .pipeline.stream import Window as Window, Windower as Windower
+from .preprocessing import Preprocessing as Preprocessing
 from .proving import Prover as Prover
 from .spec import (
     DecoderSpec as DecoderSpec,
-    Preprocessing as Preprocessing,
     Scaling as Scaling,
     Thresholds as Thresholds,
     Validation as Validation,

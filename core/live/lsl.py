@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from pylsl.util import LostError, TimeoutError as LslTimeoutError, handle_error
 
 from ..confine import confine_discovery, confine_ports, networked
+from ..eeg.names import UNIX_S
 from ..errors import InputError
 from .address import BenchAddress
 from .frames import EXTRAS, Frames, Layout
@@ -24,7 +25,6 @@ CONNECT_S = 2.0
 QUIET_S = 3.0  # after this long, a reader checks that its outlet has no successor
 MAX_PULL = 1024  # samples
 _AT_ONCE = ctypes.c_double(0)
-_UNIX_S = 1e9  # LSL's own clock counts from the machine's start
 
 Stamps = NDArray[np.float64]  # (n_times,), seconds of `clock`
 clock = pylsl.local_clock
@@ -268,4 +268,4 @@ class ForeignInlet:
         with suppress(LostError, LslTimeoutError):  # The next pull reports a loss.
             self._correction = self._inlet.time_correction(0.0)
         corrected = stamps + self._correction
-        return np.where(corrected > _UNIX_S, stamps - self._unix_lead, corrected)
+        return np.where(corrected > UNIX_S, stamps - self._unix_lead, corrected)

@@ -12,7 +12,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.fft import fft, irfft, rfft
 
-from ..spec import Preprocessing
+from ..preprocessing import Preprocessing
 
 SINGLE, DOUBLE = 2.0**-24, 2.0**-53  # the relative error of one rounding
 _LEFT = 1e-6  # of the response's absolute sum: where it is cut. The rest is bounded, not dropped.

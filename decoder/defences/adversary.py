@@ -16,7 +16,8 @@ from ...jammer import TrainingAttack
 from ..classifier import Stages, explained
 from ..paradigms import Paradigm, as_paradigm
 from ..pipeline.signals import robust_spread
-from ..spec import DecoderSpec, Preprocessing
+from ..preprocessing import Preprocessing
+from ..spec import DecoderSpec
 
 _SPARSITY = (0.03, 0.06)  # the penalty's weight, without and with the attack
 _MAX_BATCH = 2**16

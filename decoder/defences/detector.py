@@ -18,7 +18,8 @@ from ...core.eeg.recording import SeamDetector
 from ...core.eeg.spelling import by_character
 from ..pipeline.judge import Judge
 from ..pipeline.stream import BandPass, Cue, CueReader
-from ..spec import HEADROOM, DecoderSpec, Preprocessing, Thresholds
+from ..preprocessing import Preprocessing
+from ..spec import HEADROOM, DecoderSpec, Thresholds
 from .scores import BAND, MEMORY_S, Hertz, Scorer, Signal
 
 HOP_S = 2.0  # between readings

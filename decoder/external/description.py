@@ -16,7 +16,7 @@ from ...core.errors import in_python, spelled
 from ...core.storage import read_file
 from ..classifier import explained
 from ..paradigms import MI, Paradigm, as_paradigm
-from ..spec import Preprocessing
+from ..preprocessing import Preprocessing
 from .zero_phase import run_late
 
 MAX_RESAMPLED = 2**13  # raw samples of a window: 4 s at 2 kHz, or 32 s at 250 Hz

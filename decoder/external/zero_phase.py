@@ -12,7 +12,7 @@ from scipy import signal
 
 from ...core import InputError
 from ..classifier import explained
-from ..spec import Preprocessing
+from ..preprocessing import Preprocessing
 
 MAX_DELAY_S = 30.0
 

@@ -15,7 +15,7 @@ from ...core import InputError, Recording, listing, option
 from ...core.eeg.blocks import channel_groups
 from ...core.eeg.names import same_rate
 from ...core.eeg.quality import check_amplitude
-from ..spec import Preprocessing
+from ..preprocessing import Preprocessing
 from .stream import BandPass
 
 _MAD_TO_STD = 1.4826

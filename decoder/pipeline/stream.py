@@ -19,7 +19,8 @@ from ...core.eeg.names import match_label
 from ...core.eeg.quality import runs
 from ...core.eeg.recording import SeamDetector
 from ...core.eeg.speller import FlashReader
-from ..spec import DecoderSpec, Preprocessing, Scaling
+from ..preprocessing import Preprocessing
+from ..spec import DecoderSpec, Scaling
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -13,7 +13,8 @@ from ..paradigms import Paradigm
 from ..pipeline.judge import Judge
 from ..pipeline.signals import BandPassed, common_groups, robust_spread
 from ..pipeline.trials import TrialSet, cut_trials
-from ..spec import DecoderSpec, Preprocessing
+from ..preprocessing import Preprocessing
+from ..spec import DecoderSpec
 
 _DEAD: tuple[Cause, ...] = ("flat", "too_small")
 _SELDOM = 0.1  # of a recording's seconds

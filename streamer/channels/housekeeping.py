@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core import Event
-from ...core.eeg.names import UNIX_S, match_label
+from ...core.eeg.names import UNIX_S, Role, match_label
 from .assigning import Channels
 from .roles import Values, matches
 
@@ -66,7 +66,8 @@ class _Counter:
 
     def __init__(self, start: np.ndarray) -> None:
         known = start[np.isfinite(start)].astype(float)
-        moves = np.diff(known)[np.diff(known) != 0]
+        steps = np.diff(known)
+        moves = steps[steps != 0]
         self._step = 2 if np.sum(moves == 2) > np.sum(moves == 1) else 1
         self.counts = np.sum(moves == self._step) > len(moves) / 2
         if self.counts:
@@ -108,21 +109,27 @@ class Housekeeping:
         counters = {row: _Counter(channels.values(row)) for row in channels.rows("counter")}
         self._counters = {row: each for row, each in counters.items() if each.counts}
 
+        def rows(role: Role, pattern: str) -> list[int]:
+            return [row for row in channels.rows(role) if matches(pattern, channels.all[row].name)]
+
+        vendor = channels.vendor
+        self._triggers, self._minor = channels.rows("trigger"), rows("trigger", vendor.minor)
+        self._validity = channels.rows("validity")
+        self._filled_in = rows("validity", vendor.filled_in)
+        self._marker_indices = rows("other", vendor.marker_index)
+
     def push(self, values: Values, n_times: int) -> Marks:
         """Of the next samples. For a trigger, ``values`` may give texts."""
         channels, vendor = self._channels, self._channels.vendor
         invalid, ends = np.zeros(n_times, bool), np.zeros(n_times, bool)
-        for row, each in enumerate(channels.all):
-            if each.role == "validity":
-                invalid |= (
-                    values(row) > 0 if matches(vendor.filled_in, each.name) else values(row) == 0
-                )
-            elif each.role == "other" and matches(vendor.marker_index, each.name):
-                ends |= values(row) < 0
+        for row in self._validity:
+            invalid |= values(row) > 0 if row in self._filled_in else values(row) == 0
+        for row in self._marker_indices:
+            ends |= values(row) < 0
         lost = [counter.lost(values(row)) for row, counter in self._counters.items()]
 
-        found = {row: self._events(row, values(row)) for row in channels.rows("trigger")}
-        minor = [row for row in found if matches(vendor.minor, channels.all[row].name)]
+        found = {row: self._events(row, values(row)) for row in self._triggers}
+        minor = self._minor
         # The lines that MNE calls `stim` mean something by their names, also if only one is used.
         rivals = [
             r for r in found if r not in minor and (found[r] or channels.all[r].kind == "stim")

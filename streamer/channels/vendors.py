@@ -37,6 +37,7 @@ class Vendor(NamedTuple):
     seconds: str = ""  # a column or an array of onsets in seconds, although it does not say so
 
 
+_INTERPOLATED = r"(eeg\.)?interpolated?"
 _EEG: list[Role] = ["eeg"]
 _OTHER: list[Role] = ["other"]
 _STAMPED: list[Role] = ["clock", "trigger"]
@@ -48,11 +49,11 @@ VENDORS = (
         "Emotiv",
         sign=r"^(eeg\.)?interpolated?$|^raw_cq$|^marker_?valueint$|^marker_id$|labels: ?counter ",
         roles={
-            r"(eeg\.)?interpolated?": "validity",
+            _INTERPOLATED: "validity",
             r"markers?|marker_?valueint|(eeg\.)?(marker_?hardware|hardware_?marker)": "trigger",
             r"(eeg\.)?(raw_?cq|fw.*|q\d|highbitflex)|or_.*": "other",
         },
-        filled_in=r"(eeg\.)?interpolated?",
+        filled_in=_INTERPOLATED,
         marker_index="marker_?index",
         title_names=r"labels:([^,]+)",
         seconds="latency",

@@ -14,7 +14,7 @@ from scipy.signal import detrend, oaconvolve
 
 from ....core import Recording
 from ....core.eeg.tags import read_tags
-from ...spec import Preprocessing
+from ...preprocessing import Preprocessing
 
 N_ROWS = 8  # channels that are enough to know an epoch by
 _N_POINTS = 64  # and samples of each
