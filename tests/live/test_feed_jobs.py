@@ -26,9 +26,13 @@ def name():
 
 @pytest.fixture(scope="module")
 def signal(toy_recording):
-    """Its cues take turns, so that any stretch has enough of each class."""
+    """Its cues and its rhythms take turns, so that any stretch has enough of each class."""
     toy = toy_recording(7, n_trials=2000)
-    cues = (Event(cue.sample, "ab"[number % 2]) for number, cue in enumerate(toy.events))
+    cues = [Event(cue.sample, "ab"[number % 2]) for number, cue in enumerate(toy.events)]
+    for own, cue in zip(toy.events, cues, strict=True):
+        if own != cue:  # Each class is loud on a channel of its own.
+            trial = slice(cue.sample, cue.sample + 4 * 128)
+            toy.data[[0, 1], trial] = toy.data[[1, 0], trial]
     return replace(toy, events=tuple(cues))
 
 
