@@ -1,6 +1,6 @@
 """Whether this machine can run a bench, and what is in the way.
 
-The checks of torch and MQTT import those themselves, so a broken one fails only its own.
+The checks of torch, LSL and MQTT import those themselves, so a broken one fails only its own.
 """
 
 import asyncio
@@ -19,11 +19,9 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import pylsl
 
 from ..core import Chunk, InputError, confine
 from ..core.device import device_name
-from ..core.live import lsl
 from ..core.live.address import DEFAULT_BROKER, BenchAddress, free_port, listens
 from ..core.live.frames import Layout
 from ..core.live.messages import Status
@@ -56,6 +54,9 @@ def _device(name: str) -> Finding:
 
 def _lsl(bench: BenchAddress) -> Finding:
     """One sample through a stream of its own."""
+    from ..core.liblsl import describe_library
+    from ..core.live import lsl
+
     others = lsl.stream_names()
     name = f"neurojam-doctor-{secrets.token_hex(4)}"
     layout = Layout(ch_names=("Cz",), sfreq=100)
@@ -69,12 +70,10 @@ def _lsl(bench: BenchAddress) -> Finding:
                 break
         else:
             return "failed", "A test stream did not get through. Let the firewall pass 127.0.0.1."
-    works = f"liblsl {pylsl.library_version() / 100:.2f} carried a test stream"
+    works = f"{describe_library()} carried a test stream"
     found = f"Streams found: {', '.join(others) or 'none'}."
     if bench.network:
         return "warning", f"{works}. With --network any host can read its ports. {found}"
-    if not confine.CAN_CONFINE:
-        return "warning", f"{works}, but other hosts can read its ports. {confine.OPEN_PORTS}"
     return "ok", f"{works}, with its ports tied to loopback. {found}"
 
 

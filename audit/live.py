@@ -9,6 +9,7 @@ import httpx
 import numpy as np
 
 from ..core import InputError, Progress, Recording, Template, option, silent
+from ..core.confine import check_confinable
 from ..core.eeg.recording import pack_recording
 from ..core.eeg.spelling import Characters, flash_scores
 from ..core.eeg.template import with_text
@@ -38,6 +39,7 @@ def evaluate_live(
     seed: int = 0,
     device: str = "auto",
     trust_code: bool = False,
+    network: bool = False,
     progress: Progress = silent,
 ) -> Evaluation:
     """Evaluate a decoder on a live stream, and check that it decides as it does offline.
@@ -59,6 +61,8 @@ def evaluate_live(
         seed: Draws the noise baseline, which is measured offline.
         device: For a decoder that is given as a path: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         trust_code: For a decoder that is given as a path: whether to run the code in its file.
+        network: Whether to go on where LSL's ports cannot be closed to other hosts, as on Windows.
+            Elsewhere it changes nothing.
         progress: Called with the share of the samples that has been decoded, and a note.
 
     Returns:
@@ -67,11 +71,13 @@ def evaluate_live(
         and neither a noise baseline nor a speller's text.
 
     Raises:
-        InputError: The decoder, the recordings and the template do not fit together.
+        InputError: The decoder, the recordings and the template do not fit together, or this
+            machine has no liblsl, or it needs ``network``.
         RuntimeError: A service died. None is restarted, since the gap would spoil the result.
         TimeoutError: The services did not start in 2 minutes, or replay stood still for one.
     """
     check_speed(speed)
+    check_confinable(network=network)
     if not isinstance(decoder, Decoder):
         decoder = Decoder.load(decoder, device, trust_code=trust_code)
     if template is not None and not isinstance(template, Template):
@@ -82,7 +88,7 @@ def evaluate_live(
     replayed = [each.resampled(decoder.spec.sfreq) for each in originals]
     if template:  # What the jammer would refuse is refused before anything starts.
         Renderer(template, replayed[0].ch_names, replayed[0].sfreq, source=replayed[0].name)
-    decisions, n_sent, n_decoded = _replay(decoder, replayed, template, speed, progress)
+    decisions, n_sent, n_decoded = _replay(decoder, replayed, template, speed, network, progress)
     if not decisions:
         raise InputError("The recordings are shorter than the decoder's window. Use longer ones.")
 
@@ -157,6 +163,7 @@ def _replay(
     recordings: Sequence[Recording],
     template: Template | None,
     speed: float,
+    network: bool,
     progress: Progress,
 ) -> tuple[list[Decision], int, int]:
     """The decisions of a bench of our own, in order, and the samples that it sent and decoded."""
@@ -179,6 +186,7 @@ def _replay(
                 home=folder / "home",
                 speed=speed,
                 hold=True,
+                network=network,
                 device=str(decoder.device),
                 trust_code=decoder.holds_code,  # It was trusted when it was loaded.
             ) as pipeline,

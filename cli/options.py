@@ -12,6 +12,7 @@ from typer.main import get_command
 
 from .. import decoder, streamer
 from ..core import InputError, Recording, Registry, Settings, Template, find_name, option
+from ..core.confine import open_to
 from ..core.device import device_name
 from ..core.eeg.event_text import spell_events
 from ..core.eeg.template import with_text
@@ -197,8 +198,6 @@ def choose_network(
 
 def lsl_bench(broker: str, run: str, network: bool, peers: str | None) -> BenchAddress:
     """The bench of a service that uses LSL, which is from now on held to the same hosts."""
-    from ..core.confine import open_to
-
     bench = BenchAddress(broker, run, choose_network(network, peers))
     open_to(bench.network)
     return bench

@@ -1,6 +1,5 @@
 """Keeping LSL on this machine. By default it searches the network and serves EEG to any host."""
 
-import logging
 import os
 import socket
 import stat
@@ -11,18 +10,14 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-import pylsl
-
-from .errors import InputError
+from .errors import InputError, option
 from .network import NetworkAccess, is_loopback
 
 CONFIG = Path(__file__).with_name("lsl.cfg")
 PORTS = range(16572, 16572 + 64)  # as CONFIG sets them
 CAN_CONFINE = sys.platform in ("linux", "darwin")
-OPEN_PORTS = f"Block TCP and UDP {PORTS[0]} to {PORTS[-1]} in the firewall."
 _IP_BOUND_IF = 25  # from macOS's netinet/in.h
 
-log = logging.getLogger(__name__)
 _network: NetworkAccess | None = None
 
 
@@ -43,6 +38,8 @@ def confine_discovery() -> None:
     It ignores settings that it cannot parse or that come after its first use, and does not say so.
     Ours therefore end with the name of a log file, which exists only if they were taken.
     """
+    from .liblsl import pylsl
+
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         proof = Path(folder) / "lsl.log"
         peers = "".join(f"{peer}, " for peer in (_network.peers if _network else ()))
@@ -69,15 +66,35 @@ def _no_stderr() -> Iterator[None]:
         os.close(saved)
 
 
+def why_ports_stay_open() -> str | None:
+    """The reason, if this machine cannot close LSL's ports to other hosts."""
+    if not CAN_CONFINE:
+        return "this system cannot tie an open socket to loopback"
+    try:
+        with socket.socket() as probe:
+            tie_to_loopback(probe)
+    except OSError as error:
+        need = "Linux before 5.7 needs the capability CAP_NET_RAW for that"
+        return f"a socket cannot be tied to loopback ({error.strerror}; {need})"
+    return None
+
+
+def check_confinable(*, network: bool) -> None:
+    """Refuse to send EEG where other hosts could read it, unless the ``network`` is allowed."""
+    if not network and (reason := why_ports_stay_open()):
+        raise InputError(
+            f"Other hosts could read the EEG from LSL's ports, since {reason}. Block inbound TCP "
+            f"and UDP {PORTS[0]} to {PORTS[-1]} in the firewall, and then add "
+            f"{option('network', True)}."
+        )
+
+
 def confine_ports() -> None:
     """Tie this process's LSL sockets to the loopback device. Call it after making an outlet.
 
     An outlet listens on every address, whatever the settings.
     """
     if _network:
-        return
-    if not CAN_CONFINE:
-        log.warning("On this system LSL's ports are open to other hosts. %s", OPEN_PORTS)
         return
     for sock, host in _lsl_sockets():
         if host == "0.0.0.0":
@@ -109,13 +126,7 @@ def _lsl_sockets() -> Iterator[tuple[socket.socket, str]]:
 
 
 def tie_to_loopback(sock: socket.socket) -> None:
-    try:
-        if sys.platform == "darwin":
-            sock.setsockopt(socket.IPPROTO_IP, _IP_BOUND_IF, socket.if_nametoindex("lo0"))
-        elif not sock.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16):
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-    except OSError as error:
-        raise InputError(
-            f"Cannot close LSL's port {sock.getsockname()[1]} to other hosts: {error.strerror}. "
-            "On Linux this needs release 5.7 or later, or the capability CAP_NET_RAW."
-        ) from error
+    if sys.platform == "darwin":
+        sock.setsockopt(socket.IPPROTO_IP, _IP_BOUND_IF, socket.if_nametoindex("lo0"))
+    elif not sock.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from neurojam.core import Event, Recording
+from neurojam.core import Event, Recording, liblsl  # noqa: F401 (before any test imports pylsl)
 from neurojam.core.workers import spare_collections
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

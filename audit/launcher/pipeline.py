@@ -12,9 +12,11 @@ from contextvars import copy_context
 from pathlib import Path
 
 from ...core import InputError, Progress, listing, silent
+from ...core.confine import check_confinable, why_ports_stay_open
 from ...core.live.address import LOOPBACK, BenchAddress, free_port, listens
 from ...core.live.messages import SERVICES, Service, Status
 from ...core.live.mqtt import MqttClient
+from ...core.network import read_token
 from ...core.waiting import WAKE_S
 from .supervisor import Listener, Supervisor
 
@@ -82,6 +84,7 @@ def launch(
     device: str = "auto",
     trust_code: bool = False,
     feed: Sequence[str] = (),
+    network: bool = False,
     progress: Progress = silent,
     on_log: Listener | None = None,
 ) -> Iterator[Pipeline]:
@@ -94,6 +97,7 @@ def launch(
     program's stream. The block is then entered even while the services wait for that.
     A ``loop`` or a ``feed`` has no end, so ``Pipeline.wait`` restarts its services. A single pass
     is a measurement, which a restart would spoil. Logs go to ``home/logs``, and to ``on_log``.
+    The streams stay on this machine. Where they cannot, it takes ``network`` to start them.
     ``port`` is the dashboard's, and 0 picks a free one. The dashboard is started as::
 
         neurojam serve --broker=HOST:PORT --run=ID --port=N --home=DIR [OPTIONS] -- DECODER
@@ -102,6 +106,11 @@ def launch(
     report ``running`` through its ``MqttClient``. Leaving the block ends every process, and so do
     Ctrl-C, SIGTERM (as ``SystemExit``) and even SIGKILL.
     """
+    check_confinable(network=network)
+    opened = []
+    if why_ports_stay_open():
+        read_token(create=True)  # A service with --network asks for it.
+        opened = ["--network"]
     port = broker_port = free_port(port)
     while broker_port == port:
         broker_port = free_port()
@@ -126,8 +135,8 @@ def launch(
         supervisor.start("dashboard", ["serve", *serving, "--", str(decoder)])
         if not feed:  # Otherwise the jammer's process plays the streamer's part too.
             replay = replay_arguments(sources, start, speed, loop)
-            supervisor.start("streamer", ["stream", *replaying, *replay])
-        supervisor.start("jammer", ["jam", *fetching, *feed])
+            supervisor.start("streamer", ["stream", *opened, *replaying, *replay])
+        supervisor.start("jammer", ["jam", *opened, *fetching, *feed])
         states = (*_READY, "waiting") if feed else _READY
         pipeline.wait(
             lambda: pipeline._reached(states, progress) and listens(port), timeout=START_S

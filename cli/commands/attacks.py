@@ -14,6 +14,7 @@ from ...core import Inject, InputError, Template, Timing
 from ...core.eeg.quality import by_cause
 from ...core.errors import spelled
 from ...core.measures import Estimate
+from ...core.network import NETWORK
 from ...core.storage import file_hash, read_file
 from ...jammer import Goal, TemplateOptions
 from ...jammer.attacks import template_attack
@@ -138,6 +139,9 @@ def evaluate(
     phase: int = Option(0, help="Advance a free template by this many samples."),
     live: bool = Option(False, "--live", help="Replay through the real services, at --speed."),
     speed: options.Speed = 10.0,
+    network: bool = Option(
+        False, "--network", envvar=NETWORK, help="With --live: go on if LSL's ports stay open."
+    ),
     seed: options.Seed = 0,
     device: options.Device = "auto",
     trust_code: options.TrustCode = False,
@@ -158,7 +162,13 @@ def evaluate(
     if live:
         with progress_bar("Replaying") as progress:
             evaluation = audit.evaluate_live(
-                victim, recordings, template, speed=speed, seed=seed, progress=progress
+                victim,
+                recordings,
+                template,
+                speed=speed,
+                seed=seed,
+                network=network,
+                progress=progress,
             )
     else:
         evaluation = audit.evaluate(victim, recordings, template, seed=seed)

@@ -15,6 +15,7 @@ from typer import Context, Option
 
 from ... import audit, dashboard
 from ...core import InputError
+from ...core.confine import check_confinable
 from ...core.live.address import LOOPBACK, free_port
 from ...decoder import DEFENCES, MODELS, PARADIGMS
 from ...streamer import ReadOptions, Source
@@ -80,11 +81,12 @@ def demo(
     path, as in run.csv::unit=mV.
     """
     from ...audit.launcher import become, launch, replay_arguments
-    from ...streamer.service import check_speed
+    from ...streamer.service import check_speed  # It loads liblsl, so before any training.
 
     # A shell starts background jobs with SIGINT ignored, and `kill -INT` should stop those too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     _check_choices(ctx)
+    check_confinable(network=network)
     if only != "streamer":
         free_port(port)
     shared = options.choose_network(network, peers if feed else None, serves=only != "streamer")
@@ -131,6 +133,7 @@ def demo(
                 device=device,
                 trust_code=plan.runs_code,
                 feed=_feed_options(ctx, plan.decoder) if feed else (),
+                network=network,
                 progress=progress,
                 on_log=_Log(has_feed=bool(feed)),
             )

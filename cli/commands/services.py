@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from ... import decoder as decoders
 from ...core import InputError, option
+from ...core.confine import check_confinable, confine_discovery
 from ...core.eeg.names import parse_events
 from ...core.live.address import DEFAULT_BROKER, DEFAULT_DASHBOARD, DEFAULT_RUN
 from ...core.live.service import start_logging, stop_signal
@@ -48,6 +49,7 @@ def stream(
     from ...streamer.service import CONSUMERS, Playlist, ReplayService, check_speed
 
     bench = options.lsl_bench(broker, run, network, peers)
+    check_confinable(network=network)
     check_speed(speed)
     playlist = Playlist(options.read_recordings(sources), start)
     start_logging("streamer", run)
@@ -97,7 +99,6 @@ def jam(
 ) -> None:
     """Publish the replayed stream, or another program's, again with a template added."""
     from ...audit.launcher import run_with_helpers
-    from ...core.confine import confine_discovery
     from ...jammer.service import RelayService
     from ...streamer.service import Bridge, BridgeOptions
 
@@ -106,6 +107,7 @@ def jam(
         source, markers=markers, events=events, cues_of=cues_of, patient=patient, **described
     )
     bench = options.lsl_bench(broker, run, network, peers)
+    check_confinable(network=network)
     stop = stop_signal()
     template = options.read_template(template_path, spell)
     relay = RelayService(bench, dashboard, stop, template)
@@ -163,6 +165,8 @@ def decode(
     _check_source(source, template=template_path, spell=spell, **described)
     if decoder is None and (source or trust_code):
         raise InputError(f"{'--source' if source else '--trust-code'} needs a DECODER file.")
+    if source:
+        check_confinable(network=network)
     options.read_template(template_path, spell)  # A bad file is refused before anything starts.
     if decoder:
         decoders.DecoderSpec.load(decoder)

@@ -7,14 +7,13 @@ from contextlib import suppress
 from typing import Any, Literal, Self
 
 import numpy as np
-import pylsl
 from numpy.typing import NDArray
 from pydantic import ValidationError
-from pylsl.util import LostError, TimeoutError as LslTimeoutError, handle_error
 
-from ..confine import confine_discovery, confine_ports, networked
+from ..confine import check_confinable, confine_discovery, confine_ports, networked
 from ..eeg.names import UNIX_S
 from ..errors import InputError
+from ..liblsl import pylsl
 from .address import BenchAddress
 from .frames import EXTRAS, Frames, Layout
 
@@ -28,6 +27,7 @@ _AT_ONCE = ctypes.c_double(0)
 
 Stamps = NDArray[np.float64]  # (n_times,), seconds of `clock`
 clock = pylsl.local_clock
+_GONE = (pylsl.util.LostError, pylsl.util.TimeoutError)
 
 
 class StreamLost(Exception):
@@ -58,6 +58,7 @@ def check_unused(name: str) -> None:
 
 class _Outlet:
     def __init__(self, info: pylsl.StreamInfo) -> None:
+        check_confinable(network=networked())
         try:
             self._outlet = pylsl.StreamOutlet(info, max_buffered=BUFFER_S)
         except RuntimeError as error:
@@ -106,7 +107,7 @@ class Outlet(_Outlet):
         values = frames.astype(np.float32, copy=False).tobytes()
         times = stamps.astype(np.float64, copy=False).tobytes()
         size = ctypes.c_ulong(frames.size)
-        handle_error(outlet.do_push_chunk_n(outlet.obj, values, size, times, True))
+        pylsl.util.handle_error(outlet.do_push_chunk_n(outlet.obj, values, size, times, True))
 
 
 class MarkerOutlet(_Outlet):
@@ -161,7 +162,7 @@ class Inlet:
     def open(cls, name: str) -> Self | None:
         """Subscribe to the stream of this name, if a short search finds it."""
         for info in find(name):
-            with suppress(LostError, LslTimeoutError):
+            with suppress(*_GONE):
                 return cls(info)
         return None
 
@@ -245,7 +246,7 @@ class ForeignInlet:
         found = find(name)
         if len(found) > 1:
             raise InputError(f"{len(found)} LSL streams are called {name}. Rename or stop one.")
-        with suppress(LostError, LslTimeoutError):
+        with suppress(*_GONE):
             return cls(found[0]) if found else None
         return None
 
@@ -256,7 +257,7 @@ class ForeignInlet:
             rows, stamps = self._inlet.pull_chunk(
                 timeout, MAX_PULL, min_samples=1, as_numpy=numeric
             )
-        except (LostError, LslTimeoutError) as error:
+        except _GONE as error:
             raise StreamLost from error
         return rows, self._on_our_clock(np.asarray(stamps, float))
 
@@ -265,7 +266,7 @@ class ForeignInlet:
 
         LSL's correction is the difference between two hosts' uptimes, and is not for such stamps.
         """
-        with suppress(LostError, LslTimeoutError):  # The next pull reports a loss.
+        with suppress(*_GONE):  # The next pull reports a loss.
             self._correction = self._inlet.time_correction(0.0)
         corrected = stamps + self._correction
         return np.where(corrected > UNIX_S, stamps - self._unix_lead, corrected)

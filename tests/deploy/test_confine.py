@@ -1,12 +1,14 @@
 """Nothing is open to other hosts. Network namespaces play the hosts."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
 from neurojam.core.confine import CONFIG
+from neurojam.streamer.export import write_recording
 
 BENCH = """
 import sys, threading
@@ -45,6 +47,16 @@ for port in range(16571, 16574):
 print(json.dumps([tcp, udp]))
 """
 
+# What Linux before 5.7 answers to a user who is not root.
+OLD_KERNEL = """
+import socket
+def setsockopt(self, level, name, *value, usual=socket.socket.setsockopt):
+    if (level, name) == (socket.SOL_SOCKET, socket.SO_BINDTODEVICE):
+        raise PermissionError(1, "Operation not permitted")
+    return usual(self, level, name, *value)
+socket.socket.setsockopt = setsockopt
+"""
+
 
 @pytest.mark.parametrize("ports", ["closed", "open"])
 def test_another_host_hears_nothing_and_reaches_no_port(new_host, ports):
@@ -78,3 +90,19 @@ def test_settings_that_lsl_has_not_taken_are_noticed(new_host, tmp_path, spoil):
     command = [*new_host().prefix, sys.executable, "-c", script, damaged]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "InputError: LSL did not take the settings" in done.stderr
+
+
+def test_where_ports_stay_open_a_bench_runs_with_the_network_option(
+    new_host, tmp_path, toy_decoder, toy_recording
+):
+    (tmp_path / "sitecustomize.py").write_text(OLD_KERNEL)
+    toy_decoder.save(tmp_path / "toy")
+    write_recording(toy_recording(1, n_trials=4), tmp_path / "unseen_raw.fif")
+    search = os.pathsep.join([str(tmp_path), *sys.path])
+    environment = os.environ | {"PYTHONPATH": search, "NEUROJAM_TOKEN_FILE": "token"}
+    command = [*new_host().prefix, sys.executable, "-m", "neurojam.cli", "evaluate", "toy"]
+    command += ["unseen_raw.fif", "--live", "--speed=50", "--json"]
+    options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
+    assert "add --network" in subprocess.run(command, **options).stderr
+    live = json.loads(subprocess.run([*command, "--network"], **options).stdout)["live"]
+    assert (live["samples_lost"], live["same_as_offline"]) == (0, True)

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from neurojam.core import InputError
+from neurojam.core.confine import why_ports_stay_open
 from waiting import until
 
 NEUROJAM = [sys.executable, "-m", "neurojam.cli"]
@@ -56,7 +57,8 @@ def test_live_evaluation_decides_as_offline_does(files, decoder, template_for, i
 
     template, path = template_for(imagery[0], timing, xi=30), files[0].with_name(timing)
     template.save(path)
-    done = neurojam("evaluate", *files, "--template", path, "--live", "--speed=1000", "--json")
+    live = ["--live", "--speed=1000", *(["--network"] if why_ports_stay_open() else [])]
+    done = neurojam("evaluate", *files, "--template", path, *live, "--json")
     assert done.returncode == 0, done.stderr
 
     result, recordings = json.loads(done.stdout), [read_recording(file) for file in files[1:]]

@@ -1,0 +1,144 @@
+"""Machines for which pylsl's wheel holds no library, and those that cannot close LSL's ports."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from neurojam.audit import evaluate_live
+from neurojam.core import InputError, confine
+from neurojam.core.live import lsl
+from neurojam.core.network import TOKEN_FILE
+from neurojam.streamer.export import write_recording
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere pylsl has its library")
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch, toy_decoder, toy_recording):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(TOKEN_FILE, str(tmp_path / "token"))
+    monkeypatch.setenv("NEUROJAM_HOME", str(tmp_path / "home"))
+    toy_decoder.save("toy")
+    write_recording(toy_recording(1, n_trials=4), tmp_path / "unseen_raw.fif")
+
+
+@pytest.fixture
+def bare(tmp_path, files):
+    """Runs Python with pylsl as its plain wheel installs it, and with or without mne-lsl."""
+    site = tmp_path / "site"
+    installed = Path(find_spec("pylsl").origin).parent
+    shutil.copytree(installed, site / "pylsl", ignore=shutil.ignore_patterns("liblsl*"))
+    environment = {key: value for key, value in os.environ.items() if key != "PYLSL_LIB"}
+    environment["PYTHONPATH"] = os.pathsep.join([str(site), *sys.path])
+
+    def run(*arguments, mne_lsl=False, **variables):
+        if not mne_lsl:
+            (site / "mne_lsl.py").touch()
+        command = [sys.executable, "-P", *arguments]
+        return subprocess.run(command, env=environment | variables, capture_output=True, text=True)
+
+    return run
+
+
+def doctor(bare, **options):
+    done = bare("-m", "neurojam.cli", "doctor", "--device=cpu", "--json", **options)
+    return done.returncode, json.loads(done.stdout)["checks"]
+
+
+@on_linux
+def test_the_library_of_mne_lsl_carries_a_live_run(bare):
+    code, checks = doctor(bare, mne_lsl=True)
+    assert (code, checks["lsl"]["state"]) == (0, "ok")
+    assert "mne_lsl" in checks["lsl"]["detail"]
+    command = "-m neurojam.cli evaluate toy unseen_raw.fif --live --speed 50 --json"
+    live = json.loads(bare(*command.split(), mne_lsl=True).stdout)["live"]
+    assert (live["samples_lost"], live["same_as_offline"]) == (0, True)
+
+
+@on_linux
+def test_with_no_library_the_live_commands_say_what_to_install(bare):
+    code, checks = doctor(bare)
+    assert [name for name, each in checks.items() if each["state"] == "failed"] == ["lsl"]
+    assert code == 1 and "pip install --upgrade mne-lsl" in checks["lsl"]["detail"]
+    for command in ("demo", "jam", "stream unseen_raw.fif"):
+        done = bare("-m", "neurojam.cli", *command.split())
+        assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+        assert "Cannot load liblsl" in done.stderr and "PYLSL_LIB" in done.stderr
+    assert not Path("home").exists()  # Nothing was trained first.
+
+
+@on_linux
+def test_a_file_that_is_no_library_is_named(bare):
+    done = bare("-m", "neurojam.cli", "demo", mne_lsl=True, PYLSL_LIB=str(Path("toy").absolute()))
+    assert done.returncode == 2 and "toy' found but could not be loaded" in done.stderr
+
+
+@on_linux
+def test_only_the_live_modules_need_a_library(bare):
+    script = """
+import json, pkgutil, neurojam
+from neurojam.core import InputError
+need = []
+for top in ("audit", "cli", "core", "dashboard", "decoder", "jammer", "streamer"):
+    package = pkgutil.resolve_name(f"neurojam.{top}")
+    for module in pkgutil.walk_packages(package.__path__, f"neurojam.{top}.", lambda name: None):
+        try:
+            if not module.name.endswith("__main__"):
+                __import__(module.name)
+        except InputError as error:
+            need += [module.name] if "liblsl" in str(error) else []
+print(json.dumps(need))
+"""
+    done = bare("-c", script)
+    assert done.returncode == 0, done.stderr
+    live = {"audit.live", "core.liblsl", "core.live.lsl"}
+    live |= {"decoder.service", "jammer.service", "streamer.service"}
+    assert {name.removeprefix("neurojam.") for name in json.loads(done.stdout)} == live
+
+
+@pytest.fixture(params=["Windows", "Linux before 5.7"])
+def cannot_close_ports(request, monkeypatch):
+    def refuse(sock):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(confine, "_network", None)
+    if request.param == "Windows":
+        monkeypatch.setattr(confine, "CAN_CONFINE", False)
+    else:
+        monkeypatch.setattr(confine, "tie_to_loopback", refuse)
+
+
+@pytest.mark.quick
+@pytest.mark.usefixtures("files", "cannot_close_ports")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "demo --home home",
+        "stream unseen_raw.fif",
+        "jam",
+        "decode toy --source amplifier",
+        "evaluate toy unseen_raw.fif --live",
+    ],
+)
+def test_ports_that_cannot_be_closed_need_the_network_option(neurojam, command):
+    code, _, message = neurojam(*command.split())
+    assert code == 2 and "16572 to 16635 in the firewall, and then add --network." in message
+    assert not Path("home").exists()
+
+
+@pytest.mark.quick
+@pytest.mark.usefixtures("files", "cannot_close_ports")
+def test_no_outlet_is_made_without_it(neurojam, monkeypatch):
+    monkeypatch.delattr(lsl.pylsl, "StreamOutlet")
+    with pytest.raises(InputError, match="network=True"):
+        lsl.MarkerOutlet("markers")
+    with pytest.raises(InputError, match="network=True"):
+        evaluate_live("toy", "unseen_raw.fif")
+    code, printed, _ = neurojam("doctor", "--device=cpu", "--json")
+    assert code == 1 and "add --network" in json.loads(printed)["checks"]["lsl"]["detail"]
