@@ -17,6 +17,7 @@ from ..core.errors import spelled
 from ..core.live.service import tell_supervisor
 from ..core.workers import spare_collections
 from .commands import attacks, audit, decoders, demo, image, recordings, serve, services, system
+from .commands.example import example
 from .commands.importing import import_model
 from .commands.substitute import substitute
 from .options import Reads, ReadsHeldOut, ReadsOrListens, ReadsTraining, as_flag
@@ -36,6 +37,7 @@ app.command(cls=system.ListsChoices)(attacks.craft)
 app.command(cls=ReadsHeldOut)(attacks.evaluate)
 app.command(cls=Reads)(attacks.detect)
 app.command(cls=Reads)(audit.audit)
+app.command()(example)
 app.command()(substitute)
 app.command("import", cls=ReadsTraining)(import_model)
 app.command(cls=Reads)(recordings.export)
@@ -52,7 +54,7 @@ app.command()(system.doctor)
 
 
 @app.callback()
-def _spell_options(ctx: typer.Context) -> None:
+def _spell_options(ctx: typer.Context, version: system.Version = False) -> None:
     # The library's messages must not suggest a flag that the command in use lacks.
     group: Any = ctx.command
     command = group.commands[ctx.invoked_subcommand]

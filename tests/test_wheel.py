@@ -8,12 +8,13 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_wheel_holds_every_module_and_static_file(tmp_path):
+def test_the_wheel_holds_every_module_static_file_and_example_study(tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     copy = tmp_path / "source"
     for folder in project["tool"]["setuptools"]["package-dir"].values():
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     files = [path for path in copy.rglob("*") if path.is_file()]
+    files = [path for path in files if not path.is_relative_to(copy / "examples/plugin")]
     expected = {f"neurojam/{path.relative_to(copy).as_posix()}" for path in files}
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)

@@ -1,6 +1,7 @@
 """``neurojam list``, ``doctor`` and ``token``: what this installation has, and whether it works."""
 
-from typing import Any, Literal
+from importlib import metadata
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -12,6 +13,17 @@ from .. import options
 from ..output import out, print_json, strong
 
 _IN_HELP = {"train": ("paradigms", "defences"), "craft": ("attacks",)}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        out.print(f"neurojam {metadata.version('neurojam')}")
+        raise Exit
+
+
+Version = Annotated[
+    bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+]
 
 
 class ListsChoices(options.ReadsTraining):

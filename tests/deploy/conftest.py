@@ -117,10 +117,13 @@ def context(tmp_path_factory):
     """A git repository of what .dockerignore lets into the image."""
     folder = tmp_path_factory.mktemp("context")
     for line in (ROOT / ".dockerignore").read_text().splitlines():
-        if line.startswith("!") and (path := ROOT / line[1:]).is_dir():
-            shutil.copytree(path, folder / path.name, ignore=shutil.ignore_patterns("__pycache__"))
-        elif line.startswith("!"):
-            shutil.copy(path, folder)
+        for path in ROOT.glob(line[1:]) if line.startswith("!") else ():
+            copy = folder / path.relative_to(ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if path.is_dir():
+                shutil.copytree(path, copy, ignore=shutil.ignore_patterns("__pycache__"))
+            else:
+                shutil.copy(path, copy)
     shutil.copy(ROOT / ".gitignore", folder)
     git = "git init -q && git add . && git -c user.name=t -c user.email=t@localhost commit -qm t"
     subprocess.run(git, shell=True, cwd=folder, check=True)

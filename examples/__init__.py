@@ -1,0 +1,1 @@
+"""Studies to start from. `neurojam example` lists them, and writes one out."""
