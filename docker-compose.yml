@@ -8,12 +8,18 @@ x-confined: &confined
   logging:
     driver: local
 
+# Each start builds from the cache, so an image always matches the code and the choice of GPU.
+x-built: &built
+  build: .
+  pull_policy: build
+
 x-environment: &environment
   NEUROJAM_NETWORK: "1"
   NEUROJAM_TOKEN_FILE: /srv/secret/token
   NEUROJAM_BROKER: broker:1883
   NEUROJAM_DASHBOARD: http://dashboard:${NEUROJAM_PORT:-8000}
   NEUROJAM_LOG: json
+  MNE_DATA: /srv/datasets
 
 # Nothing is at work until the first start has trained a decoder.
 x-health: &health
@@ -23,8 +29,7 @@ x-health: &health
   start_period: 15m
 
 x-service: &service
-  <<: *confined
-  build: .
+  <<: [*confined, *built]
   restart: unless-stopped
   networks: [bench]
   volumes:
@@ -33,19 +38,9 @@ x-service: &service
     broker:
       condition: service_started
 
-x-decoder: &decoder
-  <<: *service
-  environment:
-    <<: *environment
-    NEUROJAM_PEERS: streamer,jammer
-  healthcheck:
-    <<: *health
-    test: [CMD, neurojam, doctor, --service=decoder]
-
 services:
   token:
-    <<: *confined
-    build: .
+    <<: [*confined, *built]
     command: token --quiet
     environment: *environment
     network_mode: none
@@ -86,6 +81,11 @@ services:
     volumes:
       - *secret
       - &recordings ${NEUROJAM_RECORDINGS:-./examples}:/srv/recordings:ro
+      - datasets:/srv/datasets:ro
+    # It has no route out, so it waits until the dashboard has downloaded any --dataset.
+    depends_on:
+      dashboard:
+        condition: service_healthy
     healthcheck:
       <<: *health
       test: [CMD, neurojam, doctor, --service=streamer]
@@ -101,27 +101,14 @@ services:
       test: [CMD, neurojam, doctor, --service=jammer]
 
   decoder:
-    <<: *decoder
-    # The empty name is the profile in force when none is chosen.
-    profiles: ["", cpu]
+    <<: *service
     command: decode --device=cpu
-
-  decoder-gpu:
-    <<: *decoder
-    profiles: [gpu]
-    build:
-      context: .
-      args:
-        TORCH_INDEX: https://pypi.org/simple
-    # A card or a driver that fails the check is named in the log, and the CPU decodes.
-    command: decode --device=auto
-    deploy:
-      resources:
-        reservations:
-          devices:
-            - driver: nvidia
-              count: 1
-              capabilities: [gpu]
+    environment:
+      <<: *environment
+      NEUROJAM_PEERS: streamer,jammer
+    healthcheck:
+      <<: *health
+      test: [CMD, neurojam, doctor, --service=decoder]
 
   dashboard:
     <<: *service
@@ -137,6 +124,7 @@ services:
       - *secret
       - *recordings
       - data:/srv/data
+      - datasets:/srv/datasets
     healthcheck:
       <<: *health
       test: [CMD, neurojam, doctor, --service=dashboard]
@@ -149,4 +137,5 @@ networks:
 
 volumes:
   data:
+  datasets:
   secret:

@@ -18,7 +18,9 @@ pytestmark = pytest.mark.timeout(600)
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
+OWN_FOLDERS = re.search(r"install -d -o neurojam -g neurojam (.*)", DOCKERFILE)[1].split()
 SERVICES = ("streamer", "jammer", "decoder", "dashboard")
+GPU = ["-f", "docker-compose.yml", "-f", "deploy/gpu.yml"]
 
 
 @pytest.fixture(scope="module")
@@ -33,12 +35,16 @@ def configured():
     return configure
 
 
-@pytest.mark.parametrize("profile", ["", "gpu"])
-def test_one_decoder_runs_and_only_the_page_is_published(configured, profile):
-    project = configured(*[f"--profile={profile}"] * bool(profile))
-    services, decoder = project["services"], "decoder-gpu" if profile else "decoder"
-    assert set(services) == {"token", "broker", "streamer", "jammer", decoder, "dashboard"}
-    assert ("deploy" in services[decoder]) == bool(profile)
+@pytest.mark.parametrize("files", [[], GPU], ids=["cpu", "gpu"])
+def test_one_decoder_runs_and_only_the_page_is_published(configured, files):
+    project = configured("--profile=*", *files)
+    services = project["services"]
+    # A plain `down` stops those of docker-compose.yml that have no profile.
+    assert set(services) == set(configured()["services"]) == {"token", "broker", *SERVICES}
+    assert not any("profiles" in each for each in services.values())
+    decoder = services["decoder"]
+    assert ("deploy" in decoder) == ("args" in decoder["build"]) == bool(files)
+    assert (decoder["build"]["context"], decoder["pull_policy"]) == (str(ROOT), "build")
     published = [(name, port) for name, each in services.items() for port in each.get("ports", ())]
     assert [(name, port["host_ip"]) for name, port in published] == [("dashboard", "127.0.0.1")]
     assert project["networks"]["bench"]["internal"]
@@ -57,7 +63,7 @@ class Container:
         ours = "build" in service
         self._entry = json.loads(re.search(r"ENTRYPOINT (.*)", DOCKERFILE)[1]) * ours
         steps = ["mount -t tmpfs none /srv", f"mount --bind {folders['hosts']} /etc/hosts"]
-        steps += ["install -d -o 1000 /srv/data /srv/secret /srv/recordings /srv/home"]
+        steps += [f"install -d -o 1000 /srv/home {' '.join(OWN_FOLDERS)}"]
         for target, options in (each.split(":") for each in service.get("tmpfs", ())):
             steps += [f"mount -t tmpfs -o X-mount.mkdir,{options} none {target}"]
         for volume in service["volumes"]:
@@ -105,9 +111,11 @@ def containers(configured, new_host, from_wheel, unprivileged, demo_home, mosqui
     project = configured(
         NEUROJAM_RECORDINGS=str(demo_home), NEUROJAM_DEMO="toy_raw.fif --defence=none --speed=4"
     )
-    folders = {"data": demo_home, "secret": tmp_path / "secret", "hosts": tmp_path / "hosts"}
-    folders["secret"].mkdir()
-    os.chown(folders["secret"], 1000, 1000)
+    folders = {"data": demo_home, "hosts": tmp_path / "hosts"}
+    for volume in ("secret", "datasets"):
+        folders[volume] = tmp_path / volume
+        folders[volume].mkdir()
+        os.chown(folders[volume], 1000, 1000)
     made = {
         name: Container(name, service, new_host(), folders, from_wheel, unprivileged)
         for name, service in project["services"].items()
@@ -127,11 +135,13 @@ def test_the_files_own_commands_make_a_bench_that_recovers(containers, new_host)
     )
     token.start()
     assert token.process.wait() == 0
-    for name in SERVICES:
+    for name in ("jammer", "decoder", "dashboard"):
         containers[name].start()
     until(lambda: "No MQTT broker answers" in jammer.log())
     assert not broker.healthy()
     broker.start()  # It is late.
+    until(dashboard.healthy)  # Compose holds the streamer back until then.
+    containers["streamer"].start()
 
     key = until(lambda: re.search(r"http://127.0.0.1:8000/\?token=(\w+)", dashboard.log()))[1]
     visitor, page = new_host(), f"http://{dashboard.host.address}:8000"
@@ -182,3 +192,16 @@ def test_the_files_own_commands_make_a_bench_that_recovers(containers, new_host)
     jammer.start()
     assert decisions_flow()["template"] == "a"
     assert all(json.loads(line)["service"] == "jammer" for line in jammer.log().splitlines())
+
+
+def test_the_streamer_reads_the_data_set_that_the_dashboard_has_got(containers, real_eeg):
+    streamer, dashboard = containers["streamer"], containers["dashboard"]
+    assert streamer.service["depends_on"]["dashboard"]["condition"] == "service_healthy"
+    getting = ["neurojam", "dataset", "physionet", "--json"]
+    assert "Cannot get PhysioNet" in streamer.run(*getting).stderr
+    # No host here has a route out, so a copy stands in for the dashboard's download.
+    folder = '"$MNE_DATA/MNE-eegbci-data/files/eegmmidb/1.0.0/S042"'
+    runs = sorted(real_eeg.rglob("S042R*.edf"))
+    dashboard.run("sh", "-c", f'install -D -t {folder} "$@"', "sh", *runs).check_returncode()
+    (held_out,) = json.loads(streamer.run(*getting).stdout)["held_out"]
+    assert held_out.startswith("/srv/datasets/") and held_out.endswith("S042R14.edf")
