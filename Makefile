@@ -1,21 +1,41 @@
 PYTHON ?= python3
-BIN := .venv/bin
-TORCH := torch==2.13.0
-SOURCES := audit cli core dashboard decoder jammer streamer
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
+SOURCES := audit cli core dashboard decoder examples jammer streamer
 # Each worker has one thread: pools of threads would only spin against the services.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 
+# The release behind our figures. Where it has no wheel, an older or else a newer one is taken.
+TORCH := torch>=2.9,<=2.13.0
+# Without an NVIDIA card, torch's CPU build saves 2.5 GB. If its index is out of reach, or this is
+# set to nothing, pip takes PyPI's build.
+TORCH_INDEX ?= $(if $(shell command -v nvidia-smi),,https://download.pytorch.org/whl/cpu)
+GET_TORCH := -m pip install --no-deps --retries 1 --timeout 15 $(TORCH_INDEX:%=--extra-index-url %)
+CHECK_PYTHON := import sys; sys.version_info >= (3, 11) or sys.exit( \
+	"neurojam needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12")
+
 .PHONY: install demo test test-slow lint types format docs bench gpu
+.PRECIOUS: %/.torch
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH)
-	$(BIN)/pip install --quiet --editable ".[dev]"
+# A torch that the environment has already stays.
+%/.torch:
+	@$(PYTHON) -c '$(CHECK_PYTHON)'
+	$(PYTHON) -m venv $*
+	@$*/$(SCRIPTS)/python -c 'import torch' 2>/dev/null || \
+		$*/$(SCRIPTS)/python $(GET_TORCH) '$(TORCH)' || $*/$(SCRIPTS)/python $(GET_TORCH) torch
 	touch $@
 
-demo: install
+.venv/.demo: pyproject.toml | .venv/.torch
+	$(BIN)/python -m pip install --editable .
+	touch $@
+
+.venv/.installed: pyproject.toml | .venv/.torch
+	$(BIN)/python -m pip install --editable ".[dev]"
+	touch $@ .venv/.demo
+
+demo: .venv/.demo
 	$(BIN)/neurojam demo $(ARGS)
 
 test: install
@@ -46,9 +66,8 @@ format: install
 
 # torchaudio's compiled libraries may want CUDA. Without them it falls back to Python.
 # torchattacks pins an old requests, which it can do without.
-.venv-peers/.installed: pyproject.toml benchmarks/requirements.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet $(TORCH) --requirement benchmarks/requirements.txt --editable .
+.venv-peers/.installed: pyproject.toml benchmarks/requirements.txt | .venv-peers/.torch
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable .
 	.venv-peers/bin/pip install --quiet --no-deps torchattacks==3.5.1 torchvision==0.28.0
 	rm -f .venv-peers/lib/python*/site-packages/torchaudio/lib/*.so
 	touch $@
