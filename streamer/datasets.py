@@ -14,6 +14,7 @@ import numpy as np
 from ..core import Event, InputError, Progress, Recording, Summarised, find_name, listing, silent
 from ..core.eeg.flicker import frequency_in
 from ..core.eeg.speller import STANDARD_LAYOUT
+from ..core.extras import needs_extra
 from ..core.storage import write_atomically
 from .downloads import check_terms, data_folder, downloading
 from .export import write_recording
@@ -199,14 +200,9 @@ def _converted(folder: Path, listed: dict[str, Any]) -> Dataset:
 
 def _find_in_moabb(name: str, subject: int) -> Any:
     """MOABB's object for a set that can be had by name, and that has this subject."""
-    try:
-        with redirect_stdout(sys.stderr):
-            from moabb.datasets import fake, utils
-    except ImportError as error:
-        raise InputError(
-            f"The data set {name} needs MOABB: pip install 'neurojam[datasets]'. Without it, "
-            f"there is only {PHYSIONET}."
-        ) from error
+    feature = f"Any data set but {PHYSIONET}, such as {name},"
+    with needs_extra("datasets", feature), redirect_stdout(sys.stderr):
+        from moabb.datasets import fake, utils
     known = {kind.__name__: kind for kind in [*utils.dataset_list, fake.FakeDataset]}
     name = find_name("data set", name, [PHYSIONET, *_ALIASES, *known])
     dataset = fake.FakeDataset(seed=0, n_events=24) if name == "FakeDataset" else known[name]()

@@ -14,6 +14,7 @@ from typing import Any
 
 from ...core import InputError, Recording, option
 from ...core.errors import Spelling, current_spelling, spelled
+from ...core.extras import needs_extra
 from ...core.network import check_reach
 from ...core.workers import Worker
 from ..cells import Cell, Context, Memo, Output
@@ -131,14 +132,9 @@ class DaskWorkers:
     capacity = 512  # a backlog, from which an adaptive cluster sees how far to grow
 
     def __init__(self, address: str, *, network: bool) -> None:
-        try:
+        with needs_extra("cluster", option("scheduler")):
             from distributed import Client
             from distributed.comm import get_address_host
-        except ImportError as error:
-            raise InputError(
-                f"{option('scheduler')} needs Dask. Install it with: "
-                "pip install 'neurojam[cluster]'"
-            ) from error
         try:
             if not network:
                 check_reach(option("scheduler"), get_address_host(address), allowed=False)

@@ -5,11 +5,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ...core import InputError, Settings, option
+from ...core.extras import needs_extra
 from ...core.storage import write_atomically
 from ...streamer import Recordings, as_recordings
-from ..classifier import explained
 from ..decoder import Decoder
-from ..external.models import ONNX_NEEDS
 from .checking import Agreement, Checker
 from .front import Front
 
@@ -70,7 +69,7 @@ def export_onnx(
         raise InputError(f"{path} exists, so it is kept. Choose another name, or add {way_out}.")
     front, given = Front(spec), as_recordings(recordings)
     accepted = [decoder.accept(each)[0].pick(spec.ch_names).blanked() for each in given]
-    with explained(*ONNX_NEEDS):
+    with needs_extra("onnx", "Exporting a decoder"):
         import onnx
 
         from . import forms, graphs
@@ -112,7 +111,7 @@ def export_onnx(
 
 def is_exported_graph(path: Path) -> bool:
     """Whether ``export_onnx`` made a file, so that it may be replaced."""
-    with explained(*ONNX_NEEDS):
+    with needs_extra("onnx", "Exporting a decoder"):
         import onnx
         from google.protobuf.message import DecodeError
     try:

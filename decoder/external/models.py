@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ...core import InputError, listing
+from ...core.extras import install_command, needs_extra
 from ..classifier import Stages, explained
 from ..own_code import OwnCode
 from .classifier import ImportedModel, NoGradient, logit_of_each_class
@@ -27,7 +28,6 @@ from .description import Description
 
 _CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
 _FLOATS = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
-ONNX_NEEDS = "ONNX needs more packages", "Run pip install 'neurojam[onnx]'."
 _PRECISE = 1e-9  # A smaller probability may have been rounded as one minus another.
 
 
@@ -168,7 +168,7 @@ class OnnxModel(ImportedModel):
 
     def __init__(self, graph: bytes) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        with explained(*ONNX_NEEDS):
+        with needs_extra("onnx", "An ONNX model"):
             import onnxruntime
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -214,7 +214,7 @@ class OnnxModel(ImportedModel):
 
     def copies(self, inputs: Tensor) -> list[Stages]:
         if not find_spec("onnx"):
-            raise NoGradient("a torch copy of the graph needs pip install 'neurojam[onnx]'")
+            raise NoGradient(f"a torch copy of the graph needs {install_command('onnx')}")
         from .copies.onnx_graph import Graph
 
         return Graph(self._graph, self._input.name, self._output).copies(inputs, self._batch_size)
@@ -225,7 +225,7 @@ class OnnxModel(ImportedModel):
     @classmethod
     def from_file(cls, path: str | Path) -> Self:
         """With the weights that torch's exporter puts in a second file."""
-        with explained(*ONNX_NEEDS):
+        with needs_extra("onnx", "An ONNX model"):
             import onnx
         with explained(f"Cannot read {path} as ONNX", "Export it again."):
             return cls(onnx.load(path, format="protobuf").SerializeToString())

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...core import InputError, Progress, silent
+from ...core.extras import missing_extra
 from ...core.workers import Worker
 
 STALL_S = 60.0
@@ -27,9 +28,7 @@ def can_load_pretrained() -> bool:
 
 def require_transformers(name: str) -> None:
     if not can_load_pretrained():
-        raise InputError(
-            f"{name} needs transformers. Install it with: pip install 'neurojam[pretrained]'"
-        )
+        raise missing_extra("pretrained", f"The model {name}", "transformers is not installed")
 
 
 def download_model(name: str, progress: Progress = silent) -> None:

@@ -71,7 +71,7 @@ def test_moabb_is_converted_once_and_its_last_session_is_held_out(monkeypatch):
 
     monkeypatch.setitem(sys.modules, "moabb.datasets", None)
     assert load_dataset("FakeDataset:2") == dataset
-    with pytest.raises(InputError, match="needs MOABB"):
+    with pytest.raises(InputError, match='pip install "moabb'):
         load_dataset("bci-iv-2a")
 
 
