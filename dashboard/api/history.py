@@ -71,7 +71,7 @@ def history_routes(recorder: Recorder) -> APIRouter:
                 database.execute("BEGIN")
                 yield database
         except sqlite3.Error as error:
-            raise Refusal(f"Cannot use {recorder.path}: {error}. Check the disk.", 507) from error
+            raise Refusal(f"Cannot use the history: {error}. Check the disk.", 507) from error
 
     def download(run: int, name: str, media_type: str, write: Export) -> Response:
         def pieces() -> Iterator[str]:

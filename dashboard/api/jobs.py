@@ -11,6 +11,7 @@ from ...core.images.patch import MAX_PRINT_CM, MIN_PRINT_CM, Patch
 from ..jobs.images import PATCH_FILE
 from ..jobs.queue import JOB_FILE, KINDS, Job, Jobs, JobStatus
 from .job_kinds import AnyJob
+from ..errors import hiding_folders
 from .schemas import BINARY, problems, sends
 
 MAX_LISTED = 100
@@ -71,8 +72,9 @@ def job_routes(jobs: Jobs) -> APIRouter:
     )
     def printable(id: str, size_cm: Width = 10) -> Response:
         """A job's patch, to print `size_cm` wide."""
-        content = Patch.load(jobs.file(id, PATCH_FILE)).to_pdf(size_cm)
-        return Response(content, media_type="application/pdf")
+        with hiding_folders(path := jobs.file(id, PATCH_FILE)):
+            patch = Patch.load(path)
+        return Response(patch.to_pdf(size_cm), media_type="application/pdf")
 
     @router.get(
         JOB_FILE, response_class=Response, responses=problems(_NO_FILE) | sends(BINARY, "image/png")

@@ -21,6 +21,7 @@ from ...core.progress import RateNote
 from ...core.storage import write_atomically
 from ...core.workers import Worker
 from ..claims import Claims
+from ..disk import on_disk
 from ..errors import NotFound, Refusal
 
 FORMAT_VERSION = 1
@@ -168,13 +169,13 @@ class Jobs:
                 raise Refusal(f"{MAX_WAITING} jobs are waiting. Wait for one, or cancel one.", 429)
             self._claims.add(f"job {job.id}")
             try:
-                self._write(self._root / job.id / _INPUTS, uploads)
-                self._save(job)
-            except InputError as error:
+                with on_disk("The job could not be stored"):
+                    self._write(self._root / job.id / _INPUTS, uploads)
+                    self._save(job)
+            except Refusal:
                 shutil.rmtree(self._root / job.id, ignore_errors=True)
                 self._claims.drop(f"job {job.id}")
-                message = f"The job could not be stored in {self._root}. Check the disk."
-                raise Refusal(message, 507) from error
+                raise
             self._jobs[job.id] = job
             self._active[job.id] = lane, work
             self._line_up(lane)
@@ -193,11 +194,8 @@ class Jobs:
         with self._lock:
             if self.get(job_id).active:
                 raise Refusal("This job has not ended. Cancel it first.", 409)
-            try:
+            with on_disk("The job could not be deleted"):
                 (self._root / job_id / _RECORD).unlink(missing_ok=True)
-            except OSError as error:
-                message = f"The job could not be deleted from {self._root}. Check the disk."
-                raise Refusal(message, 507) from error
             shutil.rmtree(self._root / job_id, ignore_errors=True)
             self._scan()
 
@@ -292,13 +290,15 @@ class Jobs:
             self._update(job_id, state="running", note="starting")
         folder, progress = self._root / job_id, partial(self._report, job_id)
         try:
-            uploads = {path.name: path.read_bytes() for path in folder.glob(f"{_INPUTS}/*")}
+            with on_disk("The job's uploads could not be read"):
+                uploads = {path.name: path.read_bytes() for path in folder.glob(f"{_INPUTS}/*")}
             with spelled(in_json):
                 result, files = worker.call(work.task, progress=progress, **uploads)
             with self._lock:  # From here on a cancel is too late, so what was made is kept.
                 if job_id in self._active:
                     json.dumps(result, allow_nan=False)  # Or no list of jobs could be sent.
-                    self._write(folder, files)
+                    with on_disk("The job's files could not be stored"):
+                        self._write(folder, files)
                     result["files"] = {
                         name: JOB_FILE.format(id=job_id, name=name) for name in files
                     }

@@ -9,10 +9,11 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
-from ...core import InputError, unknown
+from ...core import unknown
 from ...core.storage import file_hash, slug, write_atomically
 from ..claims import Claims
-from ..errors import NotFound, Refusal
+from ..disk import on_disk
+from ..errors import NotFound
 
 SUFFIX = ".safetensors"
 
@@ -99,8 +100,5 @@ class Files(Generic[Entry]):
         return self.folder / f"{slug(stem.removesuffix(mark), self.kind)}{mark}{SUFFIX}"
 
     def write(self, path: Path, content: bytes) -> None:
-        try:
+        with on_disk(f"The {self.kind} could not be stored"):
             write_atomically(path, content)
-        except InputError as error:
-            message = f"The {self.kind} could not be stored in {self.folder}. Check the disk."
-            raise Refusal(message, 507) from error

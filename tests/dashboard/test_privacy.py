@@ -3,7 +3,7 @@
 from io import BytesIO
 
 import pytest
-from job_client import serving, wait
+from job_client import PICTURE, PIXEL, serving, start, wait
 
 from neurojam.core import InputError
 from neurojam.core.workers import Worker
@@ -72,3 +72,26 @@ def test_an_upload_that_is_gone_names_none(in_process, toy_recording, tmp_path):
     entry.kept.unlink()
     with pytest.raises(InputError, match=f"Cannot read the recording {entry.kept.name}:"):
         files.read(entry.id)
+
+
+def test_a_home_that_cannot_be_written_names_none(client, template, tmp_path, caplog):
+    for name in ("templates", "jobs"):
+        (tmp_path / "home" / name).write_text("a file where the folder should be")
+    (tmp_path / "home/history.sqlite").rename(tmp_path / "moved")
+    (tmp_path / "home/history.sqlite").mkdir()
+    for response in (
+        client.post("/api/templates", files={"file": template.to_bytes()}),
+        client.post(PIXEL, files={"image": PICTURE}),
+        client.get("/api/runs"),
+    ):
+        assert response.status_code == 507
+        assert tmp_path.name not in response.text
+    assert str(tmp_path / "home/jobs") in caplog.text
+
+
+def test_a_job_whose_files_cannot_be_written_names_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(Worker, "call", lambda *_, **__: ({}, {"job.json/after.png": b""}))
+    with serving(tmp_path) as client:
+        job = wait(client, start(client, PIXEL))
+    assert job["error"].startswith("The job's files could not be stored (")
+    assert tmp_path.name not in str(job)
