@@ -67,6 +67,21 @@ def prepare(
     return spec.replace(notes=notes), trials
 
 
+def with_good_spreads(spec: DecoderSpec, recordings: Sequence[Recording]) -> DecoderSpec:
+    """With spreads from the good samples, as ``prepare`` takes them, but with every channel kept.
+
+    A channel that is nearly always bad beside the others is judged by its own spread.
+    """
+    signals = [BandPassed.of(each, spec.ch_names, spec.preprocessing) for each in recordings]
+    draft = spec.replace(spread_uv=_expected(spec.spread_uv, signals[0]), scaling="fixed")
+    judges = [Judge.of(draft, each) for each in recordings]
+    bad = np.hstack([judge.seconds(*_DEAD, "too_large") for judge in judges])
+    if (unlike := bad.mean(axis=1) > 1 - _SELDOM).any():
+        draft = draft.replace(spread_uv=np.where(unlike, spec.spread_uv, draft.spread_uv))
+        judges = [Judge.of(draft, each) for each in recordings]
+    return spec.replace(spread_uv=_without_bad(spec.spread_uv, signals, judges, spec.settle))
+
+
 def _expected(spread: NDArray[np.float32], signal: BandPassed) -> NDArray[np.float32]:
     """Spreads to judge by, near the median channel's, since a bad channel's own would excuse it."""
     recording = signal.recording

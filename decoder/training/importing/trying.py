@@ -18,6 +18,7 @@ from ...pipeline.stream import band_pass
 from ...pipeline.trials import cut_trials
 from ...spec import DecoderSpec
 from ..flickers import with_frequencies
+from ..preparing import with_good_spreads
 from ..task import changed_paradigm, choose_task
 from .locating import clearances
 
@@ -40,7 +41,7 @@ class Tried:
         self.recordings = [each.pick(names).blanked() for each in conformed]
         filtered = [band_pass(each.data, preprocessing) for each in self.recordings]
         paradigm, event_map = _task(description, self.recordings)
-        self.spec = DecoderSpec(
+        draft = DecoderSpec(
             model=model.name,
             paradigm=paradigm,
             ch_names=names,
@@ -51,6 +52,7 @@ class Tried:
             trained_on=tuple(each.source for each in recordings),
             scaling="moving" if description.scaling == "moving" else "fixed",
         )
+        self.spec = with_good_spreads(draft, self.recordings)
         self.trials = cut_trials(self.spec, self.recordings, filtered)
         self.windows = self.trials.windows[self.trials.decisive]
         self.classifier = External(model, description, self.spec, "logits")

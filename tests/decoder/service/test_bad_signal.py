@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from bad_signals import ALL, BAD_SIGNALS, SECOND, Spoiler, only_hum, railed
 from hypothesis import given, settings, strategies as st
 
@@ -15,7 +16,7 @@ from neurojam.audit.defences import watch
 from neurojam.audit.workflows import craft_and_score
 from neurojam.core import InputError
 from neurojam.core.live.frames import HELD, Layout, trigger_table
-from neurojam.decoder import PARADIGMS, DecoderSpec, Detector, Preprocessing, train
+from neurojam.decoder import PARADIGMS, DecoderSpec, Detector, Preprocessing, from_torch, train
 from neurojam.decoder.defences.detector import calibrate
 from neurojam.decoder.defences.scores import MEMORY_S
 from neurojam.decoder.pipeline import Judge
@@ -310,6 +311,27 @@ def test_bad_samples_set_no_budget(toy_recording, name):
     good = toy_recording(0)
     spec = prepared(EVERY[name].of(good, 65, 110))
     assert spec.spread_uv == pytest.approx(prepared(good).spread_uv, rel=0.06)
+
+
+def imported(recording):
+    described = {"channels": recording.ch_names, "sfreq": 128, "band": [4, 40], "unit": "uV"}
+    described |= {"window": [1, 3], "classes": ["a", "b"]}
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(4 * 256, 2))
+    return from_torch(model, described, recording, device="cpu").spec
+
+
+@pytest.mark.parametrize("name", ["zeros", "only hum", "too large", "loose", "300 uV rms"])
+def test_bad_samples_set_no_budget_of_an_imported_model(toy_recording, name):
+    good = toy_recording(0)
+    spec = imported(EVERY[name].of(good, 65, 110))
+    assert spec.spread_uv == pytest.approx(imported(good).spread_uv, rel=0.06)
+
+
+def test_an_imported_model_keeps_a_channel_that_is_always_loud(toy_recording):
+    good = toy_recording(0)
+    gains = np.float32([1, 25, 1, 1])
+    spec = imported(replace(good, data=good.data * gains[:, None]))
+    assert spec.spread_uv == pytest.approx(imported(good).spread_uv * gains, rel=1e-3)
 
 
 def test_hum_that_rings_after_gaps_sets_no_budget(toy_recording):
