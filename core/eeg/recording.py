@@ -5,7 +5,6 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -19,16 +18,16 @@ from ..errors import InputError, listing, option
 from ..reprs import Summarised
 from ..storage import pack, unpack
 from .blocks import ALL, Rows, channel_groups, time_blocks
-from .fingerprint import MARK, channel_keys, find_marks, match_marks, thin
+from .fingerprint import channel_keys, find_marks, thin
 from .names import MARKED_BAD, Channel, canonical, match_channels, match_label, same_rate
-from .provenance import Identity, Provenance, Span, decode, encode, from_stored
+from .overlap import used_spans
+from .provenance import Identity, Provenance, Span, encode, from_stored
 from .quality import keep_flat
 from .resampling import rate_ratio, resample
 
 FORMAT_VERSION = 1
 MARKS_PER_S = 8
 MAX_MARKS = 2048  # of one source
-_UNNAMED = ("the Raw", "the Epochs")  # what MNE's objects are called when they have no file
 
 
 class Event(NamedTuple):
@@ -209,68 +208,7 @@ class Recording(Summarised):
         Returns:
             The start and stop of each segment, in order and apart, as ``crop`` takes them.
         """
-        identity = self._identity()
-        spans = []
-        for source in sources:
-            if source.identity is None:
-                spans += self._by_digest(source)
-                spans += self._by_name(source, among) if by_name else []
-            elif identity.agrees_with(source.identity):
-                # The same samples may have been read at another rate.
-                clocks = source.identity.sfreq / identity.sfreq
-                start, stop = (clocks * each / source.sfreq for each in (source.start, source.stop))
-                exact = (self.sfreq, source.sfreq) == (identity.sfreq, source.identity.sfreq)
-                spans += self._place(source, start, stop, exact=exact)
-            elif source.digest == self.digest:  # A flat signal has neither keys nor marks.
-                spans.append((self.start, self.stop))
-            else:
-                origin = self.start / self.sfreq
-                seconds = (source.stop - source.start) / source.sfreq
-                for start, stop in match_marks(self.marks, decode(source.marks, MARK), seconds):
-                    spans += self._place(source, origin + start, origin + stop)
-        return _merged(spans)
-
-    def _place(
-        self, source: Provenance, start_s: float, stop_s: float, *, exact: bool = False
-    ) -> list[Span]:
-        """The part between two times in the source recording, if there is one.
-
-        Resampling moves an end by up to a sample or two. Unless the times are ``exact``, so little
-        is neither an overlap nor a remainder.
-        """
-        slack = 0 if exact else math.ceil(2 * max(1, self.sfreq / source.sfreq))
-        start = max(round(start_s * self.sfreq), self.start)
-        stop = min(round(stop_s * self.sfreq), self.stop)
-        if stop - start <= slack:
-            return []
-        if start - self.start <= slack:
-            start = self.start
-        if self.stop - stop <= slack:
-            stop = self.stop
-        return [(start, stop)]
-
-    def _by_digest(self, source: Provenance) -> list[Span]:
-        """All of the source, with all of our channels or with only the source's."""
-        if not self.start <= source.start < source.stop <= self.stop:
-            return []
-        span = (source.start, source.stop)
-        segment = self if span == (self.start, self.stop) else self.crop(*span)
-        if segment.digest == source.digest:
-            return [span]
-        with suppress(InputError):  # It lacks one of those channels.
-            if source.ch_names and segment.pick(source.ch_names).digest == source.digest:
-                return [span]
-        return []
-
-    def _by_name(self, source: Provenance, among: Sequence["Recording"]) -> list[Span]:
-        """A file that was converted or read with other options has its name and length left."""
-        if source.name in _UNNAMED or _stem(self.name) != _stem(source.name):
-            return []
-        for sfreq in (self.sfreq, source.sfreq):
-            same_length = abs(self.stop * sfreq / self.sfreq - source.stop) <= 1
-            if same_length and not any(other._by_digest(source) for other in among):
-                return self._place(source, source.start / sfreq, source.stop / sfreq)
-        return []
+        return used_spans(self, self._identity(), sources, among, by_name=by_name)
 
     def event_counts(self) -> dict[str, int]:
         """How often each label occurs."""
@@ -410,20 +348,6 @@ class Recording(Summarised):
 def _blanked(data: NDArray[np.float32], bad: NDArray[np.bool_]) -> NDArray[np.float32]:
     """With NaN at the samples that are ``bad``. It is copied only if there is one."""
     return np.where(bad, np.float32(np.nan), data) if bad.any() else data
-
-
-def _stem(name: str) -> str:
-    return PurePath(name).name.casefold().partition(".")[0].removesuffix("_raw")
-
-
-def _merged(spans: Iterable[Span]) -> list[Span]:
-    merged: list[Span] = []
-    for start, stop in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(merged[-1][1], int(stop)))
-        else:
-            merged.append((int(start), int(stop)))
-    return merged
 
 
 def without_bad(recording: Recording, others: Sequence[Recording]) -> Recording:
