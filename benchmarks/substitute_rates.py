@@ -11,19 +11,22 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from neurojam.audit import evaluate
 from neurojam.audit.substitutes import (
     EegJudge,
     Extraction,
     ImageJudge,
     held_out,
-    real_data_substitute,
     substitute_classifiers,
     substitute_decoders,
 )
 from neurojam.core import Recording
+from neurojam.core.images import ImageData, ImageSet
 from neurojam.decoder import Decoder, images, train
 from neurojam.jammer import Goal, craft_many
+from neurojam.jammer.substitute import decisions
 from neurojam.streamer import read_recording
 from neurojam.streamer.images import read_images
 
@@ -68,6 +71,18 @@ TITLES = {
 N_ATTACKED = 200
 
 
+def on_real_images(
+    victim: images.ImageClassifier, data: ImageData, n_queries: int
+) -> images.ImageClassifier:
+    """A control: a network trained on the victim's labels for ``n_queries`` real images."""
+    seed = 1  # With the victim's own, it would start from the victim's first weights.
+    chosen = np.random.default_rng(seed).permutation(len(data.train))[:n_queries]
+    views, classes = victim.spec.crop(data.train.images[chosen]), victim.spec.classes
+    labelled = ImageSet(views, decisions(victim.probabilities, views, len(classes)).argmax(1))
+    asked = ImageData(data.name, classes, labelled, labelled.take(slice(1000)))
+    return images.train(asked, epochs=2, seed=seed)
+
+
 def image_rows(data_path: Path, folder: Path, names: Sequence[str], budget: int) -> Iterator[Row]:
     data = read_images(data_path)
     path = folder / f"{data_path.name}.safetensors"
@@ -82,7 +97,7 @@ def image_rows(data_path: Path, folder: Path, names: Sequence[str], budget: int)
         start = time.process_time()
         if name == "real":
             count = min(budget, len(data.train))
-            found = {count: real_data_substitute(victim, data, count, epochs=2)}
+            found = {count: on_real_images(victim, data, count)}
         elif name == "untrained":
             found = substitute_classifiers(victim, [0])
         else:

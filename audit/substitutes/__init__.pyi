@@ -15,7 +15,6 @@ from .transfer import (
     EegJudge as EegJudge,
     ImageJudge as ImageJudge,
     held_out as held_out,
-    real_data_substitute as real_data_substitute,
 )
 from .victims import model_identity as model_identity, open_victim as open_victim
 from .workflow import SubstituteAudit as SubstituteAudit, audit_substitute as audit_substitute

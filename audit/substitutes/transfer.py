@@ -14,7 +14,7 @@ from ...core.images import ImageData, ImageSet, ImageSpec, Pixels, find_class
 from ...core.images.tensors import as_floats
 from ...core.measures import measure_clean, share
 from ...decoder import Classifier, Decoder
-from ...decoder.images import DEFAULT_NETWORK, ImageClassifier, train
+from ...decoder.images import ImageClassifier
 from ...jammer import Goal, TrialBatch, craft_many
 from ...jammer.attacks import carlini_wagner, pgd
 from ...jammer.substitute import Predict, decisions
@@ -201,24 +201,3 @@ class EegJudge:
     def summary(self, substitute: Decoder) -> dict[str, Any]:
         """What was tested, as JSON. It is the same for every substitute."""
         return {"n_trials": len(self.clean.trials), "xi": self._xi, "warnings": self.clean.warnings}
-
-
-def real_data_substitute(
-    victim: PictureVictim,
-    data: ImageData,
-    n_queries: int,
-    *,
-    model: str = DEFAULT_NETWORK,
-    epochs: int | None = None,
-    seed: int = 1,
-    device: str = "auto",
-) -> ImageClassifier:
-    """A control: a network trained on the victim's labels for ``n_queries`` real images at most.
-
-    With the victim's own ``seed`` and network it would start from the victim's first weights.
-    """
-    chosen = np.random.default_rng(seed).permutation(len(data.train))[:n_queries]
-    views = victim.spec.crop(data.train.images[chosen])
-    labelled = ImageSet(views, _decide(victim, views))
-    asked = ImageData(data.name, victim.spec.classes, labelled, labelled.take(slice(1000)))
-    return train(asked, model=model, epochs=epochs, seed=seed, device=device)

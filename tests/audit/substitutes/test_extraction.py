@@ -18,7 +18,6 @@ from neurojam.audit.substitutes import (
     Extraction,
     ImageJudge,
     audit_substitute,
-    real_data_substitute,
     substitute_classifiers,
     substitute_decoders,
 )
@@ -128,8 +127,6 @@ def test_an_image_substitute_copies_the_victim_and_its_examples_transfer(digits,
     assert trained["transfer"] > untrained["transfer"] + 0.4
     aimed = [judge.transfer(each, "pgd", targeted=True) for each in found.values()]
     assert aimed[0] < aimed[1] < trained["transfer"]
-    real = real_data_substitute(digit_victim, digits, 600, epochs=4, device="cpu")
-    assert judge.likeness(real)["agreement"] > 0.7
 
 
 @pytest.mark.parametrize("attack", ["fgsm", "bim", "pgd"])
