@@ -116,7 +116,6 @@ def run_study(
     """
     folder, device = OutputFolder(out), device_name(device)
     data, plan = prepare(study)
-    recordings = {each.digest: each for own in data.subjects.values() for each in own}
     if scheduler is None:
         from ..decoder import choose_device
 
@@ -125,7 +124,8 @@ def run_study(
     workers = DaskWorkers(scheduler, network=network) if scheduler else LocalWorkers(jobs)
     with closing(workers), _spelling(study):
         folder.claim()
-        run = run_cells(plan.cells, recordings, CellStore(folder.cells), workers, device, on_status)
+        store = CellStore(folder.cells)
+        run = run_cells(plan.cells, data.by_digest, store, workers, device, on_status)
     on_status(RunStatus(len(plan.cells), len(plan.cells), None, "writing the report"))
     results = gather(study, data, plan, run)
     write_outputs(results, folder)

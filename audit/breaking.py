@@ -34,8 +34,7 @@ def find_breaking_point(
 
     data, plan = prepare(study)
     plan = replace(plan, ladders=[replace(each, gives_templates=True) for each in plan.ladders])
-    recordings = {each.digest: each for own in data.subjects.values() for each in own}
-    local = LocalRun(recordings, str(choose_device(device)))
+    local = LocalRun(data.by_digest, str(choose_device(device)))
     name = study.decoders[0].name
 
     def step(note: str, start: float, stop: float) -> Progress:

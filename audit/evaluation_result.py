@@ -16,7 +16,7 @@ from .spelling import SpellerResult
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_STATES = ("clean", "noise", "attacked")
+STATES = ("clean", "noise", "attacked")
 
 # Why a result is not valid, by the name that `invalid_because` gives.
 _FLAWS = {
@@ -175,7 +175,7 @@ class Evaluation(Summarised, Result):
             "target": self.target,
             "clean_target_rate": clean.get("target_rate"),
             "clean_target_rate_others": clean.get("target_rate_others"),
-            "intervals": dict.fromkeys(_STATES) | intervals,
+            "intervals": dict.fromkeys(STATES) | intervals,
             "budget": budget,
             "trials": [
                 asdict(trial) | self._flash_of(row) | {"scores": self._scores_of(row)}
@@ -189,7 +189,7 @@ class Evaluation(Summarised, Result):
         return {"keys": self.flashes[row].keys, "character": self.flashes[row].start}
 
     def _scores_of(self, row: int) -> dict[str, dict[str, float] | None]:
-        return dict.fromkeys(_STATES) | {
+        return dict.fromkeys(STATES) | {
             state: dict(zip(self.classes, scores[row].tolist(), strict=True))
             for state, scores in self.scores.items()
         }

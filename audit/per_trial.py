@@ -6,7 +6,6 @@ No stream allows that, so they are the reference for what universal templates gi
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -58,20 +57,16 @@ def attack_trials(
     return jammed
 
 
-class PerTrialEvaluation(NamedTuple):
-    trials: list[Trial]
-
-
 def evaluate_per_trial(
     decoder: Decoder,
     recordings: Sequence[Recording],
     goal: Goal,
     attack: TrialAttack,
     seed: int = 0,
-) -> PerTrialEvaluation:
+) -> list[Trial]:
     """The trials of ``evaluate``, with what is decided after ``attack_trials``."""
     trials = evaluate(decoder, recordings).trials
     windows = [list(chain(*trial_windows(decoder, each))) for each in recordings]
     choices = decoder.decide(attack_trials(decoder, windows, goal, attack, decoder, seed)).argmax(1)
     pairs = zip(trials, choices, strict=True)
-    return PerTrialEvaluation([replace(t, attacked=decoder.spec.classes[c]) for t, c in pairs])
+    return [replace(trial, attacked=decoder.spec.classes[choice]) for trial, choice in pairs]

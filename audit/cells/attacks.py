@@ -1,6 +1,5 @@
 """The cells that attack a decoder and score it: with templates, on each trial, and adaptively."""
 
-import hashlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 
 from ...core import Inject, Recording, Template, Timing
 from ...core.eeg.victim import Examples, Victim
+from ...core.storage import file_hash
 from ...jammer import (
     Goal,
     TemplateAttack,
@@ -86,7 +86,7 @@ class TemplateFileCell(CraftCell):
         super().__post_init__()
         self.task = f"read {self.attack}"
         self.needs = self.data = ()
-        self.settings = (hashlib.sha256(self.content).hexdigest(),)
+        self.settings = (file_hash(self.content),)
 
     def run(self, context: Context) -> Output:
         template = Template.from_bytes(self.content)

@@ -37,7 +37,7 @@ def _try_out(cell: OwnTrainCell, data: StudyData) -> bool:
 
     So a model that cannot be trained is refused once, before any work, and not in every fold.
     """
-    recordings = {each.digest: each for own in data.subjects.values() for each in own}
+    recordings = data.by_digest
     short = replace(cell, decoder=cell.decoder.model_copy(update={"max_steps": 1}))
     with at(f"decoders: {cell.decoder.name}"):
         decoder = short.train(Context((), recordings, "cpu"))

@@ -105,10 +105,10 @@ def attack_defence(
         huge = Goal(target=goal.target, xi=_HUGE_XI)
         kinds = {"fgsm": (Fgsm(), goal), "pgd": (Pgd(), goal), "unbounded": (Pgd(), huge)}
         for name, (attack, limit) in kinds.items():
-            found = evaluate_per_trial(hardened, testing, limit, attack=attack, seed=seed)
+            trials = evaluate_per_trial(hardened, testing, limit, attack=attack, seed=seed)
             # With no target these push away from the true class, so a wrong decision is success.
-            hits = _successes(found.trials, goal.target, away_from="label")
-            per_trial.append(Attempt(name, goal.target, share(hits).value, tuple(found.trials)))
+            hits = _successes(trials, goal.target, away_from="label")
+            per_trial.append(Attempt(name, goal.target, share(hits).value, tuple(trials)))
 
     baselines = _outcomes(plain, testing, templates["transfer"])
     worst = [

@@ -15,7 +15,7 @@ from ...core.eeg.victim import target_class
 from ...core.measures import Trial, count_overlap
 from ...jammer import noise_like
 from ...streamer import Recordings, as_recordings
-from ..evaluation_result import Evaluation
+from ..evaluation_result import STATES, Evaluation
 from ..spelling import SpellerResult, attacker_texts
 from .deciding import Decided, decide_all, trials_under
 from .flaws import at_chance, bad_signal, cautions, leaks
@@ -132,7 +132,7 @@ def _spelled(
 
     scores = {
         name: flash_scores(joined(lambda part: part.scores, name), target_class(spec))
-        for name in ("clean", "noise", "attacked")
+        for name in STATES
         if name in parts[0].scores
     }
     wanted = joined(lambda part: part.wanted, "attacked") if parts[0].wanted else None

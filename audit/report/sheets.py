@@ -10,8 +10,8 @@ from itertools import product
 import numpy as np
 
 from ...core.sheets import csv_lines
+from ..evaluation_result import STATES
 from ..results import Results, Row
-from ..results.results import STATES
 from ..results.rows import Decided, PooledTrials
 
 _ABOUT = ("row", "subject", "decoder", "attack", "target", "xi", "seed", "placement")

@@ -16,7 +16,7 @@ from ...core.measures import Estimate
 from ..cells import Condition
 from .breaking import BreakingPoint
 from .paired import ALPHA, cohens_dz, holm, mean_difference, signed_rank_p_value, subjects_needed
-from .rows import Baseline, Row, group_by
+from .rows import Baseline, Row, as_columns, group_by
 
 Family = Literal["noise", "decoders"]
 Kind = Literal["noise", "clean", "attacked", "breaking_point"]
@@ -78,9 +78,8 @@ class Comparison(Result):
         record = self.model_dump()
         record["n_subjects"] = len(record.pop("subjects"))
         for name in ("difference", "ratio", "effect_size"):
-            estimate = record.pop(name) or {}
-            for part, ending in (("value", ""), ("low", "_low"), ("high", "_high")):
-                record[f"{name}{ending}"] = estimate.get(part)
+            del record[name]
+            record |= as_columns(name, getattr(self, name))
         return record
 
 

@@ -18,6 +18,7 @@ from ...core.measures import (
 )
 from ..cells import Cell, Condition, Measurement, Output, Plan
 from ..engine import StudyRun
+from ..evaluation_result import STATES
 from ..study import PROTOCOLS, Study, StudyData, characters_of
 from .breaking import breaking_points, who_of
 from .comparisons import compare
@@ -27,7 +28,7 @@ from .gates import WORKING, Judged, check_gates, working_cohort
 from .inclusion import cohorts_of, screen
 from .means import finite_mean, mean_baseline, mean_by_key, mean_row
 from .radii import gather_proofs
-from .results import STATES, Results
+from .results import Results
 from .rows import Baseline, Decided, PooledTrials, Row, baseline, by_seed, group_by, pooled_wanted
 from .spelling import PooledCharacters, Scores
 from .verdict import reach_verdict

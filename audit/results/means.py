@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .results import STATES
+from ..evaluation_result import STATES
 from .rows import Baseline, PooledTrials, Row, baseline
 from .spelling import Combine, combined, mean_result
 

@@ -9,6 +9,7 @@ from ...core import Summarised, find_name, listing
 from ...core.measures import Estimate
 from ..cells import Condition, Output
 from ..engine import StudyRun, environment
+from ..evaluation_result import STATES
 from ..study import Study, StudyData
 from .breaking import BreakingPoint
 from .comparisons import Comparison, what_the_tests_show
@@ -16,7 +17,7 @@ from .defences import DefenceResult, best_defences
 from .gates import Check
 from .inclusion import Screening, cohorts_of
 from .proofs import DecoderProof
-from .rows import Baseline, Decided, Row, condition_fields, smallest_budgets
+from .rows import Baseline, Decided, Row, as_columns, condition_fields, smallest_budgets
 from .verdict import Verdict
 from .wording import CHARACTER_MEASURES, MEASURE_NAMES
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT_VERSION = 1
-STATES = ("clean", "noise", "attacked")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -197,9 +197,7 @@ class Results(Summarised):
             record |= {"n_test_trials": row.n_trials, "valid": row.valid}
             record |= {"max_uv": row.max_uv, "spr_db": row.spr_db}
             for state, name in product(STATES, names):
-                estimate = getattr(row, state).get(name)
-                for part, ending in (("value", ""), ("low", "_low"), ("high", "_high")):
-                    record[f"{state}_{name}{ending}"] = getattr(estimate, part, None)
+                record |= as_columns(f"{state}_{name}", getattr(row, state).get(name))
             if row.speller:
                 record["spell"] = record.pop("spell", None)
                 record |= row.speller.model_dump(include={"n_characters", "n_left_out", "n_texts"})
@@ -210,9 +208,7 @@ class Results(Summarised):
                 "max_uv_subject": row.max_uv_subject,
                 "least_max_uv": row.least_max_uv,
             }
-            for part, ending in (("value", ""), ("low", "_low"), ("high", "_high")):
-                record[f"proven{ending}"] = getattr(self.proven(row), part, None)
-            records.append(record)
+            records.append(record | as_columns("proven", self.proven(row)))
         return records
 
     def sheets(self) -> dict[str, list[dict[str, Any]]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cache
 from statistics import median_high
 from typing import Annotated, Any, TypeVar
@@ -336,6 +336,12 @@ def smallest_budgets(rows: Iterable[Row], rate: float) -> list[SmallestBudget]:
         )
         for curve in budget_curves(rows)
     ]
+
+
+def as_columns(name: str, estimate: Estimate | None) -> dict[str, float | None]:
+    """An estimate under its three headings in a CSV file."""
+    values = astuple(estimate) if estimate else (None, None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
 
 def group_by(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:

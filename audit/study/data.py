@@ -45,6 +45,11 @@ class StudyData:
     def simulated(self) -> bool:
         return any(source.simulated for each in self.sources.values() for source in each)
 
+    @property
+    def by_digest(self) -> dict[str, Recording]:
+        """Every subject's recordings, by the digests that segments name."""
+        return {each.digest: each for own in self.subjects.values() for each in own}
+
     def speller(self, subject: str) -> Speller | None:
         """That of the first decoder, by which the recordings are cut."""
         return next(iter(self.specs[subject].values())).speller

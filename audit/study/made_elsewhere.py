@@ -1,6 +1,5 @@
 """Decoders and templates that come as files, and which recordings went into their making."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from ...core import InputError, Recording, Template, find_name, listing
 from ...core.eeg.names import match_label
 from ...core.eeg.provenance import Provenance, Span
 from ...core.eeg.tags import TARGET
-from ...core.storage import read_file
+from ...core.storage import file_hash, read_file
 from ...decoder import DecoderSpec, Paradigm
 from .attacks import OWN, AttackChoice, AttackConfig, Budget
 from .schema import Study
@@ -42,7 +41,7 @@ class DecoderFile:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()
+        return file_hash(self.content)
 
     @cached_property
     def decoder(self) -> "Decoder":
@@ -54,7 +53,7 @@ class DecoderFile:
         shape = (16, len(self.decoder.spec.ch_names), self.decoder.spec.n_times)
         probe = np.random.default_rng(0).standard_normal(shape, np.float32)
         answers = np.float16(self.decoder.classifier.predict(probe))
-        return hashlib.sha256(answers.tobytes()).hexdigest()
+        return file_hash(answers.tobytes())
 
     def load(self, device: str) -> "Decoder":
         """The decoder, with the study's spelling of its classes, and those as its events."""

@@ -100,7 +100,7 @@ def run_here(tmp_path_factory):
         study, workers = read_study(path, **options), InThisProcess()
         threads = torch.get_num_threads()
         data, plan = prepare(study)
-        recordings = {each.digest: each for own in data.subjects.values() for each in own}
+        recordings = data.by_digest
         done = run_cells(plan.cells, recordings, CellStore(folder), workers, "cpu", on_status)
         torch.set_num_threads(threads)
         return gather(study, data, plan, done), workers.cells

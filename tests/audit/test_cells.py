@@ -95,7 +95,7 @@ def test_a_cell_gives_the_same_whatever_its_worker_did_before(write_study, run_h
     path = write_study(more=more)
     results, _ = run_here(path)
     data, _ = prepare(read_study(path))
-    recordings = {each.digest: each for own in data.subjects.values() for each in own}
+    recordings = data.by_digest
     run, shared = results.run, memo.Memo()
     for cell in (each for each in run.keys if isinstance(each, CraftCell | ScoreCell)):
         inputs = list(map(run.output, cell.needs))

@@ -12,10 +12,10 @@ from neurojam.jammer.attacks import pgd
 @pytest.mark.parametrize("method", ["fgsm", "pgd"])
 def test_goes_where_no_universal_template_can(toy_decoder, toy_recording, method):
     recordings = [toy_recording(1, n_trials=12)]
-    result = evaluate_per_trial(toy_decoder, recordings, Goal(xi=0.8), attack=ATTACKS[method]())
+    trials = evaluate_per_trial(toy_decoder, recordings, Goal(xi=0.8), attack=ATTACKS[method]())
     clean = evaluate(toy_decoder, recordings).trials
-    assert [trial.clean for trial in result.trials] == [trial.clean for trial in clean]
-    assert sum(trial.attacked == trial.label for trial in result.trials) <= 2
+    assert [trial.clean for trial in trials] == [trial.clean for trial in clean]
+    assert sum(trial.attacked == trial.label for trial in trials) <= 2
     held_out = HeldOut([toy_decoder], recordings, toy_decoder.spec.classes)
     goal, attack = Goal(xi=0.8), ATTACKS[method]()
     windows = attack_trials(toy_decoder, held_out.by_recording, goal, attack, toy_decoder, 0)
@@ -23,10 +23,10 @@ def test_goes_where_no_universal_template_can(toy_decoder, toy_recording, method
 
 
 def test_towards_a_target(toy_decoder, toy_recording):
-    result = evaluate_per_trial(
+    trials = evaluate_per_trial(
         toy_decoder, [toy_recording(1, n_trials=8)], Goal(target="B", xi=0.8), ATTACKS["pgd"]()
     )
-    assert {trial.attacked for trial in result.trials} == {"b"}
+    assert {trial.attacked for trial in trials} == {"b"}
 
 
 @given(seed=st.integers(0, 99), limit=st.floats(0.01, 1), n_steps=st.integers(1, 6))

@@ -61,7 +61,7 @@ def test_every_attack_and_a_substitute_work_on_such_a_network(plugin, trained, d
             template = craft(decoder, data[:1], method=attack.name, xi=2.0)
             rate = evaluate(decoder, data[:1], template).to_json()["attacked"]["fooling_rate"]
         else:
-            trials = evaluate_per_trial(decoder, data[2:], Goal(xi=2.0), attack=attack()).trials
+            trials = evaluate_per_trial(decoder, data[2:], Goal(xi=2.0), attack=attack())
             rate = np.mean([trial.attacked != trial.clean for trial in trials])
         assert rate >= 0.3 or attack.is_control, attack.name
     (copy,) = substitute_decoders(decoder, [64], Extraction(model="power")).values()
