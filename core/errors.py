@@ -69,6 +69,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(options)}.")
 
 
+def in_the_way(path: object) -> InputError:
+    """The error for a file that would be replaced without ``overwrite``."""
+    way_out = option("overwrite", True)
+    return InputError(f"{path} exists, so it is kept. Choose another name, or add {way_out}.")
+
+
 def find_name(kind: str, name: str, known: Iterable[str]) -> str:
     """``name`` as ``known`` spells it. Case and spacing may differ where that is unambiguous."""
     options = list(known)

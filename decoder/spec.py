@@ -191,8 +191,8 @@ class DecoderSpec(Settings):
     def rows_in(self, ch_names: tuple[str, ...], sfreq: float, source: str) -> NDArray[np.intp]:
         """The rows of its channels in a stream, which must have all of them, and its rate."""
         rows = match_channels(self.ch_names, ch_names, needed_by="the decoder", source=source)
-        way_out = f"use a decoder for {sfreq:g} Hz"  # A recording has been resampled by now.
-        match_rate(self.sfreq, sfreq, needed_by="the decoder", source=source, way_out=way_out)
+        # A recording has been resampled by now.
+        match_rate(self.sfreq, sfreq, needed_by="the decoder", source=source, or_use="a decoder")
         return rows
 
     def warnings(self) -> list[str]:

@@ -9,9 +9,10 @@ from typing import Any, overload
 
 import numpy as np
 
-from ..core import InputError, Recording, Template, option
+from ..core import InputError, Recording, Template
 from ..core.eeg.blocks import block_length
 from ..core.eeg.quality import check_amplitude
+from ..core.errors import in_the_way
 from ..core.sheets import csv_lines
 from ..core.storage import write_atomically
 from ..streamer import Recordings, as_recordings
@@ -72,8 +73,7 @@ def write_template(template: Template, path: str | Path, *, overwrite: bool = Fa
     if path.suffix not in (".csv", ".npy", ".npz"):
         raise InputError(f"Cannot tell the format from {path}. End it in .csv, .npy or .npz.")
     if path.exists() and not overwrite:
-        way_out = option("overwrite", True)
-        raise InputError(f"{path} exists, so it is kept. Choose another name, or add {way_out}.")
+        raise in_the_way(path)
     values, names, unit = template.values()
     content = io.BytesIO()
     if path.suffix == ".npy":

@@ -8,8 +8,9 @@ from pathlib import Path
 import mne
 import numpy as np
 
-from ..core import InputError, Recording, listing, option
+from ..core import InputError, Recording, listing
 from ..core.eeg.blocks import ALL
+from ..core.errors import in_the_way
 from .readers.reading import Recordings, as_recordings
 from .writers import EDF_LARGEST, MAKER, Volts, write_brainvision, write_edf, write_fif
 
@@ -97,8 +98,7 @@ def write_recording(
     parts = [path, *companion_files(path)]
     taken = [part for part in parts if part.exists()]
     if taken and not overwrite:
-        way_out = f"Choose another name, or add {option('overwrite', True)}."
-        raise InputError(f"{taken[0]} exists, so it is kept. {way_out}")
+        raise in_the_way(taken[0])
     recording = _only(recording)
     rounding = rounding_uv(recording, path)
     if recording.min_budget_uv is not None and rounding > 0.1 * recording.min_budget_uv:

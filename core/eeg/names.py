@@ -81,12 +81,15 @@ def same_rate(first: float, second: float) -> bool:
 
 
 def match_rate(
-    wanted: float, offered: float, *, needed_by: str, source: str, way_out: str = ""
+    wanted: float, offered: float, *, needed_by: str, source: str, or_use: str = ""
 ) -> None:
-    """Refuse a sampling rate, in Hz, that is not the wanted one. A stream needs a ``way_out``."""
+    """Refuse a sampling rate, in Hz, that is not the wanted one.
+
+    A live stream cannot be resampled, so it needs ``or_use``, such as "a decoder".
+    """
     if not same_rate(wanted, offered):
         resample = option("resample", int(wanted) if wanted % 1 == 0 else wanted)
-        way_out = way_out or f"read a file with {resample}"
+        way_out = f"use {or_use} for {offered:g} Hz" if or_use else f"read a file with {resample}"
         raise InputError(
             f"The sampling rates do not fit: {needed_by} is for {wanted:g} Hz, but {source} has "
             f"{offered:g} Hz. Record at {wanted:g} Hz, or {way_out}."

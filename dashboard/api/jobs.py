@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 
 from ...core import find_name
 from ...core.images.patch import MAX_PRINT_CM, MIN_PRINT_CM, Patch
+from ..errors import hiding_folders
 from ..jobs.images import PATCH_FILE
 from ..jobs.queue import JOB_FILE, KINDS, Job, Jobs, JobStatus
 from .job_kinds import AnyJob
-from ..errors import hiding_folders
 from .schemas import BINARY, problems, sends
 
 MAX_LISTED = 100

@@ -82,8 +82,8 @@ class StoredTemplate(TemplateInfo, NamedFile):
             if source:
                 sides = {"needed_by": "the template", "source": "the stream"}
                 match_channels(self.ch_names, source.ch_names, **sides)
-                way_out = "" if source.replay else f"use a template for {source.sfreq:g} Hz"
-                match_rate(self.sfreq, source.sfreq, **sides, way_out=way_out)
+                or_use = "" if source.replay else "a template"
+                match_rate(self.sfreq, source.sfreq, **sides, or_use=or_use)
             if decoder:
                 check_aim(self.target, self.speller, decoder.classes, decoder.speller)
         except InputError as error:

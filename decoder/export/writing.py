@@ -4,7 +4,8 @@ import json
 from importlib.metadata import version
 from pathlib import Path
 
-from ...core import InputError, Settings, option
+from ...core import InputError, Settings
+from ...core.errors import in_the_way
 from ...core.extras import needs_extra
 from ...core.storage import write_atomically
 from ...streamer import Recordings, as_recordings
@@ -65,8 +66,7 @@ def export_onnx(
     if path.suffix.lower() != ".onnx":
         raise InputError(f"A decoder is exported as ONNX. End {path} in .onnx.")
     if path.exists() and not overwrite:
-        way_out = option("overwrite", True)
-        raise InputError(f"{path} exists, so it is kept. Choose another name, or add {way_out}.")
+        raise in_the_way(path)
     front, given = Front(spec), as_recordings(recordings)
     accepted = [decoder.accept(each)[0].pick(spec.ch_names).blanked() for each in given]
     with needs_extra("onnx", "Exporting a decoder"):

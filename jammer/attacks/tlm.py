@@ -243,7 +243,7 @@ def _hold_out(problem: Problem, rng: np.random.Generator) -> tuple[Windows, list
     held = held[:_MOST_CHECKED]
     if _is_steady(problem):
         held = held[: max(_FULL_BATCH, _CHECKS_A_TRIAL * (n_trials // 5))]
-    return fitted, np.array_split(held, math.ceil(len(held) / 64))
+    return fitted, np.array_split(held, math.ceil(len(held) / _FULL_BATCH))
 
 
 def _batches(

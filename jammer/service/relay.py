@@ -202,10 +202,9 @@ class _Swapper:
         layout = self._layout
         assert layout
         source = f"the stream {layout.feed}" if layout.feed else "the stream"
-        if layout.feed:  # Another program's stream cannot be resampled.
+        if layout.feed:
             sides = {"needed_by": "the template", "source": source}
-            way_out = f"use a template for {layout.sfreq:g} Hz"
-            match_rate(template.sfreq, layout.sfreq, **sides, way_out=way_out)
+            match_rate(template.sfreq, layout.sfreq, **sides, or_use="a template")
         renderer = Renderer(template, layout.ch_names, layout.sfreq, gain=gain, source=source)
         labels = [label for group in layout.triggers for label in group]
         if template.speller and not labels:

@@ -34,6 +34,7 @@ class Vendor(NamedTuple):
     joiner: str = ""  # between the labels of one moment
     title_names: str = ""  # its group lists the columns, with spaces between them
     title_count: str = ""  # its group is the number of EEG channels, which chooses the layout
+    n_unnamed: int = 0  # the most columns at the end of a table that its header may not name
     seconds: str = ""  # a column or an array of onsets in seconds, although it does not say so
 
 
@@ -83,6 +84,7 @@ VENDORS = (
         ),
         eeg_name="EXG Channel {}",
         title_count=r"number of channels\s*=\s*(\d+)",
+        n_unnamed=3,
     ),
     Vendor("Muse", sign=r"^(raw_)?tp9\n(raw_)?af7\n(raw_)?af8\n(raw_)?tp10$", sfreq=256),
     Vendor("BCI Competition", sign=r"^nfo\.clab$", unit="0.1 uV"),

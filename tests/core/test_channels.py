@@ -29,8 +29,8 @@ def test_rates_match_up_to_rounding():
     match_rate(250, 250.0001, **SIDES)
     with pytest.raises(InputError, match=r"250 Hz, but run\.edf has 256 Hz"):
         match_rate(250, 256, **SIDES)
-    with pytest.raises(InputError, match=r"Record at 250 Hz, or ask\.$"):
-        match_rate(250, 256, **SIDES, way_out="ask")
+    with pytest.raises(InputError, match=r"Record at 250 Hz, or use a decoder for 256 Hz\.$"):
+        match_rate(250, 256, **SIDES, or_use="a decoder")
 
 
 @pytest.mark.parametrize(

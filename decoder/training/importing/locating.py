@@ -108,9 +108,7 @@ def clearance(recording: Recording, cues: NDArray[np.intp], cut: range) -> NDArr
 
     Near those, the decoder's filter starts afresh, and no two programs filter alike.
     """
-    missing = np.asarray(np.isnan(recording.data).any(axis=0))
-    for start, stop in recording.bad_spans:
-        missing[start - recording.start : stop - recording.start] = True
+    missing = recording.unusable()
     breaks = recording.start + np.concatenate([[-1], np.flatnonzero(missing), [len(missing)]])
     first, last = cues + cut[0], cues + cut[-1]
     after = np.searchsorted(breaks, first).clip(1, len(breaks) - 1)

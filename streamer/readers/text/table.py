@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from ....core import InputError
 from ....core.eeg.names import microvolts, seconds
+from ...channels.vendors import find_vendor
 
 MAX_CELLS = 2**29  # 64 channels at 1 kHz for over two hours
 MAX_COLUMNS = 2048
@@ -103,8 +104,7 @@ class TextTable:
             for line in filled
         ):
             self.header.insert(0, "")
-        # Some OpenBCI GUIs leave their last columns unnamed.
-        n_unnamed = 3 if "openbci" in self.title.casefold() else 0
+        n_unnamed = find_vendor([], self.title).n_unnamed
         for number, line in enumerate(body, self._skip + 1):
             if any(self._cells(line)[len(self.header) + n_unnamed :]):
                 raise InputError(
