@@ -4,8 +4,6 @@ What is not named here is the default. Each row is also printed as a line of JSO
 figure lists seeds 0, 1 and 2.
 """
 
-import os
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,7 +19,8 @@ from neurojam.jammer import Goal, TemplateOptions, craft_many, on_stream
 from neurojam.streamer import read_recording
 
 from . import Row
-from .tables import Table, mean_rate, printed, write_table
+from .real_data import EVENTS, imagery_runs, p300_runs
+from .tables import Table, mean_rate, write_parts
 
 SEEDS = (0, 1, 2)
 N_PHASES = 8
@@ -32,7 +31,6 @@ ATTACKS = {
     "epoch": ("tlm", TemplateOptions(inject="epoch")),
     "mini": ("auto", TemplateOptions(timing="mini")),
 }
-EVENTS = {"T1": "fists", "T2": "feet"}
 NETWORKS = {"eegnet": "EEGNet", "shallow": "ShallowCNN"}
 IMAGERY_RATES = {
     "clean": "No template",
@@ -98,18 +96,18 @@ def measure(name: str, files: list[Path], targets: list[str], **training: Any) -
     return {"name": name, **row}
 
 
-def imagery(root: Path) -> Iterator[Row]:
+def imagery() -> Iterator[Row]:
     for subject in (42, 1):
-        files = [root / f"eegmmidb/S{subject:03}/S{subject:03}R{n:02}.edf" for n in (6, 10, 14)]
         for model, title in NETWORKS.items():
             name = f"Subject {subject}, {title}"
-            yield measure(name, files, [*EVENTS.values()], events=EVENTS, model=model)
+            yield measure(
+                name, imagery_runs(subject), [*EVENTS.values()], events=EVENTS, model=model
+            )
 
 
-def spellers(root: Path) -> Iterator[Row]:
+def spellers() -> Iterator[Row]:
     for subject in (1, 2, 3):
-        files = [root / f"p300_gtec/S{subject}_{part}_raw.fif" for part in ("train", "test")]
-        yield measure(f"Subject {subject}", files, ["target"], paradigm="p300")
+        yield measure(f"Subject {subject}", p300_runs(subject), ["target"], paradigm="p300")
 
 
 def imagery_table(decoders: list[Row]) -> Table:
@@ -145,7 +143,4 @@ def speller_table(decoders: list[Row]) -> Table:
 PARTS = {"mi": (imagery, imagery_table), "p300": (spellers, speller_table)}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        measure_all, tabulate = PARTS[part]
-        rows = printed(measure_all(Path(os.environ["NEUROJAM_TEST_DATA"], "eeg")))
-        write_table(f"rates-{part}", f"python -m benchmarks.attack_rates {part}", tabulate(rows))
+    write_parts("attack_rates", "rates", PARTS)

@@ -20,7 +20,8 @@ from neurojam.jammer import DeepFool, craft
 
 from . import Row
 from .cases import cases
-from .template import EVENTS, XI, _read, _trials
+from .real_data import EVENTS
+from .template import XI, _read, _trials
 from .timing import duration
 
 SETTINGS = DeepFool(max_passes=5)

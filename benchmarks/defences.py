@@ -3,8 +3,6 @@
 `PARTS` names the parts. Trained models are kept in FOLDER. Each row is also printed as JSON.
 """
 
-import os
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -26,7 +24,8 @@ from neurojam.streamer import read_recording
 from neurojam.streamer.images import read_images
 
 from . import Row, defence_tables as tables
-from .tables import printed, write_table
+from .real_data import EEG, EVENTS, IMAGES, imagery_runs, p300_runs
+from .tables import write_parts_in_folder
 
 SEEDS = (0, 1, 2)
 DEADLINE_S = 30
@@ -39,13 +38,8 @@ Rows = Iterator[Row]
 tlm = partial(craft_many, method="tlm")
 
 
-def data(path: str) -> Path:
-    return Path(os.environ["NEUROJAM_TEST_DATA"], path)
-
-
 def runs(subject: int, *numbers: int) -> list[Recording]:
-    name = f"S{subject:03}"
-    return [read_recording(data(f"eeg/eegmmidb/{name}/{name}R{n:02}.edf")) for n in numbers]
+    return [*map(read_recording, imagery_runs(subject, numbers))]
 
 
 @dataclass(frozen=True)
@@ -66,13 +60,12 @@ class Subject:
 
 
 def imagery(number: int) -> Subject:
-    events = {"T1": "fists", "T2": "feet"}
     seen, unseen = runs(number, 6, 10), runs(number, 14)
-    return Subject(f"S{number:03}", number, seen, unseen, [*events.values()], {"events": events})
+    return Subject(f"S{number:03}", number, seen, unseen, [*EVENTS.values()], {"events": EVENTS})
 
 
 def speller(number: int) -> Subject:
-    seen, unseen = (data(f"eeg/p300_gtec/S{number}_{part}_raw.fif") for part in ("train", "test"))
+    seen, unseen = p300_runs(number)
     recordings = [read_recording(seen)], [read_recording(unseen)]
     return Subject(f"gtecS{number}", number, *recordings, ["target"], {"paradigm": "p300"})
 
@@ -218,7 +211,7 @@ def detection(folder: Path, subjects: list[Subject], seeds: tuple[int, ...], tim
 def devices() -> Rows:
     """Other amplifiers, with the least thresholds: no calibration at all."""
     for name, pattern in ("p300_muse", "*/*/*.csv.gz"), ("p300_bi2012", "*.fif"):
-        recordings = [*map(read_recording, sorted(data(f"eeg/{name}").glob(pattern)))]
+        recordings = [*map(read_recording, sorted((EEG / name).glob(pattern)))]
         decoder = defences.train(recordings[:1], paradigm="p300", max_steps=1)  # for its layout
         spec = decoder.spec.replace(thresholds=Thresholds())
         yield false_alarms(name, [(Decoder(spec, decoder.classifier), recordings)])
@@ -259,7 +252,7 @@ def detector(folder: Path) -> Rows:
 
 
 def mnist(folder: Path) -> Rows:
-    digits = read_images(data("images/mnist"))
+    digits = read_images(IMAGES / "mnist")
     classifiers = []
     for model, epochs in ("pr-lenet", 1), ("lenet", 2):
         path = folder / f"mnist-{model}.safetensors"
@@ -287,13 +280,5 @@ PARTS = {
 }
 
 
-def main(folder: Path, parts: list[str]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for part in parts:
-        measure, tabulate = PARTS[part]
-        command = f"python -m benchmarks.defences FOLDER {part}"
-        write_table(f"defences-{part}", command, tabulate(printed(measure(folder))))
-
-
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    write_parts_in_folder("defences", "defences", PARTS)

@@ -3,7 +3,6 @@
 `DATA` is any of `TASKS`. Decoders are kept in FOLDER. Each row is also printed as JSON.
 """
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from neurojam.decoder.export import ExportedGraph, export_onnx
 from neurojam.streamer import read_recording
 
 from . import Row
+from .real_data import EVENTS, imagery_runs, p300_runs, speller_runs, ssvep_runs
 from .tables import Table, printed, write_table
 from .timing import cpu_seconds
 
@@ -37,30 +37,23 @@ USUAL = ("EEGNet", "Classical")
 
 class Task(NamedTuple):
     title: str
-    files: Sequence[str]  # All but the last are trained on.
+    files: Sequence[Path]  # All but the last are trained on.
     training: dict[str, Any]
     decoders: Sequence[str]
 
 
 def imagery(subject: int, decoders: Sequence[str]) -> Task:
-    files = [f"eegmmidb/S{subject:03}/S{subject:03}R{run:02}.edf" for run in (6, 10, 14)]
-    return Task(f"Imagery {subject}", files, {"events": {"T1": "fists", "T2": "feet"}}, decoders)
-
-
-def in_two_parts(stem: str) -> list[str]:
-    return [f"{stem}_{part}_raw.fif" for part in ("train", "test")]
+    return Task(f"Imagery {subject}", imagery_runs(subject), {"events": EVENTS}, decoders)
 
 
 TASKS = {
     "mi42": imagery(42, [*DECODERS]),
     "mi1": imagery(1, ["EEGNet", "EEGNet, hardened", "Classical"]),
-    "p300": Task("P300 1", in_two_parts("p300_gtec/S1"), {"paradigm": "p300"}, USUAL),
-    "speller": Task(
-        "Speller 8", in_two_parts("p300_speller/sub08"), {"paradigm": "speller"}, USUAL
-    ),
+    "p300": Task("P300 1", p300_runs(1), {"paradigm": "p300"}, USUAL),
+    "speller": Task("Speller 8", speller_runs(8), {"paradigm": "speller"}, USUAL),
     "ssvep": Task(
         "SSVEP 1",
-        [f"ssvep_exo/sub01_run{run}_raw.fif" for run in (1, 2)],
+        ssvep_runs(1),
         {"paradigm": "ssvep", "events": ("13Hz", "17Hz", "21Hz"), "window": (2, 5)},
         USUAL,
     ),
@@ -93,8 +86,8 @@ def decision_times(
 
 
 def measure(folder: Path, key: str) -> Iterator[Row]:
-    task, root = TASKS[key], Path(os.environ["NEUROJAM_TEST_DATA"], "eeg")
-    recordings = [read_recording(root / file) for file in task.files]
+    task = TASKS[key]
+    recordings = [read_recording(file) for file in task.files]
     for name in task.decoders:
         stored = folder / f"{key}-{slug(name)}.safetensors"
         if not stored.exists():

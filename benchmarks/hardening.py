@@ -4,7 +4,6 @@ Every setting is the default. FOLDER keeps each decoder and its figures, so a ru
 """
 
 import json
-import os
 import sys
 from collections.abc import Iterator
 from itertools import product
@@ -20,7 +19,7 @@ from neurojam.jammer.attacks import LADDER, Ladder
 from neurojam.streamer import read_recording
 
 from . import Row
-from .pipelines import EVENTS, runs
+from .real_data import EVENTS, imagery_runs
 from .tables import Table, grouped, mean_rate, printed, write_table
 from .verdict import SEEDS, SUBJECTS, microvolts
 
@@ -42,9 +41,9 @@ def breaking_point(decoder: Decoder, seen: list[Recording], unseen: Recording, s
     raise RuntimeError("Nothing broke this decoder, so it has no ratio to give.")
 
 
-def measure(root: Path, folder: Path, seeds: tuple[int, ...] = SEEDS) -> Iterator[Row]:
+def measure(folder: Path, seeds: tuple[int, ...] = SEEDS) -> Iterator[Row]:
     for seed, (name, model), subject in product(seeds, MODELS.items(), SUBJECTS):
-        *seen, unseen = map(read_recording, runs(root, subject))
+        *seen, unseen = map(read_recording, imagery_runs(subject))
         row: Row = {"model": name, "subject": subject, "seed": seed}
         for state, defence in ("plain", None), ("hardened", "adversarial"):
             kept = folder / f"{name[:3].lower()}-{subject}-{seed}-{state}.json"
@@ -77,5 +76,5 @@ def table(rows: list[Row]) -> Table:
 
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    found = printed(measure(Path(os.environ["NEUROJAM_TEST_DATA"], "eeg"), Path(sys.argv[1])))
+    found = printed(measure(Path(sys.argv[1])))
     write_table("hardening", "python -m benchmarks.hardening FOLDER", table(found))

@@ -3,7 +3,6 @@
 Each training is also printed as a line of JSON.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -18,6 +17,7 @@ from neurojam.decoder import Decoder, Windower, train
 from neurojam.streamer import read_recording
 
 from . import Row
+from .real_data import EVENTS, imagery_runs, p300_runs, ssvep_runs
 from .tables import Table, grouped, printed, write_table
 
 SEEDS = (0, 1, 2)
@@ -25,12 +25,11 @@ MAINS = (50, 60)
 MODELS = {"eegnet": "EEGNet", "shallow": "ShallowCNN", "classical": "classical"}
 _HARMONICS = {2: 0.1, 3: 0.3}  # each one's size beside the fundamental's
 _WANDER_HZ, _WANDER_S = 0.2, 37.0
-_IMAGERY = {"events": {"T1": "fists", "T2": "feet"}}
-PEOPLE: dict[str, tuple[list[str], dict[str, Any]]] = {
-    "Imagery 42": ([f"eegmmidb/S042/S042R{n:02}.edf" for n in (6, 10, 14)], _IMAGERY),
-    "Imagery 1": ([f"eegmmidb/S001/S001R{n:02}.edf" for n in (6, 10, 14)], _IMAGERY),
-    "P300 1": ([f"p300_gtec/S1_{n}_raw.fif" for n in ("train", "test")], {"paradigm": "p300"}),
-    "SSVEP 1": ([f"ssvep_exo/sub01_run{n}_raw.fif" for n in (1, 2)], {"window": (2, 5)}),
+PEOPLE: dict[str, tuple[list[Path], dict[str, Any]]] = {
+    "Imagery 42": (imagery_runs(42), {"events": EVENTS}),
+    "Imagery 1": (imagery_runs(1), {"events": EVENTS}),
+    "P300 1": (p300_runs(1), {"paradigm": "p300"}),
+    "SSVEP 1": (ssvep_runs(1), {"window": (2, 5)}),
 }
 
 
@@ -74,9 +73,9 @@ def budget_change(seen: list[Recording], **training: Any) -> float:
     return float(abs(np.array(hummed) / clean - 1).max())
 
 
-def measure(root: Path) -> Iterator[Row]:
+def measure() -> Iterator[Row]:
     for (person, (files, task)), mains in product(PEOPLE.items(), (MAINS, ())):
-        *seen, unseen = (read_recording(root / name) for name in files)
+        *seen, unseen = map(read_recording, files)
         budget = budget_change(seen, mains=mains, **task)
         for model in MODELS:
             for seed in SEEDS[:1] if model == "classical" else SEEDS:
@@ -109,5 +108,4 @@ def table(rows: list[Row]) -> Table:
 
 
 if __name__ == "__main__":
-    measured = printed(measure(Path(os.environ["NEUROJAM_TEST_DATA"], "eeg")))
-    write_table("hum", "python -m benchmarks.hum", table(measured))
+    write_table("hum", "python -m benchmarks.hum", table(printed(measure())))

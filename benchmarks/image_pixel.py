@@ -5,10 +5,8 @@ rivals get the network in the quicker of the two memory layouts.
 """
 
 import copy
-import os
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -23,8 +21,9 @@ from neurojam.decoder.images import train
 from neurojam.jammer.images import PixelSearch, one_pixel
 from neurojam.streamer.images import read_images
 
-from . import Row, Skip
+from . import Row
 from .cases import LAYOUTS
+from .real_data import IMAGES, or_skip
 from .timing import cpu_seconds, duration
 
 N_IMAGES = 12
@@ -87,7 +86,5 @@ def _compare(name: str, data: ImageData, epochs: int) -> Iterator[Row]:
 
 def run() -> Iterator[Row]:
     yield from _compare("digits", read_images("digits"), epochs=30)
-    cifar = Path(os.environ.get("NEUROJAM_TEST_DATA", ""), "images/cifar10")
-    if not cifar.is_dir():
-        raise Skip("CIFAR-10: NEUROJAM_TEST_DATA does not name a folder that holds images/cifar10")
+    cifar = or_skip(IMAGES / "cifar10")
     yield from _compare("CIFAR-10", read_images(cifar), epochs=4)

@@ -4,12 +4,12 @@ It runs the commands as a user does, and leaves their patches and models in FOLD
 """
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 from . import Row
+from .real_data import IMAGES
 from .tables import Table, write_table
 
 AREAS = (0.02, 0.05, 0.1, 0.2, 0.4)
@@ -24,8 +24,8 @@ def image(*arguments: object) -> Row:
     return json.loads(subprocess.check_output(command))
 
 
-def patch(data: Path, folder: Path) -> dict[str, Table]:
-    photos = data / "photos"
+def patch(folder: Path) -> dict[str, Table]:
+    photos = IMAGES / "photos"
     default = folder / "toaster.safetensors"
     ensemble = folder / "ensemble.safetensors"
     image("patch", photos, "--target=toaster", "--out", default)
@@ -68,10 +68,10 @@ def kinds_table(measured: list[tuple[str, Row]]) -> Table:
     return table
 
 
-def pixel(data: Path, folder: Path) -> dict[str, Table]:
+def pixel(folder: Path) -> dict[str, Table]:
     model = folder / "cifar10.safetensors"
-    image("train", data / "cifar10", "--epochs=15", "--out", model)
-    attack = ["one-pixel", data / "cifar10", "--model", model, "--stop=label", "--control"]
+    image("train", IMAGES / "cifar10", "--epochs=15", "--out", model)
+    attack = ["one-pixel", IMAGES / "cifar10", "--model", model, "--stop=label", "--control"]
     runs = [
         image(*attack, f"--pixels={pixels}", f"--generations={generations}")
         for pixels, generations in ((1, 25), (3, 25), (3, 50))
@@ -104,6 +104,6 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     for part in sys.argv[2:] or PARTS:
-        found = PARTS[part](Path(os.environ["NEUROJAM_TEST_DATA"], "images"), folder)
+        found = PARTS[part](folder)
         for name, table in found.items():
             write_table(f"images-{name}", f"python -m benchmarks.image_rates FOLDER {part}", table)

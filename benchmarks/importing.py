@@ -3,9 +3,7 @@
 python -m benchmarks.importing
 """
 
-import os
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import mne
 from pyriemann.estimation import XdawnCovariances
@@ -17,6 +15,7 @@ from neurojam.audit import evaluate
 from neurojam.decoder import from_sklearn
 
 from . import Row
+from .real_data import p300_runs
 from .tables import grouped, printed, write_table
 
 SUBJECTS = (1, 2, 3)
@@ -61,9 +60,9 @@ WAYS: dict[str, tuple[Way, dict[str, dict]]] = {
 }
 
 
-def measure(folder: Path) -> Iterator[Row]:
+def measure() -> Iterator[Row]:
     for subject in SUBJECTS:
-        seen, unseen = (folder / f"S{subject}_{part}_raw.fif" for part in ("train", "test"))
+        seen, unseen = p300_runs(subject)
         for name, (way, descriptions) in WAYS.items():
             epochs, test = (way(mne.io.read_raw(each, preload=True)) for each in (seen, unseen))
             steps = XdawnCovariances(3, estimator="oas"), TangentSpace(), LogisticRegression()
@@ -81,7 +80,7 @@ def measure(folder: Path) -> Iterator[Row]:
 
 def main() -> None:
     mne.set_log_level("error")
-    rows = printed(measure(Path(os.environ["NEUROJAM_TEST_DATA"]) / "eeg/p300_gtec"))
+    rows = printed(measure())
     table: list = [["Epochs made with", "Imported with", *(f"Subject {each}" for each in SUBJECTS)]]
     for key, own in grouped(rows, "way", "route").items():
         table.append([*key, *(row["differ"] for row in own)])

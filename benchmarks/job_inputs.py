@@ -1,7 +1,6 @@
 """What the whole jobs work on: a small real input, a large simulated one, and their studies."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 from neurojam.decoder import train
 from neurojam.streamer import read_recording, simulate, write_recording
 
-from . import Skip
+from .real_data import EVENTS, imagery_runs, or_skip
 from .release import released_source
 
 XI = 0.2
@@ -62,11 +61,8 @@ class Input:
 
 
 def small(folder: Path) -> Input:
-    data = Path(os.environ.get("NEUROJAM_TEST_DATA", ""), "eeg/eegmmidb/S042")
-    if not data.is_dir():
-        raise Skip("NEUROJAM_TEST_DATA does not name a folder that holds eeg/eegmmidb/S042")
-    *training, test = (data.resolve() / f"S042R{run:02}.edf" for run in (6, 10, 14))
-    return Input("subject 42", training, test, {"T1": "fists", "T2": "feet"}, "fists")
+    *training, test = map(or_skip, imagery_runs(42))
+    return Input("subject 42", training, test, EVENTS, "fists")
 
 
 def large(folder: Path) -> Input:

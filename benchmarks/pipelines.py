@@ -26,13 +26,9 @@ from neurojam.decoder import Decoder, from_onnx, from_sklearn, from_torch, train
 from neurojam.jammer import Goal, craft_many
 from neurojam.streamer import read_recording
 
-EVENTS = {"T1": "fists", "T2": "feet"}
+from .real_data import EVENTS, imagery_runs
+
 KINDS = ("CSP + LDA", "tangent space", "ONNX", "unknown step")
-
-
-def runs(root: Path, subject: int) -> list[Path]:
-    """Two runs to train and craft on, and one to test on."""
-    return [root / f"eegmmidb/S{subject:03}/S{subject:03}R{n:02}.edf" for n in (6, 10, 14)]
 
 
 class LogPower(TransformerMixin, BaseEstimator):
@@ -46,8 +42,8 @@ class LogPower(TransformerMixin, BaseEstimator):
 
 
 class Subject:
-    def __init__(self, root: Path, number: int) -> None:
-        paths = runs(root, number)
+    def __init__(self, number: int) -> None:
+        paths = imagery_runs(number)
         *self.seen, self.unseen = map(read_recording, paths)
         with mne.use_log_level("error"):
             raws = [mne.io.read_raw(each, preload=True) for each in paths[:2]]

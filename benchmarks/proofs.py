@@ -4,12 +4,9 @@ It writes the tables of docs/results/proofs.md, and prints each row that it meas
 JSON. It stops if an attack turns a proven trial.
 """
 
-import os
-import sys
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
@@ -22,8 +19,8 @@ from neurojam.streamer import read_recording
 from tests.support.raw_attack import cut, turns
 
 from . import Row
-from .pipelines import EVENTS, runs
-from .tables import Table, printed, write_table
+from .real_data import EVENTS, imagery_runs, p300_runs, speller_runs
+from .tables import Table, write_parts
 
 SEEDS = (0, 1, 2)
 SUBJECTS = (1, 42)
@@ -59,20 +56,19 @@ def bracket(
     }
 
 
-def imagery(root: Path) -> Iterator[Row]:
+def imagery() -> Iterator[Row]:
     for subject, (name, model), seed in product(SUBJECTS, IMAGERY.items(), SEEDS):
         if seed and model == "classical":  # Its training draws nothing.
             continue
-        *seen, unseen = map(read, runs(root, subject))
+        *seen, unseen = map(read, imagery_runs(subject))
         decoder = train(seen, events=EVENTS, model=model, seed=seed, device="cpu")
         about = {"subject": subject, "decoder": name, "seed": seed}
         yield about | bracket(decoder, seen, unseen, XI, seed)
 
 
-def p300(root: Path) -> Iterator[Row]:
+def p300() -> Iterator[Row]:
     for subject in (1, 2, 3):
-        files = (root / f"p300_gtec/S{subject}_{part}_raw.fif" for part in ("train", "test"))
-        seen, unseen = map(read, files)
+        seen, unseen = map(read, p300_runs(subject))
         decoder = train(seen, paradigm="p300", model="linear", device="cpu")
         for xi in P300_XI:
             yield {"subject": subject} | bracket(decoder, [seen], unseen, xi, 0)
@@ -101,10 +97,10 @@ def p300_table(rows: list[Row]) -> Table:
     return _brackets(rows, "subject", "xi")
 
 
-def budgets(root: Path) -> Iterator[Row]:
+def budgets() -> Iterator[Row]:
     """The band-power decoder, trained for each budget with the first seed."""
     for subject, trained in product(SUBJECTS, TRAINED_XI):
-        *seen, unseen = map(read, runs(root, subject))
+        *seen, unseen = map(read, imagery_runs(subject))
         options = {"model": "bandpower", "defence": CertifiedTraining(xi=trained)}
         proof = prove(train(seen, events=EVENTS, device="cpu", **options), unseen)
         yield {
@@ -123,11 +119,10 @@ def budgets_table(rows: list[Row]) -> Table:
     return table
 
 
-def speller(root: Path) -> Iterator[Row]:
+def speller() -> Iterator[Row]:
     """The linear decoder's five test characters, under a template that spells HELLO."""
     for subject in (6, 7, 8, 9):
-        parts = (root / f"p300_speller/sub{subject:02}_{p}_raw.fif" for p in ("train", "test"))
-        seen, unseen = map(read, parts)
+        seen, unseen = map(read, speller_runs(subject))
         decoder = train(seen, paradigm="speller", model="linear", device="cpu")
         proof, pairs = prove(decoder, unseen), []
         for template in craft(decoder, seen, xi=list(SPELLER_XI)):
@@ -154,7 +149,4 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        measure, tabulate = PARTS[part]
-        rows = printed(measure(Path(os.environ["NEUROJAM_TEST_DATA"], "eeg")))
-        write_table(f"proofs-{part}", f"python -m benchmarks.proofs {part}", tabulate(rows))
+    write_parts("proofs", "proofs", PARTS)

@@ -6,7 +6,6 @@ With a MODEL, or `hardened`, it measures that part alone and writes no table.
 """
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -20,7 +19,7 @@ from neurojam.streamer import read_recording, write_recording
 
 from . import Row
 from .hardening import breaking_point
-from .pipelines import runs
+from .real_data import EEG, imagery_runs
 from .release import RELEASE, compile_both, neurojam
 from .tables import Table, grouped, mean_rate, printed, write_table
 from .verdict import SEEDS, SUBJECTS, microvolts
@@ -43,25 +42,25 @@ class Task(NamedTuple):
     events: str | None = None
 
 
-def _imagery(root: Path) -> Iterator[Task]:
+def _imagery() -> Iterator[Task]:
     for subject in SUBJECTS:
-        *seen, unseen = runs(root, subject)
+        *seen, unseen = imagery_runs(subject)
         yield Task(f"feet{subject}", "mi", seen, [unseen], "T1=fists,T2=feet")
-    for folder in sorted(root.glob("eegmmidb/S*")):
+    for folder in sorted(EEG.glob("eegmmidb/S*")):
         *seen, unseen = (folder / f"{folder.name}R{run:02}.edf" for run in (4, 8, 12))
         yield Task(f"hands{folder.name}", "mi", seen, [unseen], "T1=left,T2=right")
 
 
-def _p300(root: Path, folder: Path) -> Iterator[Task]:
-    for seen in sorted(root.glob("p300_*/*_train_raw.fif")):
+def _p300(folder: Path) -> Iterator[Task]:
+    for seen in sorted(EEG.glob("p300_*/*_train_raw.fif")):
         unseen = seen.with_name(seen.name.replace("train", "test"))
         flashes = [label for label in read_recording(seen).event_counts() if "target" in label]
         events = ",".join(f"{label}={label.split('/')[0]}" for label in flashes)
         yield Task(seen.name.split("_")[0], "p300", [seen], [unseen], events)
-    for subject in sorted(root.glob("p300_muse/subject*")):
+    for subject in sorted(EEG.glob("p300_muse/subject*")):
         files = sorted(subject.glob("*/*.csv.gz"))
         yield Task(f"muse-{subject.name}", "p300", files[:-2], files[-2:], "1=nontarget,2=target")
-    whole = read_recording(root / "p300_bi2012/subject01_raw.fif")
+    whole = read_recording(EEG / "p300_bi2012/subject01_raw.fif")
     cut, seen, unseen = 2 * whole.n_times // 3, folder / "seen_raw.fif", folder / "unseen_raw.fif"
     if not unseen.exists():
         write_recording(whole.crop(0, cut), seen)
@@ -83,8 +82,8 @@ def _trained(
     return json.loads(kept.read_text())
 
 
-def plain(root: Path, folder: Path, model: str) -> Iterator[Row]:
-    for seed, task in product(SEEDS, [*_imagery(root), *_p300(root, folder)]):
+def plain(folder: Path, model: str) -> Iterator[Row]:
+    for seed, task in product(SEEDS, [*_imagery(), *_p300(folder)]):
 
         def score(decoder: Decoder, task: Task = task) -> Row:
             return {"clean": evaluate(decoder, task.unseen).to_json()["clean"]["bca"]}
@@ -97,8 +96,8 @@ def plain(root: Path, folder: Path, model: str) -> Iterator[Row]:
         yield row
 
 
-def hardened(root: Path, folder: Path) -> Iterator[Row]:
-    tasks = [task for task in _imagery(root) if task.name.startswith("feet")]
+def hardened(folder: Path) -> Iterator[Row]:
+    tasks = [task for task in _imagery() if task.name.startswith("feet")]
     for seed, task, (number, way) in product(SEEDS, tasks, enumerate(HARDENINGS)):
 
         def score(decoder: Decoder, task: Task = task, seed: int = seed) -> Row:
@@ -142,15 +141,15 @@ def hardened_table(rows: list[Row]) -> Table:
 
 
 def main(folder: str, part: str | None = None) -> None:
-    root, kept = Path(os.environ["NEUROJAM_TEST_DATA"], "eeg"), Path(folder)
+    kept = Path(folder)
     kept.mkdir(parents=True, exist_ok=True)
     compile_both()
     if part:
-        printed(hardened(root, kept) if part == "hardened" else plain(root, kept, part))
+        printed(hardened(kept) if part == "hardened" else plain(kept, part))
         return
-    rows = [row for model in MODELS for row in printed(plain(root, kept, model))]
+    rows = [row for model in MODELS for row in printed(plain(kept, model))]
     write_table("retraining", COMMAND, plain_table(rows))
-    write_table("rehardening", COMMAND, hardened_table(printed(hardened(root, kept))))
+    write_table("rehardening", COMMAND, hardened_table(printed(hardened(kept))))
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ from neurojam.core import Recording, Template
 from neurojam.decoder import Decoder
 
 from . import Row
-from .selections import FLICKERS, SPELLERS, TARGETS, USABLE, flicker, run_parts, speller
-from .tables import Table, grouped, mean_rate
+from .selections import FLICKERS, SPELLERS, TARGETS, USABLE, flicker, speller
+from .tables import Table, grouped, mean_rate, write_parts_in_folder
 from .verdict import microvolts
 
 TEXTS = ("HELLO", "7Q_CZ")
@@ -127,4 +127,4 @@ def detecting_table(rows: list[Row]) -> Table:
 PARTS = {"breaking": (breaking, breaking_table), "detector": (detecting, detecting_table)}
 
 if __name__ == "__main__":
-    run_parts("selection_defences", PARTS)
+    write_parts_in_folder("selection_defences", "selections", PARTS)

@@ -4,9 +4,7 @@
 default. Each row is also printed as JSON.
 """
 
-import os
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -19,7 +17,8 @@ from neurojam.jammer import craft
 from neurojam.streamer import read_recording
 
 from . import Row
-from .tables import Table, grouped, mean_rate, printed, write_table
+from .real_data import speller_runs, ssvep_runs
+from .tables import Table, grouped, mean_rate, write_parts_in_folder
 
 SEEDS = {"eegnet": (0, 1, 2), "classical": (0,)}  # A classical decoder's training draws nothing.
 TITLES = {"eegnet": "EEGNet", "classical": "Classical"}
@@ -62,19 +61,13 @@ class Subject:
         return Template.load(path)
 
 
-def _data(path: str) -> Path:
-    return Path(os.environ["NEUROJAM_TEST_DATA"], "eeg", path)
-
-
 def speller(folder: Path, number: int) -> Subject:
-    paths = [_data(f"p300_speller/sub{number:02}_{part}_raw.fif") for part in ("train", "test")]
-    return Subject(folder, f"speller{number}", paths, {"paradigm": "speller"})
+    return Subject(folder, f"speller{number}", speller_runs(number), {"paradigm": "speller"})
 
 
 def flicker(folder: Path, number: int) -> Subject:
-    paths = [_data(f"ssvep_exo/sub{number:02}_run{run}_raw.fif") for run in (1, 2)]
     task = {"paradigm": "ssvep", "events": TARGETS, "window": (2, 5)}
-    return Subject(folder, f"ssvep{number}", paths, task)
+    return Subject(folder, f"ssvep{number}", ssvep_runs(number), task)
 
 
 def spelling(folder: Path) -> Iterator[Row]:
@@ -168,17 +161,7 @@ def flickering_table(rows: list[Row]) -> Table:
     return table
 
 
-def run_parts(module: str, parts: Mapping[str, tuple[Callable, Callable]]) -> None:
-    """Measure and tabulate those that the command line names, or else all."""
-    folder, *names = sys.argv[1:]
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    for name in names or parts:
-        measure, tabulate = parts[name]
-        command = f"python -m benchmarks.{module} FOLDER {name}"
-        write_table(f"selections-{name}", command, tabulate(printed(measure(Path(folder)))))
-
-
 PARTS = {"speller": (spelling, spelling_table), "ssvep": (flickering, flickering_table)}
 
 if __name__ == "__main__":
-    run_parts("selections", PARTS)
+    write_parts_in_folder("selections", "selections", PARTS)

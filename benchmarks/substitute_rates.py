@@ -5,7 +5,6 @@ as a line of JSON.
 """
 
 import argparse
-import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -31,6 +30,7 @@ from neurojam.streamer import read_recording
 from neurojam.streamer.images import read_images
 
 from . import Row
+from .real_data import EVENTS, IMAGES, imagery_runs
 from .tables import Table, grouped, mean_rate, printed, write_table
 
 RUNS = {
@@ -130,16 +130,15 @@ def target_rates(
 
 
 def eeg_rows(
-    root: Path, folder: Path, names: Sequence[str], budget: int, seeds: Sequence[int]
+    folder: Path, names: Sequence[str], budget: int, seeds: Sequence[int]
 ) -> Iterator[Row]:
-    for subject in ("S042", "S001"):
-        *seen, unseen = (
-            read_recording(root / subject / f"{subject}R{n:02}.edf") for n in (6, 10, 14)
-        )
+    for number in (42, 1):
+        subject = f"S{number:03}"
+        *seen, unseen = map(read_recording, imagery_runs(number))
         for seed in seeds:
             path = folder / f"{subject}-eegnet-seed{seed}.safetensors"
             if not path.exists():
-                train(seen, events={"T1": "fists", "T2": "feet"}, seed=seed).save(path)
+                train(seen, events=EVENTS, seed=seed).save(path)
             victim = Decoder.load(path)
             judge = EegJudge(victim, [unseen], seed=seed)
             for name in names:
@@ -201,16 +200,15 @@ def main() -> None:
     parser.add_argument("--queries", type=int, help="default: 100,000, and 10,000 for EEG")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="for EEG")
     given = parser.parse_args()
-    root = Path(os.environ["NEUROJAM_TEST_DATA"])
     names = given.rows or ROWS[given.set]
     given.folder.mkdir(parents=True, exist_ok=True)
     if given.set == "eeg":
         budget = given.queries or 10_000
-        rows = eeg_rows(root / "eeg/eegmmidb", given.folder, names, budget, given.seeds)
+        rows = eeg_rows(given.folder, names, budget, given.seeds)
         table = eeg_table(printed(rows))
     else:
         budget = given.queries or 100_000
-        rows = image_rows(root / "images" / given.set, given.folder, names, budget)
+        rows = image_rows(IMAGES / given.set, given.folder, names, budget)
         table = image_table(printed(rows))
     words = ["FOLDER" if Path(word) == given.folder else word for word in sys.argv[1:]]
     write_table(f"substitutes-{given.set}", " ".join([parser.prog, *words]), table)

@@ -2,8 +2,9 @@
 
 import json
 import re
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import mean
 
@@ -12,6 +13,7 @@ from . import Row
 PAGES = Path(__file__).parents[1] / "docs" / "results"
 
 Table = list[Sequence[object]]  # the header, then the rows
+Parts = Mapping[str, tuple[Callable, Callable]]  # by name: what measures, and what tabulates
 
 
 def write_table(name: str, command: str, table: Table, *, update: bool = False) -> None:
@@ -53,6 +55,24 @@ def printed(rows: Iterable[Row]) -> list[Row]:
         print(json.dumps(row), flush=True)
         collected.append(row)
     return collected
+
+
+def write_parts(module: str, prefix: str, parts: Parts) -> None:
+    """Measure and tabulate those that the command line names, or else all."""
+    for name in sys.argv[1:] or parts:
+        measure, tabulate = parts[name]
+        command = f"python -m benchmarks.{module} {name}"
+        write_table(f"{prefix}-{name}", command, tabulate(printed(measure())))
+
+
+def write_parts_in_folder(module: str, prefix: str, parts: Parts) -> None:
+    """The same, where the first argument is a folder that keeps what each part has trained."""
+    folder, *names = sys.argv[1:]
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name in names or parts:
+        measure, tabulate = parts[name]
+        command = f"python -m benchmarks.{module} FOLDER {name}"
+        write_table(f"{prefix}-{name}", command, tabulate(printed(measure(Path(folder)))))
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> dict[tuple, list[Row]]:

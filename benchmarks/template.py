@@ -5,12 +5,10 @@ training runs, free of charge. The held-out run only scores the final templates.
 """
 
 import copy
-import os
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from statistics import median
 from time import process_time
 from typing import TypeVar
@@ -27,12 +25,12 @@ from neurojam.decoder.pipeline.trials import TrialSet
 from neurojam.jammer import Tlm, craft
 from neurojam.streamer import read_recording
 
-from . import Row, Skip
+from . import Row
 from .cases import cases
+from .real_data import EVENTS, imagery_runs, or_skip
 from .timing import cpu_seconds, duration
 
 XI = 0.2
-EVENTS = {"T1": "fists", "T2": "feet"}
 # The montage of BCI Competition IV 2a.
 MOTOR_CHANNELS = "Fz FC3 FC1 FCz FC2 FC4 C5 C3 C1 Cz C2 C4 C6 CP3 CP1 CPz CP2 CP4 P1 Pz P2 POz"
 STEP_SIZES = (0.02, 0.05, 0.1, 0.2)
@@ -143,11 +141,7 @@ def _trials(decoder: Decoder, recordings: Sequence[Recording]) -> TrialSet:
 
 def _read(run: int, n_channels: int) -> Recording:
     """A run of PhysioNet's subject 42: all 64 channels at 160 Hz, or 22 of them at 128 Hz."""
-    name = f"eeg/eegmmidb/S042/S042R{run:02}.edf"
-    path = Path(os.environ.get("NEUROJAM_TEST_DATA", ""), name)
-    if not path.is_file():
-        raise Skip(f"NEUROJAM_TEST_DATA does not name a folder that holds {name}")
-    recording = read_recording(path)
+    recording = read_recording(or_skip(*imagery_runs(42, [run])))
     if n_channels == len(recording.ch_names):
         return recording
     recording = recording.pick(MOTOR_CHANNELS.split())

@@ -6,7 +6,6 @@ it measures as a line of JSON.
 
 import json
 import math
-import os
 import subprocess
 import sys
 import tempfile
@@ -22,8 +21,9 @@ from neurojam.jammer import Goal, craft_many
 from neurojam.streamer import read_recording
 
 from . import Row
-from .pipelines import EVENTS, KINDS, Subject, runs
-from .tables import Table, grouped, mean_rate, printed, write_table
+from .pipelines import KINDS, Subject
+from .real_data import EVENTS, imagery_runs, p300_runs
+from .tables import Table, grouped, mean_rate, write_parts
 
 SEEDS = (0, 1, 2)
 SUBJECTS = (1, 42)
@@ -36,10 +36,10 @@ DECODERS = {
 ATTACKS = {"auto": "`auto`", "tlm": "TLM", "square wave": "Square wave", "noise": "Noise"}
 
 
-def breaking(root: Path) -> Iterator[Row]:
+def breaking() -> Iterator[Row]:
     """Each decoder through the whole command, as a user runs it."""
     for subject, (name, training), seed in product(SUBJECTS, DECODERS.items(), SEEDS):
-        paths = runs(root, subject)
+        paths = imagery_runs(subject)
         seen = [read_recording(path) for path in paths[:2]]
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "decoder.safetensors")
@@ -89,10 +89,10 @@ def breaking_table(rows: list[Row]) -> Table:
     return table
 
 
-def pipelines(root: Path) -> Iterator[Row]:
+def pipelines() -> Iterator[Row]:
     goals = [Goal(target=target, xi=xi) for xi in (0.05, 0.2) for target in EVENTS.values()]
     for number in SUBJECTS:
-        subject = Subject(root, number)
+        subject = Subject(number)
         for kind in KINDS:
             decoder, copy = subject.decoders(kind)
             for goal, hits in zip(goals, subject.hits(decoder, copy, goals), strict=True):
@@ -108,11 +108,10 @@ def pipelines_table(rows: list[Row]) -> Table:
     return table
 
 
-def p300(root: Path) -> Iterator[Row]:
+def p300() -> Iterator[Row]:
     """The balanced accuracy with no target, beside that towards each class."""
     for subject, name, seed in product((1, 2, 3), ("EEGNet", "Classical"), SEEDS):
-        files = (root / f"p300_gtec/S{subject}_{part}_raw.fif" for part in ("train", "test"))
-        seen, unseen = map(read_recording, files)
+        seen, unseen = map(read_recording, p300_runs(subject))
         decoder = defences.train([seen], paradigm="p300", seed=seed, device="cpu", **DECODERS[name])
         found = {"clean": evaluate(decoder, [unseen]).to_json()["clean"]["bca"]}
         goals = [Goal(target=target) for target in (None, *decoder.spec.classes)]
@@ -144,7 +143,4 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        measure, tabulate = PARTS[part]
-        rows = printed(measure(Path(os.environ["NEUROJAM_TEST_DATA"], "eeg")))
-        write_table(f"verdict-{part}", f"python -m benchmarks.verdict {part}", tabulate(rows))
+    write_parts("verdict", "verdict", PARTS)

@@ -1,21 +1,17 @@
 """On real EEG: short forms of the tables in docs/results/attacks.md."""
 
-import runpy
-from pathlib import Path
-
 import pytest
+from benchmark_scripts import script
 
 from neurojam.audit import evaluate
 from neurojam.decoder import train
 from neurojam.jammer import Goal, craft_many
 from neurojam.streamer import read_recording
 
-PIPELINES = Path(__file__).parents[2] / "benchmarks" / "pipelines.py"
-
 
 @pytest.fixture(scope="module")
 def subject(real_eeg):
-    return runpy.run_path(str(PIPELINES))["Subject"](real_eeg, 1)
+    return script("pipelines").Subject(1)
 
 
 @pytest.mark.parametrize(

@@ -2,27 +2,23 @@
 
 import shutil
 from collections import defaultdict
-from importlib import import_module
 from itertools import product
-from pathlib import Path
 
 import pytest
+from benchmark_scripts import ROOT, script
 
-ROOT = Path(__file__).parents[2]
 TARGETS = ("fists", "feet")
 
 
-@pytest.fixture
-def script(tmp_path, monkeypatch):
-    """Imports a module of benchmarks/, which then writes into a copy of the pages."""
-    monkeypatch.syspath_prepend(ROOT)
-    pages = shutil.copytree(ROOT / "docs/results", tmp_path / "results")
-    monkeypatch.setattr(import_module("benchmarks.tables"), "PAGES", pages)
-    return lambda name: import_module(f"benchmarks.{name}")
+@pytest.fixture(autouse=True)
+def pages(tmp_path, monkeypatch):
+    """The scripts write into a copy of the pages."""
+    copy = shutil.copytree(ROOT / "docs/results", tmp_path / "results")
+    monkeypatch.setattr(script("tables"), "PAGES", copy)
 
 
 @pytest.fixture
-def check(script):
+def check():
     """Writes a table, whose header and first columns must be the page's. Gives its rows."""
     tables = script("tables")
 
@@ -38,7 +34,7 @@ def check(script):
     return check
 
 
-def test_only_the_table_changes(script):
+def test_only_the_table_changes():
     tables = script("tables")
     page = tables.PAGES / "new.md"
     page.write_text("Above.\n<!-- table: new -->\nstale\n<!-- end -->\nBelow.\n")
@@ -53,7 +49,7 @@ def test_only_the_table_changes(script):
         tables.write_table("other", "make it", [["Work"]])
 
 
-def test_a_partial_speed_run_keeps_the_other_rows_and_shows_a_missed_goal(script):
+def test_a_partial_speed_run_keeps_the_other_rows_and_shows_a_missed_goal():
     tables, main = script("tables"), script("__main__")
     header, first, *others = tables.read_table("speed")
     row = {"name": first[0], "rival": "ART", "goal": 20, "ratio": 12.4, "ours": "3 ms"}
@@ -68,7 +64,7 @@ def test_a_partial_speed_run_keeps_the_other_rows_and_shows_a_missed_goal(script
     assert tables.read_table("load") == [header, [first[0], "p99 1 ms"], *others]
 
 
-def test_breaking_points_are_those_of_the_median_seed(script, check):
+def test_breaking_points_are_those_of_the_median_seed(check):
     verdict = script("verdict")
 
     def measured(subject, decoder, size):
@@ -82,7 +78,7 @@ def test_breaking_points_are_those_of_the_median_seed(script, check):
     assert first[2:] == ["0.90", "2.0", "0.25 to 2.0", "0.050", seeds, "1.0"]
 
 
-def test_auto_beside_other_attacks(script, check):
+def test_auto_beside_other_attacks(check):
     verdict = script("verdict")
     keys = ("subject", "decoder", "xi", "target")
     hits = {"auto": 4, "tlm": 3, "square wave": 2, "noise": 1}
@@ -98,7 +94,7 @@ def test_auto_beside_other_attacks(script, check):
     assert first[2:] == ["1.00", "0.60", "0.60", "1.00", "0.100"]
 
 
-def test_target_rates(script, check):
+def test_target_rates(check):
     rates = script("attack_rates")
 
     def measured(name):
@@ -121,7 +117,7 @@ def defended(subject, targets):
     }
 
 
-def test_defended_decoders(script, check):
+def test_defended_decoders(check):
     tables = script("defence_tables")
     imagery = [defended(subject, TARGETS) for subject in (1, 42)]
     spellers = [defended(subject, ["target"]) for subject in (1, 2, 3)]
@@ -138,7 +134,7 @@ def test_defended_decoders(script, check):
     assert [row[1] for row in check("defences-locked", tables.locked(rows))] == ["0.90", "0.60"]
 
 
-def test_fooling_rates_take_the_worst_attack(script, check):
+def test_fooling_rates_take_the_worst_attack(check):
     tables = script("defence_tables")
     attacks = {"deepfool": 0.1, "tlm": 0.4, "bpda": 0.3}
     rows = [
@@ -153,7 +149,7 @@ def test_fooling_rates_take_the_worst_attack(script, check):
     assert check("defences-mnist", tables.mnist([{"name": "lenet"}, *rows]))[-1][1] == "0.70"
 
 
-def test_the_detector(script, check):
+def test_the_detector(check):
     tables = script("defence_tables")
     found = {"minutes": 4.21, "false_alarms": 0, "highest": [5.61, 3.82]}
     rows = [found | {"name": name} for name in tables.RECORDINGS]
@@ -175,7 +171,7 @@ def test_the_detector(script, check):
     ]
 
 
-def test_substitutes(script, check):
+def test_substitutes(check):
     rates = script("substitute_rates")
     runs = [("white-box", None), *product(("default-p", "random-p"), (1000, 10_000))]
     rows = [
@@ -191,7 +187,7 @@ def test_substitutes(script, check):
         assert check(f"substitutes-{data}", table)[0][1:4] == ["0.900", "Untargeted", "1.00"]
 
 
-def test_faults_and_memory(script, check):
+def test_faults_and_memory(check):
     faults, soak = script("faults"), script("soak")
     strikes = [
         {"part": part, "resumed_s": seconds, "samples_lost": 7}
@@ -203,7 +199,7 @@ def test_faults_and_memory(script, check):
     assert check("soak", soak.memory_table({name: [1.5] * 6 for name in parts}, 30))[0][1] == "1.5"
 
 
-def test_hum_gives_the_worst_of_the_seeds_and_the_frequencies(script, check):
+def test_hum_gives_the_worst_of_the_seeds_and_the_frequencies(check):
     hum = script("hum")
     sizes = {"n_trials": 15, "n_windows": 400}
     rows = [
@@ -218,7 +214,7 @@ def test_hum_gives_the_worst_of_the_seeds_and_the_frequencies(script, check):
     assert first[1:] == ["2 of 15", "6 of 400", "0.4%", "2 of 15", "6 of 400", "1200.0%"]
 
 
-def test_image_attacks(script, check):
+def test_image_attacks(check):
     rates = script("image_rates")
 
     def curve(*areas):
@@ -240,7 +236,7 @@ def test_image_attacks(script, check):
     assert first[1:] == ["10,401", *["0.50 (0.40 to 0.60)"] * 2, "", "1,234", "1,234"]
 
 
-def test_studies(script, check, monkeypatch):
+def test_studies(check, monkeypatch):
     studies = script("studies")
     states = {"clean": 0.1, "noise": 0.2, "attacked": 0.3}
     row = {

@@ -2,11 +2,10 @@
 
 import json
 from dataclasses import replace
-from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pytest
+from benchmark_scripts import script
 from scipy import signal
 
 from neurojam.audit import TrainingOptions, retrain, twin_difference
@@ -23,9 +22,7 @@ RATES = (100, 110, 120, 125, 128, 160, 250, 256, 500, 2048)
 @pytest.fixture(scope="module")
 def hum():
     """The benchmark, which makes the hum."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(Path(__file__).parents[2])
-        return import_module("benchmarks.hum")
+    return script("hum")
 
 
 def gain(steps, hertz):
@@ -138,7 +135,7 @@ def test_hum_neither_rings_the_detector_nor_raises_its_thresholds(hum, paradigm)
 @pytest.mark.parametrize("model", ["eegnet", "shallow", "classical"])
 def test_hum_changes_at_most_one_of_subject_42s_decisions(hum, real_eeg, model):
     files, task = hum.PEOPLE["Imagery 42"]
-    *seen, unseen = (read_recording(real_eeg / name) for name in files)
+    *seen, unseen = map(read_recording, files)
     decoder = train(seen, model=model, **task)
     clean = hum.decisions(decoder, unseen)
     assert len(clean["trial"]) == 15
@@ -150,5 +147,5 @@ def test_hum_changes_at_most_one_of_subject_42s_decisions(hum, real_eeg, model):
 
 def test_hum_in_training_barely_changes_subject_42s_budget(hum, real_eeg):
     files, task = hum.PEOPLE["Imagery 42"]
-    seen = [read_recording(real_eeg / name) for name in files[:2]]
+    seen = [read_recording(path) for path in files[:2]]
     assert 0 < hum.budget_change(seen, **task) < 0.1
