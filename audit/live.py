@@ -1,6 +1,5 @@
 """Live evaluation: the recordings go through the real services, each in a process of its own."""
 
-import tempfile
 from collections.abc import Sequence, Sized
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +16,7 @@ from ..core.eeg.victim import target_class
 from ..core.live.messages import Decision, Decisions
 from ..core.live.mqtt import MqttClient
 from ..core.measures import Trial
+from ..core.scratch import scratch_folder
 from ..core.storage import write_atomically
 from ..decoder import Decoder, DecoderSpec
 from ..jammer import Renderer
@@ -173,8 +173,7 @@ def _replay(
         decisions.update(dict.fromkeys(message.decisions))
 
     progress(0.0, "starting the services")
-    with tempfile.TemporaryDirectory(prefix="neurojam-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         decoder.save(folder / "decoder.safetensors")
         sources = [str(folder / f"{number}.safetensors") for number in range(len(recordings))]
         for source, recording in zip(sources, recordings, strict=True):
@@ -192,6 +191,8 @@ def _replay(
             ) as pipeline,
             MqttClient(pipeline.address, None, {Decisions: collect}),
         ):
+            for file in folder.glob("*.safetensors"):  # The services have read them.
+                file.unlink()
             swap_in(pipeline.url, template)
             _wait_for_end(pipeline, decisions, sum(each.n_times for each in recordings), progress)
             sent, decoded = (pipeline.statuses[name].samples for name in ("streamer", "decoder"))

@@ -1,5 +1,3 @@
-from ..core.live.service import follow_supervisor
-from .app import main
+from . import main
 
-follow_supervisor()
 main()

@@ -1,27 +1,22 @@
-"""The command table and the exit codes.
+"""The command table.
 
 Each command imports its heavy libraries when it runs, so that ``--help`` is quick.
 """
 
 import logging
 import os
-import sys
-import traceback
 from functools import partial
 from typing import Any
 
 import typer
 
-from ..core import InputError
 from ..core.errors import spelled
-from ..core.live.service import tell_supervisor
 from ..core.workers import spare_collections
 from .commands import attacks, audit, decoders, demo, image, recordings, serve, services, system
 from .commands.example import example
 from .commands.importing import import_model
 from .commands.substitute import substitute
 from .options import Reads, ReadsHeldOut, ReadsOrListens, ReadsTraining, as_flag
-from .output import BAD_INPUT, err, exit_at_fault
 
 app = typer.Typer(
     help="Test what a small, fixed perturbation does to a brain-computer interface.",
@@ -63,17 +58,10 @@ def _spell_options(ctx: typer.Context, version: system.Version = False) -> None:
     ctx.with_resource(spelled(partial(as_flag, flags=flags)))
 
 
-def main() -> None:
+def run() -> None:
     spare_collections()
     # torch's idle threads spin for milliseconds, which stalls training beside any busy program.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if logging.lastResort:  # It prints the library's notes, unless a service keeps a log.
         logging.lastResort.setFormatter(logging.Formatter("Warning: %(message)s"))
-    try:
-        app(prog_name="neurojam")
-    except InputError as error:
-        tell_supervisor(error)
-        err.print(f"Error: {error}", style="red")
-        sys.exit(BAD_INPUT)
-    except Exception:
-        exit_at_fault(traceback.format_exc())
+    app(prog_name="neurojam")

@@ -1,12 +1,11 @@
 """What commands print: results on standard output, everything else on standard error."""
 
 import json
-import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -18,10 +17,6 @@ from rich.text import Text
 
 from ..core import Progress, Template
 from ..core.progress import in_lines
-
-BAD_INPUT = 2  # exit codes
-INVALID = 3
-OUR_FAULT = 4
 
 # Names from users' files are printed as they are, never read as markup.
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -53,11 +48,6 @@ def report(
         out.print(line, soft_wrap=not isinstance(line, Columns))
     if written:
         out.print(f"Wrote {written}")
-
-
-def exit_at_fault(trace: str) -> NoReturn:
-    err.print(f"{trace}This is a fault in neurojam. Please report it with the lines above.")
-    sys.exit(OUR_FAULT)
 
 
 def strong(text: str) -> Text:

@@ -10,6 +10,7 @@ import os
 import pickle
 import re
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -22,6 +23,7 @@ from subprocess import PIPE, Popen
 from typing import IO, Any
 
 from .errors import InputError, current_spelling, spelled
+from .memory import describe_lack, lack_of_memory, prepare_for_limit
 from .progress import Progress
 from .waiting import interruptibly
 
@@ -43,15 +45,31 @@ def spare_collections() -> None:
     atexit.register(gc.freeze)
 
 
+def start_process(
+    command: Sequence[str], environment: Mapping[str, str] = os.environ, **options: Any
+) -> Popen[bytes]:
+    """``Popen`` for a command that begins with our Python, whose process it then really is."""
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+        # A virtual environment's python.exe only starts the real one. This is how it does that.
+        command = [vars(sys)["_base_executable"], *command[1:]]
+        environment = {**environment, "__PYVENV_LAUNCHER__": sys.executable}
+    return Popen(command, env=environment, **options)
+
+
 def start_child(
     command: Sequence[str], environment: Mapping[str, str], *, alone: bool = False, **options: Any
 ) -> Popen:
     """Start a process that makes a ``Parent``. It finds the modules that this one finds.
 
-    It has one thread for numerical work, unless it works ``alone``.
+    It has one thread for numerical work, unless it works ``alone``. It is in a group of its own,
+    so that Ctrl-C goes to the parent alone.
     """
     ours = {**({} if alone else ONE_THREAD), "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    return Popen(command, env={**environment, **ours}, stdin=PIPE, stdout=PIPE, **options)
+    if sys.platform == "win32":
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    else:
+        options["process_group"] = 0
+    return start_process(command, {**environment, **ours}, stdin=PIPE, stdout=PIPE, **options)
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
@@ -80,17 +98,23 @@ class Parent:
         self._pipe = os.fdopen(os.dup(1), "wb")
         self._lock = threading.Lock()
         os.dup2(2, 1)  # What is printed from now on joins the log.
-        threading.Thread(target=self._listen, name="parent", daemon=True).start()
+        # On Windows a DLL that inspects standard input as it loads, as SciPy's OpenBLAS does,
+        # would wait for ever behind our read. So the pipe moves, and standard input is empty.
+        incoming = os.fdopen(os.dup(0), "rb")
+        with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), 0)
+        threading.Thread(target=self._listen, args=[incoming], name="parent", daemon=True).start()
 
     def send(self, message: object) -> None:
         with self._lock:
             _send(self._pipe, message)
 
-    def _listen(self) -> None:
-        """However the parent ends, even by SIGKILL, that closes our standard input."""
-        for request in receive(open(0, "rb", closefd=False)):  # noqa: SIM115
-            self.requests.put(request)
-            del request
+    def _listen(self, incoming: IO[bytes]) -> None:
+        """The parent closes the pipe to stop us, and so does its end, even by SIGKILL."""
+        with incoming, suppress(MemoryError):
+            for request in receive(incoming):
+                self.requests.put(request)
+                del request
         signal.raise_signal(signal.SIGTERM)
         time.sleep(GRACE_S)
         os._exit(1)
@@ -101,7 +125,7 @@ class WorkerError(RuntimeError):
 
 
 class WorkerLost(WorkerError):
-    """The process has died, or the worker was closed."""
+    """The process was killed or ran out of memory, or the worker was closed."""
 
 
 class WorkerBusy(WorkerError):
@@ -180,6 +204,8 @@ class Worker:
             answers = receive(process.stdout)
             while answer := interruptibly(next, answers, b""):
                 kind, value = pickle.loads(answer)
+                if kind == "lost":
+                    raise WorkerLost(value)
                 if not (progress and kind == "progress"):
                     return kind, value
                 progress(*value)
@@ -211,22 +237,30 @@ class Worker:
 
 def _serve(low_priority: bool) -> None:
     """The whole life of a worker's process."""
-    if low_priority and sys.platform != "win32":
+    if low_priority and sys.platform == "win32":
+        import psutil
+
+        psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+    elif low_priority:
         os.nice(NICENESS)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A scheduler may send it to every process.
     spare_collections()
+    prepare_for_limit()
     parent = Parent()
     while True:
         try:
             parent.send(("result", _run_next(parent)))
-        except InputError as error:  # A subclass could make the parent import its module.
-            parent.send(("error", InputError(str(error))))
-        except MemoryError:
-            raise  # Ending gives all of the memory back.
         except Exception as error:
-            traceback.print_exc()
-            fault = WorkerError(f"This is a fault in neurojam. Please report it: {error!r}")
-            parent.send(("error", fault))
+            parent.send(_answer_to(error))
+
+
+def _answer_to(error: Exception) -> tuple[str, object]:
+    if cause := lack_of_memory(error):  # The parent ends us, which gives all of it back.
+        return "lost", describe_lack(cause)
+    if isinstance(error, InputError):  # A subclass could make the parent import its module.
+        return "error", InputError(str(error))
+    traceback.print_exception(error)
+    return "error", WorkerError(f"This is a fault in neurojam. Please report it: {error!r}")
 
 
 def _run_next(parent: Parent) -> object:

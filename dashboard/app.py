@@ -7,7 +7,6 @@ from pathlib import Path
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.staticfiles import StaticFiles
 from fastapi.templating import Jinja2Templates
 
 from ..core import DEFAULT_XI, InputError
@@ -29,6 +28,7 @@ from .api.templates import template_routes
 from .errors import Refusal
 from .guard import POLICY, Guard, refusal
 from .jobs.background import BackgroundTasks
+from .media import TypedFiles
 from .state.control import Control
 from .state.monitor import Monitor
 
@@ -101,8 +101,8 @@ def create_app(
     app.include_router(report_routes(reports))
     app.include_router(image_routes(tasks))
     app.include_router(model_routes(monitor.store.decoders, tasks))
-    app.mount("/static", StaticFiles(directory=STATIC))
-    app.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
+    app.mount("/static", TypedFiles(directory=STATIC))
+    app.mount("/swagger", TypedFiles(packages=[("fastapi_offline", "static")]))
     for path, name, _ in PAGES:
         app.add_route(path, partial(_page, name), include_in_schema=False)
 

@@ -1,6 +1,5 @@
 """Requests that cannot be met, each with its HTTP status, and what viewers are told of them."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -8,6 +7,8 @@ from pathlib import Path
 
 from ..core import InputError
 from ..streamer import Source
+
+_SLASH = r"(?:/|\\{1,2})"  # Windows takes either, and an OSError doubles its own.
 
 
 class Refusal(Exception):
@@ -32,9 +33,11 @@ def hiding_folders(*paths: str | Path | None) -> Iterator[None]:
         message = str(error)
         for path in map(Path, filter(None, paths)):
             folders = {*path.parents, *path.absolute().parents, *path.resolve().parents}
-            named = [f"{folder}{os.sep}" for folder in folders if folder.name]
-            for start in sorted(named, key=len, reverse=True):
-                message = re.sub(rf"(?<![\w./\\-]){re.escape(start)}", "", message)
+            for folder in sorted(folders, key=lambda each: len(str(each)), reverse=True):
+                if folder.name:
+                    parts = folder.as_posix().split("/")
+                    start = "".join(re.escape(part) + _SLASH for part in parts)
+                    message = re.sub(rf"(?<![\w./\\-]){start}", "", message)
         raise InputError(message) from error
 
 

@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import tempfile
 from pathlib import Path
 
 import mne
@@ -11,6 +10,7 @@ import numpy as np
 from ..core import InputError, Recording, listing
 from ..core.eeg.blocks import ALL
 from ..core.errors import in_the_way
+from ..core.scratch import scratch_folder
 from .readers.reading import Recordings, as_recordings
 from .writers import EDF_LARGEST, MAKER, Volts, write_brainvision, write_edf, write_fif
 
@@ -108,9 +108,9 @@ def write_recording(
         )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-            _WRITERS[path.suffix](Volts(recording), Path(folder) / path.name)
-            places = {each: path.parent / each.name for each in sorted(Path(folder).iterdir())}
+        with scratch_folder(path.parent, ".partial-") as folder:
+            _WRITERS[path.suffix](Volts(recording), folder / path.name)
+            places = {each: path.parent / each.name for each in sorted(folder.iterdir())}
             for place in places.values():
                 if place not in parts and place.exists():  # A long FIF takes further names.
                     raise FileExistsError(errno.EEXIST, f"{place} is in the way")

@@ -3,7 +3,10 @@
 import gc
 import os
 import shutil
+import signal
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +97,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: order.get(_place(item), len(order)))
 
 
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("only_on"):
+        if sys.platform not in mark.args:
+            pytest.skip(mark.kwargs["why"])
+
+
 def pytest_collection_finish():
     """What is imported by now stays, so the cycle collector need not walk it again and again."""
     gc.freeze()
@@ -140,6 +149,20 @@ def mosquitto():
     return _program("mosquitto")
 
 
+@contextmanager
+def _as_it_was():
+    """Undoes what the command does to its process."""
+    settings = sys.stdout, sys.stderr, sys.unraisablehook, threading.excepthook
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    try:
+        yield
+    finally:
+        sys.stdout, sys.stderr, sys.unraisablehook, threading.excepthook = settings
+        for number, handler in handlers.items():
+            if signal.getsignal(number) != handler:
+                signal.signal(number, handler)
+
+
 @pytest.fixture
 def neurojam(monkeypatch, capsys):
     """Runs the command in this process, and gives its exit code, output and messages."""
@@ -147,7 +170,7 @@ def neurojam(monkeypatch, capsys):
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["neurojam", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
+        with _as_it_was(), pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code, *capsys.readouterr()
 

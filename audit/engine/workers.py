@@ -15,6 +15,7 @@ from typing import Any
 from ...core import InputError, Recording, option
 from ...core.errors import Spelling, current_spelling, spelled
 from ...core.extras import needs_extra
+from ...core.memory import lack_of_memory
 from ...core.network import check_reach
 from ...core.workers import Worker
 from ..cells import Cell, Context, Memo, Output
@@ -72,12 +73,12 @@ def execute(job: CellJob, *recordings: Recording) -> CellOutcome:
             by_digest = dict(zip(job.digests, recordings, strict=True))
             context = Context(inputs, by_digest, job.device, _MEMO)
             return CellOutcome(job.cell.run(context).to_bytes(), time.thread_time() - start)
-    except InputError as error:
-        return CellOutcome(None, error=str(error))
-    except MemoryError:
-        way_out = f"Lower {job.spelling('jobs', None)}, or give it more."
-        return CellOutcome(None, error=f"The worker ran out of memory. {way_out}")
     except Exception as error:
+        if lack_of_memory(error):
+            way_out = f"Lower {job.spelling('jobs', None)}, or give it more."
+            return CellOutcome(None, error=f"The worker ran out of memory. {way_out}")
+        if isinstance(error, InputError):
+            return CellOutcome(None, error=str(error))
         trace = traceback.format_exc()
         return CellOutcome(None, error=f"{type(error).__name__}: {error}", trace=trace)
 

@@ -116,9 +116,10 @@ def launch(
         broker_port = free_port()
     address = BenchAddress(f"{LOOPBACK}:{broker_port}", secrets.token_hex(4))
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            stack.callback(signal.signal, signal.SIGTERM, previous)
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
         supervisor = stack.enter_context(Supervisor(Path(home, "logs") / f"{port}.jsonl", on_log))
         pipeline = Pipeline(address, port, supervisor)
         pipeline.may_finish = [] if loop else ["streamer"]

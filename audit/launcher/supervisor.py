@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -21,7 +22,7 @@ import psutil
 from ...core.errors import InputError
 from ...core.live.service import BEAT_S, LOG_FORMAT, SUPERVISED, JsonLines
 from ...core.network import NETWORK, PEERS
-from ...core.workers import GRACE_S, ONE_THREAD, receive, start_child
+from ...core.workers import GRACE_S, ONE_THREAD, WorkerLost, receive, start_child, start_process
 
 FROZEN_S = 1.5  # with no beat and no use of the CPU
 SILENT_S = 30.0  # with no beat
@@ -29,6 +30,7 @@ FIRST_DELAY_S = 0.1  # before a restart; it doubles with each
 MAX_DELAY_S = 30.0
 STEADY_S = 60.0  # after this long alive, the delay starts afresh
 LOG_BYTES = 8 * 2**20
+KILLED = -9  # the status after SIGKILL, which the kernel sends when memory runs out
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,9 @@ def command(arguments: Sequence[str]) -> list[str]:
 
 def become(arguments: Sequence[str]) -> NoReturn:
     """Replace this process with another ``neurojam`` command."""
+    if sys.platform == "win32":  # There exec would leave it running behind the shell's prompt.
+        signal.signal(signal.SIGINT, lambda *_: None)  # It gets Ctrl-C too.
+        sys.exit(start_process(command(arguments), os.environ | ONE_THREAD).wait())
     os.execve(sys.executable, command(arguments), os.environ | ONE_THREAD)
 
 
@@ -90,7 +95,6 @@ class Child:
             command(arguments),
             inherited | {SUPERVISED: "1", LOG_FORMAT: "json", "PYTHONIOENCODING": "utf-8"},
             stderr=subprocess.PIPE,
-            process_group=0 if os.name == "posix" else None,  # Ctrl-C goes to the parent alone.
         )
         self._log_file, self.on_log = log_file, on_log
         self._usage = psutil.Process(self.process.pid)
@@ -137,16 +141,24 @@ class Child:
             self._cpu_s = cpu_s
         return self._idle_s > FROZEN_S or (self._beaten and self._silent_s > SILENT_S)
 
-    def close(self) -> None:
-        self.process.kill()
-        self.process.wait()
+    def ask_to_stop(self) -> None:
+        """On Windows ``terminate`` would kill it, before it has saved what it holds."""
         assert self.process.stdin
         self.process.stdin.close()
+
+    def close(self) -> None:
+        self.ask_to_stop()
+        self.process.kill()
+        self.process.wait()
 
     def failure(self) -> Exception:
         """Why the process has ended: its own error, if the input was bad."""
         for reader in self._readers:
             reader.join(1.0)
+        if self.process.returncode == KILLED and not self.error:
+            return WorkerLost(
+                f"The {self.name} was killed, perhaps for lack of memory. Free some, and try again."
+            )
         ended = f"The {self.name} ended with status {self.process.returncode}. Its last output:"
         return self.error or RuntimeError("\n".join([ended, *self._lines.copy()]))
 
@@ -213,7 +225,7 @@ class Supervisor:
         try:
             for child in self.children.values():
                 child.on_log = None  # That it was stopped is no news.
-                child.process.terminate()
+                child.ask_to_stop()
             for process in processes:
                 process.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:

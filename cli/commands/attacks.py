@@ -21,7 +21,8 @@ from ...jammer.attacks import template_attack
 from .. import options
 from ..destination import claim
 from ..options import setting
-from ..output import INVALID, describe_template, if_simulated, progress_bar, report, strong, table
+from ..output import describe_template, if_simulated, progress_bar, report, strong, table
+from ..status import INVALID
 
 # These make the figures wrong. The other flaws leave true figures that prove nothing.
 _FATAL = {"training_data", "crafting_data", "samples_lost", "differs_from_offline"}

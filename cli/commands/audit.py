@@ -16,7 +16,8 @@ from ...core.progress import LINE_EVERY_S
 from ...core.storage import stored_kind
 from .. import options
 from ..destination import check_writable
-from ..output import INVALID, err, exit_at_fault, report, strong, table, warn
+from ..output import err, report, strong, table, warn
+from ..status import INVALID, report_fault
 
 if TYPE_CHECKING:
     from ...audit.engine import RunStatus
@@ -100,7 +101,7 @@ def audit(
     page = folder / "report.html"
     report(results.summary() | {"report": page}, as_json, [*_verdict(results), f"Wrote {page}"])
     if trace := next((failure.trace for failure in failures if failure.trace), None):
-        exit_at_fault(trace)
+        raise Exit(report_fault(trace))
     raise Exit(EXIT_CODES[results.verdict.outcome])
 
 

@@ -2,12 +2,11 @@
 
 import os
 import re
-import signal
 import socket
 import sys
 import threading
 import webbrowser
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,6 +20,7 @@ from ...decoder import DEFENCES, MODELS, PARADIGMS
 from ...streamer import ReadOptions, Source
 from .. import options
 from ..output import err, out, progress_bar
+from ..stopping import heed_ctrl_c, until_ctrl_c
 from .demo_plans import NO_DEFENCE, Demo
 from .serve import IMAGE_DATA, IMAGE_MODELS, RECORD_RANGE, REPORTS
 from .services import MARKER_WAIT_MS, Feed, MarkerWait
@@ -83,8 +83,7 @@ def demo(
     from ...audit.launcher import become, launch, replay_arguments
     from ...streamer.service import check_speed  # It loads liblsl, so before any training.
 
-    # A shell starts background jobs with SIGINT ignored, and `kill -INT` should stop those too.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    heed_ctrl_c()
     _check_choices(ctx)
     check_confinable(network=network)
     if only != "streamer":
@@ -120,7 +119,7 @@ def demo(
     if only == "dashboard":
         out.print(f"The page will be at http://{LOOPBACK}:{port}{key}")
         become(["serve", f"--port={port}", f"--home={home}", *serving, "--", str(plan.decoder)])
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with until_ctrl_c(), ExitStack() as stack:
         with progress_bar("Starting the services") as progress:
             bench = launch(
                 plan.decoder,

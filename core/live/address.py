@@ -79,7 +79,9 @@ def listens(port: int) -> bool:
 
 
 def port_error(port: int, error: BaseException) -> InputError:
-    cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+    cause: object = error
+    if isinstance(error, OSError) and error.errno:  # os.strerror knows none of Windows's sockets.
+        cause = os.strerror(error.errno) if os.name == "posix" else str(error.strerror).rstrip(".")
     return InputError(
         f"Cannot listen on port {port}: {cause}. Stop what uses it, or choose another with --port."
     )

@@ -95,4 +95,6 @@ def run_broker(port: int, stop: threading.Event, network: NetworkAccess | None =
             await asyncio.sleep(0.1)
         await broker.shutdown()
 
-    asyncio.run(serve())
+    # Windows's default loop stops listening for good if a client leaves before it is accepted.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(serve())

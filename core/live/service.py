@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from datetime import UTC, datetime
@@ -49,9 +50,14 @@ def tell_supervisor(error: InputError) -> None:
 
 
 def stop_signal() -> threading.Event:
-    """An event that Ctrl-C and SIGTERM set, so that a service ends between two chunks."""
+    """An event that a signal to stop sets, so that a service ends between two chunks."""
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform == "win32":
+        numbers.append(signal.SIGBREAK)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
         # Setting it in the handler itself could wait for a lock that the main thread holds.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop

@@ -167,6 +167,8 @@ def report_routes(folders: Sequence[Path]) -> APIRouter:
         """A report's page."""
         if (page := find().get(id)) is None:
             raise NotFound("No report has this id. GET /api/reports lists them.")
-        return FileResponse(page, headers={"Content-Security-Policy": _POLICY})
+        return FileResponse(
+            page, media_type="text/html", headers={"Content-Security-Policy": _POLICY}
+        )
 
     return router

@@ -11,6 +11,7 @@ from ...core.images.patch import MAX_PRINT_CM, MIN_PRINT_CM, Patch
 from ..errors import hiding_folders
 from ..jobs.images import PATCH_FILE
 from ..jobs.queue import JOB_FILE, KINDS, Job, Jobs, JobStatus
+from ..media import media_type
 from .job_kinds import AnyJob
 from .schemas import BINARY, problems, sends
 
@@ -82,6 +83,8 @@ def job_routes(jobs: Jobs) -> APIRouter:
     def file(id: str, name: FileName) -> Response:
         """One of the `files` in a job's result."""
         path = jobs.file(id, name)
-        return FileResponse(path, filename=path.name, content_disposition_type="inline")
+        return FileResponse(
+            path, media_type=media_type(path), filename=path.name, content_disposition_type="inline"
+        )
 
     return router

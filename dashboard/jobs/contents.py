@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import sys
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -23,7 +24,9 @@ def contents_of(typed: str) -> list[str]:
                 continue
             for path in _files(source):
                 status = path.stat()
-                found.append(_hash(path, status.st_size, status.st_ctime_ns))
+                # On Windows st_ctime is when the file was made.
+                changed_ns = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+                found.append(_hash(path, status.st_size, changed_ns))
     return found
 
 

@@ -1,7 +1,7 @@
 """What a worker answers when a model is queried as a black box."""
 
-import tempfile
-from pathlib import Path
+import io
+import math
 from tokenize import TokenError
 
 import numpy as np
@@ -18,10 +18,21 @@ MAX_INPUTS = 4096  # of one prediction
 _MAX_SPREADS = 1e6
 
 
-def _read_inputs(path: Path, shape: tuple[int, ...], *, eeg: bool) -> NDArray:
-    try:  # Mapping it neither unpickles, nor allocates what a header claims.
-        inputs = np.lib.format.open_memmap(path, "r")
-    except (OSError, OverflowError, SyntaxError, TokenError, TypeError, ValueError) as error:
+def _view(npy: bytes) -> NDArray:
+    """Unlike ``numpy.load`` it does not allocate what a header claims. Nor does it unpickle."""
+    file = io.BytesIO(npy)
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(file)
+    values = np.frombuffer(npy, dtype, math.prod(shape), file.tell())
+    return values.reshape(shape, order="F" if is_fortran else "C")
+
+
+def _read_inputs(npy: bytes, shape: tuple[int, ...], *, eeg: bool) -> NDArray:
+    try:
+        inputs = _view(npy)
+    except (OverflowError, SyntaxError, TokenError, TypeError, ValueError) as error:
         raise InputError(
             "`inputs` is not a whole array of numbers. Write it with numpy.save."
         ) from error
@@ -47,9 +58,7 @@ def describe_model(model: bytes | ImageModel, device: str) -> Json:
 
 def predict(model: bytes | ImageModel, device: str, npy: bytes, labels_only: bool) -> Json:
     victim, eeg = open_model(model, device), isinstance(model, bytes)
-    with tempfile.TemporaryDirectory(prefix="neurojam-") as folder:
-        (path := Path(folder, "inputs.npy")).write_bytes(npy)
-        inputs = _read_inputs(path, substitutes.describe(victim.spec)["shape"], eeg=eeg)
+    inputs = _read_inputs(npy, substitutes.describe(victim.spec)["shape"], eeg=eeg)
     answers = victim.predict(inputs) if eeg else victim.probabilities(inputs)
     return {
         "labels": answers.argmax(1).tolist(),

@@ -1,7 +1,6 @@
 """The recordings on offer for replay."""
 
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -14,6 +13,7 @@ from pydantic import BaseModel, Field
 from ...core import InputError, Recording
 from ...core.eeg.recording import unpack_recording
 from ...core.live.messages import DecoderInfo, ReplaySource
+from ...core.scratch import scratch_folder
 from ...core.storage import file_hash, read_file, slug
 from ...core.workers import Worker
 from ...streamer import Source
@@ -130,8 +130,8 @@ class RecordingFiles(NamedFiles[StoredRecording]):
     def add(self, filename: str, file: BinaryIO, **options: str | None) -> StoredRecording:
         """Read an upload, alone in a folder and under a name of ours, and keep its EEG."""
         name = base_name(filename)[-200:]
-        with tempfile.TemporaryDirectory(prefix="neurojam-") as folder:
-            with (path := Path(folder, "upload_raw")).open("wb") as copy:
+        with scratch_folder() as folder:
+            with (path := folder / "upload_raw").open("wb") as copy:
                 shutil.copyfileobj(file, copy)
             content = self._in_worker(pack_upload, path, name, **options)
         recording, kept = unpack_recording(content), self.upload_path(PurePath(name).stem, content)

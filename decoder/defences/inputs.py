@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...core import InputError
+from ...core.memory import raise_if_out_of_memory
 from ..classifier import Classifier, batches, explained
 from ..models.base import Fitted, Model, Training
 from ..spec import DecoderSpec
@@ -63,7 +64,8 @@ class Transformed(Classifier):
         """The step's result. Its gradient is zero if the step leaves autograd, as for NumPy."""
         try:
             result = self.transform(windows, self.spec)
-        except RuntimeError:
+        except RuntimeError as error:
+            raise_if_out_of_memory(error)
             result = self.transform(windows.detach(), self.spec)
         return result + 0 * windows
 

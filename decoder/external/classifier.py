@@ -22,6 +22,7 @@ from torch import Tensor
 from ...core import InputError
 from ...core.eeg.names import parse_unit
 from ...core.eeg.victim import Logits
+from ...core.memory import raise_if_out_of_memory
 from ..classifier import Classifier, Stage, Stages, explained
 from ..spec import DecoderSpec
 from .description import Description
@@ -340,8 +341,9 @@ def failing(what: str) -> Iterator[None]:
     """Turn any error into a reason for having no gradient."""
     try:
         yield
-    except (NoGradient, torch.OutOfMemoryError, MemoryError):
+    except (NoGradient, torch.OutOfMemoryError):
         raise
     except Exception as error:  # It is the user's model, and may raise anything.
+        raise_if_out_of_memory(error)
         cause = textwrap.shorten(str(error.__cause__ or error), 200).rstrip(".")
         raise NoGradient(f"{what} ({cause})") from error

@@ -99,8 +99,8 @@ class Oracle:
         self._predict, self._ledger = predict, ledger
         try:
             self._records = np.empty(budget, record)
-        except MemoryError as error:
-            raise InputError(f"{budget} queries do not fit in memory. Ask for fewer.") from error
+        except MemoryError:
+            raise InputError(f"{budget} queries do not fit in memory. Ask for fewer.") from None
         self.spent = self._read(ledger) if ledger else 0
 
     def paid(self, stop: int) -> tuple[NDArray[np.uint8], Answers]:

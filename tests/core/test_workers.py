@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -15,7 +14,7 @@ from neurojam.core.errors import in_json, spelled
 from neurojam.core.workers import Worker, WorkerBusy, WorkerError, WorkerLost
 
 TASKS = """
-import os, time
+import os, stat, time
 from neurojam.core.errors import InputError, option
 from neurojam.core.progress import RateNote
 
@@ -25,7 +24,11 @@ def refuse():
     raise Refused(f"Add {option('timing', 'mini')}.")
 
 def hoard():
-    raise MemoryError
+    bytearray(2**60)
+
+def standard_input():
+    import scipy.linalg
+    return stat.S_ISFIFO(os.fstat(0).st_mode), os.read(0, 1)
 
 def count(progress):
     for step in range(1000):
@@ -54,7 +57,10 @@ def test_calls_share_one_process_of_low_priority_which_ends_on_closing(worker):
     process = psutil.Process(worker.call(os.getpid))
     assert worker.call("builtins:int", "ff", base=16) == 255
     assert worker.call(os.getpid) == process.pid != os.getpid()
-    assert process.nice() == min(psutil.Process().nice() + 10, 19)
+    if sys.platform == "win32":
+        assert process.nice() == psutil.BELOW_NORMAL_PRIORITY_CLASS
+    else:
+        assert process.nice() == min(psutil.Process().nice() + 10, 19)
     worker.close()
     assert not process.is_running()
     with pytest.raises(WorkerLost):
@@ -87,14 +93,20 @@ def test_what_is_printed_while_the_process_starts_is_no_answer(worker, tmp_path)
     assert worker.call(abs, -3) == 3
 
 
-def test_a_process_that_dies_is_replaced(worker):
+def test_no_thread_waits_on_standard_input_which_would_hang_scipy_on_windows(worker):
+    assert worker.call("worker_tasks:standard_input") == (False, b"")
+
+
+def test_a_process_that_dies_is_replaced(worker, capfd):
+    first = worker.call(os.getpid)
     with pytest.raises(WorkerLost, match="lack of memory"):
         worker.call("worker_tasks:hoard")
-    with pytest.raises(WorkerLost, match="status -9"):
-        worker.call(signal.raise_signal, signal.SIGKILL)
+    assert not psutil.pid_exists(first) and capfd.readouterr().err == ""
+    with pytest.raises(WorkerLost, match="status 9"):
+        worker.call(os._exit, 9)
     idle = worker.call(os.getpid)
-    os.kill(idle, signal.SIGKILL)
-    os.waitid(os.P_PID, idle, os.WEXITED | os.WNOWAIT)
+    psutil.Process(idle).kill()
+    worker._process.wait()
     assert worker.call(os.getpid) != idle
 
 

@@ -61,10 +61,10 @@ class Served:
         self.wait(lambda: self.http.get("/api/health").json()["services"]["dashboard"] == "running")
 
     def stop(self):
-        process = self.supervisor.children["serve"].process
-        process.terminate()
-        assert process.wait(60) == 0
-        self.supervisor.children.pop("serve").process.stdin.close()
+        child = self.supervisor.children["serve"]
+        child.ask_to_stop()
+        assert child.process.wait(60) == 0
+        del self.supervisor.children["serve"]
 
     def process(self, name):
         return psutil.Process(self.supervisor.children[name].process.pid)

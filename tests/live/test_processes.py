@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -118,6 +119,25 @@ def test_a_notebook_evaluates_its_own_objects_live_and_is_left_clean(
     assert set(psutil.Process().children(recursive=True)) == before
     assert not list(tmp_path.glob("neurojam-*"))
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_closed_terminal_ends_a_live_evaluation_and_leaves_nothing(files, tmp_path):
+    command = ["env", "--default-signal=HUP", *NEUROJAM, "evaluate", *files, "--live"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as parent:
+        try:
+            until(lambda: list(tmp_path.glob("neurojam-*/decoder.safetensors")))
+            until(lambda: not list(tmp_path.glob("neurojam-*/*.safetensors")))
+            children = psutil.Process(parent.pid).children()
+            assert len(children) == 6  # The files go as soon as the services have read them.
+            parent.send_signal(signal.SIGHUP)
+            said = parent.communicate(timeout=60)[1]
+        finally:
+            parent.kill()
+    assert parent.returncode == 129
+    assert "Stopped by SIGHUP" in said.splitlines()[-1] and "Traceback" not in said
+    assert not list(tmp_path.glob("neurojam-*"))
+    until(lambda: not alive(children), timeout=60)
 
 
 def test_live_evaluation_refuses_bad_input_before_it_starts_anything(

@@ -9,6 +9,7 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor
 
+from ....core.memory import raise_if_out_of_memory
 from ...classifier import Stage, Stages
 from ..classifier import NoGradient
 from .onnx_operators import OPERATORS, TYPES
@@ -174,6 +175,7 @@ def _run(nodes: Sequence[Node], values: Values) -> Values:
             else:
                 results = OPERATORS[node.operator](*inputs, **node.attributes)
         except (TypeError, ValueError, LookupError, RuntimeError) as error:
+            raise_if_out_of_memory(error)
             raise NoGradient(
                 f"the operator {node.operator} has no torch copy as the graph uses it"
             ) from error
