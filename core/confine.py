@@ -105,6 +105,14 @@ def confine_ports() -> None:
                 sock.shutdown(socket.SHUT_RDWR)
 
 
+def cut_off_readers(port: int) -> None:
+    """End every connection to this process's outlet on one of LSL's ports."""
+    for sock, _ in _lsl_sockets():
+        with suppress(OSError):  # One that only listens has no peer.
+            if sock.getsockname()[1] == port and sock.getpeername():
+                sock.shutdown(socket.SHUT_RDWR)
+
+
 def _lsl_sockets() -> Iterator[tuple[socket.socket, str]]:
     """Each of this process's sockets on one of LSL's ports, and its own address."""
     for entry in Path("/dev/fd").iterdir():

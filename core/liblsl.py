@@ -14,7 +14,7 @@ __all__ = ["describe_library", "pylsl"]
 
 _WAY_OUT = (
     "Live streams need liblsl 1.17.7 or later, and commands on files do not. On Linux, run "
-    "pip install --upgrade mne-lsl. Or get liblsl from conda-forge or github.com/sccn/liblsl, and "
+    "pip install --upgrade mne-lsl. Or get liblsl from github.com/sccn/liblsl/releases, and "
     "set PYLSL_LIB to its file."
 )
 

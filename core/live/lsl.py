@@ -1,16 +1,18 @@
 """LSL outlets and inlets that keep to the allowed hosts and never block without a timeout."""
 
 import ctypes
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal, Self
+from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from ..confine import check_confinable, confine_discovery, confine_ports, networked
+from ..confine import check_confinable, confine_discovery, confine_ports, cut_off_readers, networked
 from ..eeg.names import UNIX_S
 from ..errors import InputError
 from ..liblsl import pylsl
@@ -78,7 +80,23 @@ class _Outlet:
     def __exit__(self, *exception: object) -> None:
         if self.has_readers():
             time.sleep(LINGER_S)
+        if sys.platform == "linux" and pylsl.library_version() < 118:
+            self._end_readers()
         del self._outlet
+
+    def _end_readers(self) -> None:
+        """liblsl 1.17 often leaves a closed outlet's readers waiting, and its port taken for good.
+
+        A reader's thread ends once a write fails, so each is cut off and then sent a sample.
+        """
+        info = self._outlet.get_info()
+        port = int(ElementTree.fromstring(info.as_xml()).findtext("v4data_port", "0"))
+        blank = ["" if info.channel_format() == pylsl.cf_string else 0] * info.channel_count()
+        deadline = time.monotonic() + CONNECT_S
+        while self.has_readers() and time.monotonic() < deadline:
+            cut_off_readers(port)
+            self._outlet.push_sample(blank)
+            time.sleep(0.005)
 
 
 class Outlet(_Outlet):
@@ -130,13 +148,33 @@ def _subscribe(info: pylsl.StreamInfo, *, sync_clock: bool) -> pylsl.StreamInlet
     return inlet
 
 
+class _Silence:
+    """Tells when a silent outlet has gone, and another has taken its name.
+
+    A host that loses power closes no connection, and an outlet of liblsl 1.17 often does not.
+    """
+
+    def __init__(self, info: pylsl.StreamInfo) -> None:
+        self._name, self._uid = info.name(), info.uid()
+        self.since = time.monotonic()
+
+    def is_superseded(self) -> bool:
+        if time.monotonic() - self.since < QUIET_S:
+            return False
+        uids = [info.uid() for info in find(self._name)]
+        self.since = time.monotonic()
+        if not uids or self._uid in uids:
+            return False
+        # A search by name ends at the first answer, which may be that of a namesake.
+        return not pylsl.resolve_byprop("uid", self._uid, timeout=SEARCH_S)
+
+
 class Inlet:
     """A subscription to one outlet. It does not follow a restart, whose layout may differ."""
 
     def __init__(self, info: pylsl.StreamInfo) -> None:
         self.uid: str = info.uid()
-        self._name: str = info.name()
-        self._quiet_s = 0.0
+        self._silence = _Silence(info)
         self._inlet = _subscribe(info, sync_clock=networked())
         self.layout = _read_layout(self._inlet.info(CONNECT_S))
         self._frames = np.empty((MAX_PULL, info.channel_count()), np.float32)
@@ -171,20 +209,11 @@ class Inlet:
         n_values = self._pull_first(ctypes.c_double(timeout))
         if n_values:
             n_values += self._pull_rest(_AT_ONCE)
-            self._quiet_s = 0.0
-        elif self._error.value or self._superseded(timeout):
+            self._silence.since = time.monotonic()
+        elif self._error.value or (networked() and self._silence.is_superseded()):
             raise StreamLost
         n_times = n_values // self._frames.shape[1]
         return self._frames[:n_times].copy(), self._stamps[:n_times].copy()
-
-    def _superseded(self, quiet_s: float) -> bool:
-        """A host that loses power or its cable closes no connection."""
-        self._quiet_s += quiet_s
-        if not networked() or self._quiet_s < QUIET_S:
-            return False
-        self._quiet_s = 0.0
-        uids = [info.uid() for info in find(self._name)]
-        return bool(uids) and self.uid not in uids
 
 
 def open_own(address: BenchAddress, role: Literal["raw", "jammed"]) -> Inlet | None:
@@ -239,6 +268,7 @@ class ForeignInlet:
         self._correction = self._inlet.time_correction(CONNECT_S)  # from its LSL clock to ours
         self.header = Header(self._inlet.info(CONNECT_S))
         self._unix_lead = time.time() - clock()
+        self._silence = _Silence(info)
 
     @classmethod
     def open(cls, name: str) -> Self | None:
@@ -259,6 +289,10 @@ class ForeignInlet:
             )
         except _GONE as error:
             raise StreamLost from error
+        if len(stamps):
+            self._silence.since = time.monotonic()
+        elif self._silence.is_superseded():
+            raise StreamLost
         return rows, self._on_our_clock(np.asarray(stamps, float))
 
     def _on_our_clock(self, stamps: Stamps) -> Stamps:

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import uuid
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from neurojam.core import InputError, confine
 from neurojam.core.live import lsl
 from neurojam.core.network import TOKEN_FILE
 from neurojam.streamer.export import write_recording
+from waiting import until
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere pylsl has its library")
 
@@ -59,6 +62,56 @@ def test_the_library_of_mne_lsl_carries_a_live_run(bare):
     command = "-m neurojam.cli evaluate toy unseen_raw.fif --live --speed 50 --json"
     live = json.loads(bare(*command.split(), mne_lsl=True).stdout)["live"]
     assert (live["samples_lost"], live["same_as_offline"]) == (0, True)
+
+
+@on_linux
+def test_an_outlet_of_that_library_ends_its_readers_and_frees_its_port(bare):
+    script = """
+import sys, uuid, numpy as np, psutil
+from neurojam.core.live import lsl
+from neurojam.core.live.frames import EXTRAS, Layout
+from neurojam.core.confine import PORTS
+lsl.LINGER_S = 0.01
+for _ in range(8):
+    with lsl.Outlet(name := uuid.uuid4().hex, Layout(ch_names=("Cz",), sfreq=100)) as outlet:
+        while not (inlet := lsl.Inlet.open(name)):
+            pass
+        outlet.push(np.ones((1, 1 + len(EXTRAS))), np.ones(1))
+        assert len(inlet.pull(60)[0]) == 1
+    try:
+        sys.exit(f"It was left waiting, and got {inlet.pull(10)}")
+    except lsl.StreamLost:
+        del inlet
+assert not [each for each in psutil.Process().net_connections("tcp") if each.laddr.port in PORTS]
+"""
+    done = bare("-c", script, mne_lsl=True)
+    assert done.returncode == 0, done.stderr
+
+
+@on_linux
+def test_a_feed_that_left_its_connection_open_gives_way_to_its_successor(monkeypatch):
+    monkeypatch.setattr(lsl, "QUIET_S", 0.0)
+    name = uuid.uuid4().hex
+    script = f"from {lsl.__name__} import MarkerOutlet; kept = MarkerOutlet({name!r}); input()"
+
+    def is_lost():
+        try:
+            inlet.pull(0.01)
+        except lsl.StreamLost:
+            return True
+        return False
+
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as earlier:
+        try:
+            inlet = until(lambda: lsl.ForeignInlet.open(name))
+            with lsl.MarkerOutlet(name):  # A namesake does not displace one that still answers.
+                assert not any(is_lost() for _ in range(4))
+            earlier.send_signal(signal.SIGSTOP)
+            assert not is_lost()  # Silence alone may be a pause.
+            with lsl.MarkerOutlet(name):
+                until(is_lost)
+        finally:
+            earlier.kill()
 
 
 @on_linux
