@@ -166,10 +166,13 @@ def name_the_best(defences: Sequence[DefenceResult]) -> str:
     budget = shown_budget(each.condition.budget for each in best)
     winner = next(each for each in best if each.condition.budget == budget)
     kept, twin = winner.attacked_accuracy, winner.twin
-    text = (
-        f"Of the defences, {winner.decoder} did best: under the worst attack made for it, at "
-        f"{budget}, it keeps {an_accuracy(winner.rows[0].speller, kept.value)}"
-    )
+    accuracy = an_accuracy(winner.rows[0].speller, kept.value)
+    text = f"Under the worst attack made for it, at {budget}, {winner.decoder} keeps {accuracy}"
+    if len({each.decoder for each in defences if each.defence}) > 1:
+        text = (
+            f"Of the defences, {winner.decoder} did best: under the worst attack made for it, at "
+            f"{budget}, it keeps {accuracy}"
+        )
     if twin and twin.valid:
         without = twin.attacked_accuracy
         text += f", against {percent(without.value)} with no defence"

@@ -56,7 +56,7 @@ def reach_verdict(
         headline, reason = found or "No attack was measured", f"{meaning} {reason}".strip()
     else:
         headline = f"{state}; {found}" if found else state
-    remedies = _remedies(study, findings, checks)
+    remedies = _remedies(study, findings, defences, checks)
     more_trials = _more_trials(study, findings, checks)
     states = {check.state for check in checks}
     # Whatever keeps the result from counting comes first, unless it is bad enough already.
@@ -238,7 +238,12 @@ def _more_trials(
         yield f"Record more {unit}", "With so few, the breaking point is known only roughly."
 
 
-def _remedies(study: Study, findings: Sequence[Finding], checks: Sequence[Check]) -> Iterator[Step]:
+def _remedies(
+    study: Study,
+    findings: Sequence[Finding],
+    defences: Sequence[DefenceResult],
+    checks: Sequence[Check],
+) -> Iterator[Step]:
     valid = [each for each in findings if not each.flaw]
     if not valid:
         return
@@ -250,7 +255,8 @@ def _remedies(study: Study, findings: Sequence[Finding], checks: Sequence[Check]
             "of one network can differ widely.",
         )
         return
-    if not any(each.defence for each in study.decoders):
+    # The study does not name the defence of a decoder that is given as a file.
+    if not any(each.defence for each in (*study.decoders, *defences)):
         yield (
             "Compare a hardened decoder",
             'In a study, add `{ model = "eegnet", defence = "adversarial" }` to `decoders`. To '

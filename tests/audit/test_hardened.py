@@ -8,6 +8,7 @@ from neurojam.audit.auditing import prepare
 from neurojam.audit.report import OutputFolder, write_outputs
 from neurojam.audit.results.defences import _signs, best_defences, compare_defences, name_the_best
 from neurojam.audit.results.rows import PooledTrials
+from neurojam.audit.results.verdict import reach_verdict
 from neurojam.core.measures import Estimate, balanced_accuracy
 
 DECODERS = (
@@ -96,6 +97,18 @@ def test_the_best_keeps_most_accuracy_and_is_not_overpraised(results):
     at_chance = keeping(second, 0.9, plain, valid=False)
     assert best_defences([*rivals[:2], at_chance]) == rivals[1:2]
     assert "gradient masking" in name_the_best([rivals[2].model_copy(update={"signs": ("one",)})])
+
+
+def test_a_lone_hardened_file_is_neither_called_the_best_nor_told_to_harden(write_study, results):
+    plain, hardened, _ = results.defences
+    names_no_defence = read_study(write_study())
+    advised, alone = (
+        reach_verdict(names_no_defence, results.verdict.findings, [found], [], 0)
+        for found in (plain, hardened)
+    )
+    assert "Compare a hardened decoder" in dict(advised.next_steps)
+    assert "Compare a hardened decoder" not in dict(alone.next_steps)
+    assert alone.remedy.startswith("Under the worst attack made for it")
 
 
 def test_the_studys_own_attack_counts_if_it_does_more(write_study, results):
