@@ -31,7 +31,8 @@ def run_command() -> NoReturn:
             stopping.finish()
     except BaseException as error:
         status = _explain(error)
-    _set_native_status(status)
+    if isinstance(status, int):
+        _set_native_status(status)
     sys.exit(status)
 
 
@@ -46,12 +47,12 @@ def _run() -> NoReturn:
     sys.exit(0)
 
 
-def _explain(error: BaseException) -> int:
+def _explain(error: BaseException) -> int | str:
     """Print what ended the command, and give its exit status."""
     if (status := stopping.conclude()) is not None:
         return status
-    if isinstance(error, SystemExit) and isinstance(error.code, int):
-        return error.code
+    if isinstance(error, SystemExit):
+        return error.code or 0
     if cause := lack_of_memory(error):
         _refuse(describe_lack(cause))
     elif isinstance(error, InputError | WorkerLost):

@@ -18,9 +18,16 @@ from rich.text import Text
 from ..core import Progress, Template
 from ..core.progress import in_lines
 
-# Names from users' files are printed as they are, never read as markup.
-out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+def _console(*, stderr: bool) -> Console:
+    """Names from users' files are printed as they are, never read as markup."""
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=stderr)
+    if not console.is_terminal:  # Rich takes a pipe for an old console, which is a column narrower.
+        console.legacy_windows = False
+    return console
+
+
+out, err = _console(stderr=False), _console(stderr=True)
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -1,10 +1,12 @@
 """Keeping LSL on this machine. By default it searches the network and serves EEG to any host."""
 
+import ctypes
 import os
 import socket
 import stat
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -40,11 +42,10 @@ def confine_discovery() -> None:
     """
     from .liblsl import pylsl
 
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        proof = Path(folder) / "lsl.log"
-        peers = "".join(f"{peer}, " for peer in (_network.peers if _network else ()))
-        settings = CONFIG.read_text("utf-8").replace("KnownPeers = {", "KnownPeers = {" + peers)
-        pylsl.set_config_content(f"{settings}file = {proof}\n")
+    peers = "".join(f"{peer}, " for peer in (_network.peers if _network else ()))
+    settings = CONFIG.read_text("utf-8").replace("KnownPeers = {", "KnownPeers = {" + peers)
+    with _log_path() as proof:
+        pylsl.lib.lib.lsl_set_config_content(f"{settings}file = ".encode() + _c_path(proof) + b"\n")
         with _no_stderr():  # It would announce the file.
             pylsl.StreamInfo("settings", source_id="settings")  # The first one loads them.
         if not proof.exists():
@@ -52,6 +53,29 @@ def confine_discovery() -> None:
                 f"LSL did not take the settings in {CONFIG}, so it could reach other hosts. "
                 "Restore that file, and use LSL in this process only after neurojam has."
             )
+
+
+@contextmanager
+def _log_path() -> Iterator[Path]:
+    """A new name. liblsl holds the file open, so on Windows only a later process can remove it."""
+    if sys.platform != "win32":
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, "lsl.log")
+        return
+    temporary = Path(tempfile.gettempdir())  # Each user has their own.
+    for earlier in temporary.glob("lsl-neurojam-*.log"):
+        with suppress(OSError):
+            earlier.unlink()
+    yield temporary / f"lsl-neurojam-{uuid.uuid4().hex}.log"
+
+
+def _c_path(path: Path) -> bytes:
+    """As C's ``fopen`` takes it. On Windows that is not UTF-8, and the user's name is in it."""
+    if sys.platform != "win32":
+        return os.fsencode(path)
+    short = ctypes.create_unicode_buffer(1024)  # The short name, if the disk keeps one, is ASCII.
+    ctypes.windll.kernel32.GetShortPathNameW(str(path.parent), short, len(short))
+    return str(Path(short.value or path.parent, path.name)).encode("mbcs", "replace")
 
 
 @contextmanager

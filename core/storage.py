@@ -5,9 +5,11 @@ import hashlib
 import json
 import os
 import re
+import sys
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +21,7 @@ from .errors import InputError
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_HEADER_BYTES = 8 * 2**20
+REPLACE_RETRIES = 20 if sys.platform == "win32" else 0
 MAX_NAME_BYTES = 2**18  # of all the names in one file, which messages and pages repeat
 
 
@@ -54,12 +57,22 @@ def write_atomically(
                 file.writelines([content] if isinstance(content, bytes) else content)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         way_out = "Free some space." if error.errno == errno.ENOSPC else "Choose another path."
         raise InputError(f"Cannot write {path}: {error.strerror}. {way_out}") from error
+
+
+def _replace(source: Path, path: Path) -> None:
+    """Windows refuses while either file is open, as in a virus scanner or another reader."""
+    for _ in range(REPLACE_RETRIES):
+        with suppress(PermissionError):
+            source.replace(path)
+            return
+        time.sleep(0.05)
+    source.replace(path)
 
 
 @contextmanager

@@ -149,6 +149,12 @@ def mosquitto():
     return _program("mosquitto")
 
 
+@pytest.fixture
+def confinable(monkeypatch):
+    """For a test that opens no LSL port: on no system does its command need --network."""
+    monkeypatch.setattr("neurojam.core.confine.why_ports_stay_open", lambda: None)
+
+
 @contextmanager
 def _as_it_was():
     """Undoes what the command does to its process."""

@@ -10,6 +10,7 @@ from neurojam.audit import check_study, read_study
 BUSY = "import time\nwhile time.process_time() < 0.3: pass"
 
 
+@pytest.mark.only_on("linux", "darwin", why="Windows does not add up the time of children")
 def test_the_time_of_a_commands_children_counts_and_waiting_does_not():
     program = f"import subprocess, sys, time; subprocess.run([sys.executable, '-c', {BUSY!r}])"
     assert 0.28 < script("release").python("-c", f"{program}; time.sleep(1)").seconds < 1

@@ -27,6 +27,7 @@ OWN = ["--decoder=mine.safetensors", "run.edf"]
         (["--trust-code"], "--trust-code is for the file of --decoder"),
     ],
 )
+@pytest.mark.usefixtures("confinable")
 def test_they_are_refused_by_name(neurojam, tmp_path, arguments, cause):
     code, _, messages = neurojam("demo", f"--home={tmp_path}", f"--port={free_port()}", *arguments)
     assert (code, cause in messages) == (2, True), messages

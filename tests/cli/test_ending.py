@@ -118,7 +118,8 @@ def test_ctrl_c_is_neither_a_fault_nor_a_success(start, text):
 
 @has_signals
 def test_a_schedulers_sigterm_stops_a_command_that_nohup_keeps_from_sighup(start):
-    with start("-c", PROGRAM, "work", "wait()", before=["nohup"], stdin=subprocess.PIPE) as process:
+    nohup = ["sh", "-c", 'trap "" HUP && exec "$@"', "sh"]  # macOS's own needs a console.
+    with start("-c", PROGRAM, "work", "wait()", before=nohup) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGHUP)
         process.terminate()
@@ -220,7 +221,7 @@ def test_scipy_is_not_loaded_where_its_blas_would_hang(start):
 
 
 def test_a_thread_that_runs_out_of_memory_ends_the_command(start):
-    text = "threading.Thread(target=bytearray, args=[2**60]).start(); wait()"
+    text = "def hoard(): raise MemoryError\nthreading.Thread(target=hoard).start(); wait()"
     with start("-c", PROGRAM, "work", text) as process:
         status, [line] = outcome(process)
     assert status == 2 and "lack of memory" in line

@@ -80,6 +80,7 @@ def test_chance_and_a_perturbed_recording_are_not_valid_but_exit_0(toy_recording
         (900, 0, ["samples_lost", "differs_from_offline"]),
     ],
 )
+@pytest.mark.usefixtures("confinable")
 def test_a_live_run_that_went_wrong_exits_3_with_no_noise_row(monkeypatch, n_lost, n_trials, flaws):
     def replay(decoder, recordings, template, speed, progress):
         shared = {"index": 0, "recording": 0, "segment": 0, "swap": 1, "latency_ms": 1}

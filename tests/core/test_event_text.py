@@ -63,6 +63,7 @@ def test_with_no_recording_at_hand_the_refusal_shows_the_quotes(typed, meant):
     assert (flag, parse_events(line)) == ("--events", meant)
 
 
+@pytest.mark.usefixtures("confinable")
 def test_commands_take_labels_with_commas_and_those_that_inspect_shows(
     neurojam, toy_recording, tmp_path, monkeypatch
 ):

@@ -24,7 +24,7 @@ def refuse():
     raise Refused(f"Add {option('timing', 'mini')}.")
 
 def hoard():
-    bytearray(2**60)
+    raise MemoryError
 
 def standard_input():
     import scipy.linalg

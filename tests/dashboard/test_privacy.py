@@ -74,6 +74,7 @@ def test_an_upload_that_is_gone_names_none(in_process, toy_recording, tmp_path):
         files.read(entry.id)
 
 
+@pytest.mark.only_on("linux", "darwin", why="Windows cannot move an open database")
 def test_a_home_that_cannot_be_written_names_none(client, template, tmp_path, caplog):
     for name in ("templates", "jobs"):
         (tmp_path / "home" / name).write_text("a file where the folder should be")

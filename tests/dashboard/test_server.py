@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 
 from neurojam.audit.launcher import Supervisor
 from neurojam.core import InputError
-from neurojam.core.live.address import BenchAddress, free_port
+from neurojam.core.live.address import BenchAddress, free_port, listens
 from neurojam.core.live.fetch import fetch
 from neurojam.core.live.messages import (
     Decision,
@@ -38,7 +38,7 @@ class Served:
         self.bench, self.port = BenchAddress(f"127.0.0.1:{free_port()}", "test"), 0
         (folder / "decoder").write_bytes(DECODER)
         supervisor.start("broker", ["broker", f"--port={self.bench.port}"])
-        self.wait(lambda: self.listening("broker"))
+        self.wait(lambda: listens(self.bench.port))
         self.port = free_port()
         self.http = httpx.Client(
             base_url=f"http://127.0.0.1:{self.port}", trust_env=False, timeout=60
@@ -57,7 +57,7 @@ class Served:
 
     def start(self):
         self.supervisor.start("serve", self.arguments())
-        self.wait(lambda: self.listening("serve"))
+        self.wait(lambda: listens(self.port))
         self.wait(lambda: self.http.get("/api/health").json()["services"]["dashboard"] == "running")
 
     def stop(self):
@@ -90,13 +90,17 @@ def served(tmp_path_factory):
             yield served
 
 
-def test_it_offers_the_decoder_on_loopback_without_torch(served):
+def test_it_offers_the_decoder_on_loopback(served):
     wanted = []
     with MqttClient(served.bench, None, {WantedDecoder: wanted.append}):
         served.wait(lambda: wanted)
     assert fetch(str(served.http.base_url), wanted[0].sha256) == DECODER
     assert served.listening("serve") == [("127.0.0.1", served.port)]
-    assert not any("libtorch" in item.path for item in served.process("serve").memory_maps())
+
+
+@pytest.mark.only_on("linux", "win32", why="macOS does not list another process's libraries")
+def test_it_loads_no_torch(served):
+    assert not any("torch_cpu" in item.path for item in served.process("serve").memory_maps())
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from neurojam.core.network import TOKEN_FILE
 from neurojam.streamer.export import write_recording
 from waiting import until
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere pylsl has its library")
+on_linux = pytest.mark.only_on("linux", why="elsewhere pylsl has its library")
 
 
 @pytest.fixture
@@ -195,3 +195,13 @@ def test_no_outlet_is_made_without_it(neurojam, monkeypatch):
         evaluate_live("toy", "unseen_raw.fif")
     code, printed, _ = neurojam("doctor", "--device=cpu", "--json")
     assert code == 1 and "add --network" in json.loads(printed)["checks"]["lsl"]["detail"]
+
+
+@pytest.mark.quick
+def test_lsl_takes_our_settings_under_any_users_name_and_its_logs_do_not_pile_up(tmp_path):
+    (folder := tmp_path / "José").mkdir()
+    program = "from neurojam.core.confine import confine_discovery; confine_discovery()"
+    for _ in range(2):
+        environment = os.environ | {"TMPDIR": str(folder)}
+        subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    assert len(list(folder.iterdir())) == (1 if sys.platform == "win32" else 0)
