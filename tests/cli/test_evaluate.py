@@ -82,7 +82,7 @@ def test_chance_and_a_perturbed_recording_are_not_valid_but_exit_0(toy_recording
 )
 @pytest.mark.usefixtures("confinable")
 def test_a_live_run_that_went_wrong_exits_3_with_no_noise_row(monkeypatch, n_lost, n_trials, flaws):
-    def replay(decoder, recordings, template, speed, progress):
+    def replay(decoder, recordings, template, speed, network, progress):
         shared = {"index": 0, "recording": 0, "segment": 0, "swap": 1, "latency_ms": 1}
         shared |= {"clean_probabilities": (0.5, 0.5), "jammed_probabilities": (0.5, 0.5)}
         sliding = Decision(kind="window", cue=None, label=None, clean="a", jammed="a", **shared)
