@@ -87,7 +87,7 @@ PRAGMA journal_mode = WAL;
 
 def connect(path: Path) -> sqlite3.Connection:
     """A connection for one user at a time, on any thread."""
-    connection = sqlite3.connect(path, _BUSY_S, check_same_thread=False)
+    connection = sqlite3.connect(path, timeout=_BUSY_S, check_same_thread=False)
     connection.row_factory = sqlite3.Row
     connection.execute("PRAGMA foreign_keys = ON")
     return connection

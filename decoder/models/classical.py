@@ -92,11 +92,12 @@ class Classical(Classifier, Model):
         from sklearn.linear_model import LogisticRegression
 
         filters, prototypes = (xdawn if evoked else _csp)(windows.astype(np.float64), labels)
-        # Tangent features outnumber the trials, so they take a stronger penalty.
-        model = LogisticRegression(C=0.1 if evoked else 1.0, class_weight="balanced", max_iter=500)
+        model = LogisticRegression(class_weight="balanced", max_iter=500)
         features = _features(filters, prototypes, windows)
         centre = features.mean(0)
-        model.fit(features - centre, labels)
+        # Tangent features outnumber the trials, so they take a stronger penalty. A weight on every
+        # sample acts as `C`, which scikit-learn 1.10 deprecates.
+        model.fit(features - centre, labels, np.full(len(labels), 0.1 if evoked else 1.0))
         weight, bias = for_each_class(model.coef_, model.intercept_ - model.coef_ @ centre)
         return cls(filters, prototypes, weight, bias)
 

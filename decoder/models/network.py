@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils.hooks import RemovableHandle
 
 from ...core import InputError, option
@@ -34,6 +35,19 @@ def sizes_of(spec: DecoderSpec) -> dict[str, Any]:
         "n_times": spec.n_times,
         "sfreq": spec.sfreq / spec.decim,
     }
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Draws no weights, since on the meta device torch 2.9 and 2.16 import sympy for that."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__module__", None) == nn.init.__name__:
+            return kwargs["tensor"]
+        if func in (Tensor.uniform_, Tensor.normal_):
+            return args[0]
+        return func(*args, **(kwargs or {}))
 
 
 class Readout(NamedTuple):
@@ -198,7 +212,7 @@ class Network(nn.Module, Model):
         shapes = expected = {name: array.shape for name, array in weights.items()}
         # On the meta device nothing is allocated, so a small file cannot ask for a huge network.
         # Not every network can be built there.
-        with suppress(InputError, RuntimeError), torch.device("meta"):
+        with suppress(InputError, RuntimeError), torch.device("meta"), _Uninitialised():
             expected = {name: each.shape for name, each in cls.build(spec).state_dict().items()}
         if shapes != expected:
             raise ValueError(f"its weights are not those of a {spec.model}")

@@ -65,7 +65,7 @@ def usual(raw, **options):
 
 
 def fitted(inputs, labels):
-    steps = Vectorizer(), StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced")
+    steps = Vectorizer(), StandardScaler(), LogisticRegression(class_weight="balanced")
     return make_pipeline(*steps).fit(inputs, labels)
 
 
