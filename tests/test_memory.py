@@ -70,6 +70,26 @@ def decoders():
     return {sfreq: trained(other.resampled(sfreq)) for sfreq in (SFREQ, SFREQ / 2)}
 
 
+@pytest.fixture
+def without_mnes_zeros(monkeypatch):
+    """Before 1.13, MNE opens an EDF file with zeros that it never touches, so they take no memory.
+
+    tracemalloc would count them. What is held before and after that call still counts.
+    """
+    read_raw = mne.io.read_raw
+
+    def opened(path, **options):
+        peak_before = tracemalloc.get_traced_memory()[1] / SIZE
+        raw = read_raw(path, **options)
+        if path.suffix == ".edf":
+            assert peak_before < 1.3
+            tracemalloc.reset_peak()
+        return raw
+
+    monkeypatch.setattr(mne.io, "read_raw", opened)
+
+
+@pytest.mark.usefixtures("without_mnes_zeros")
 @pytest.mark.parametrize(("name", "most"), [("a_raw.fif", 0.4), ("a.vhdr", 0.4), ("a.edf", 1.3)])
 def test_a_file_is_written_and_read_in_parts(tmp_path, long, name, most):
     path = tmp_path / name

@@ -93,10 +93,9 @@ def from_array(
 
 
 def read_matlab(path: Path, options: ReadOptions) -> Signal:
-    from pymatreader import read_mat
+    from .matlab import read_variables
 
-    content = {key: value for key, value in read_mat(path).items() if not key.startswith("__")}
-    return _from_file(content, options, _Variables(path, {}, base=1))
+    return _from_file(read_variables(path), options, _Variables(path, {}, base=1))
 
 
 def read_numpy(path: Path, options: ReadOptions) -> Signal:

@@ -32,6 +32,7 @@ from .base import (
     no_samples,
     read_within,
 )
+from .matlab import read_variables, require_reader
 from .sources import with_channel_table
 
 # Neuromag's sum of its single trigger lines, which would each repeat its events.
@@ -189,6 +190,7 @@ def read_any(path: Path, options: ReadOptions) -> Signal:
 
 
 def read_eeglab(path: Path, options: ReadOptions) -> Signal:
+    require_reader(path)
     try:
         opened = open_raw(path)
     except TypeError:
@@ -199,9 +201,7 @@ def read_eeglab(path: Path, options: ReadOptions) -> Signal:
 
 def _label_by_cues(epochs: mne.BaseEpochs, path: Path) -> None:
     """MNE labels an epoch with all of its events. Only those at its time 0 are its cue."""
-    from pymatreader import read_mat
-
-    content = read_mat(path, variable_names=["EEG", "epoch"])
+    content = read_variables(path, ["EEG", "epoch"])
     described = content.get("EEG", content).get("epoch")
     if not (isinstance(described, dict) and "eventlatency" in described):
         return

@@ -11,11 +11,15 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from extras import needs_moabb
 from neurojam.audit import read_study
 from neurojam.audit.study import datasets_to_download, load_data
 from neurojam.core import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:Montage name:FutureWarning")  # MOABB's, from MNE
+pytestmark = [
+    needs_moabb,
+    pytest.mark.filterwarnings("ignore:Montage name:FutureWarning"),  # MOABB's, from MNE
+]
 
 EXAMPLES = Path(__file__).parents[2] / "examples/liu2021"
 FLASHES = {"stimuli": [[1, 3, 2, 6]], "target": [[3]]}  # of one of EPFL's runs

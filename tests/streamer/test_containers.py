@@ -1,5 +1,6 @@
 """XDF, BIDS, arrays and MNE's objects."""
 
+import sys
 from collections import Counter
 
 import mne
@@ -9,6 +10,7 @@ import pyxdf
 from scipy.io import savemat
 
 from device_files import write_xdf
+from extras import needs_pymatreader
 from neurojam.core import InputError, Recording
 from neurojam.core.eeg.tags import read_tags
 from neurojam.streamer import Source, read_recording, simulate, to_raw, write_recording
@@ -17,6 +19,7 @@ N, NAMES = 1000, ["C3", "Cz", "C4"]
 EEG = np.random.default_rng(0).normal(0, 20, (3, N)).astype(np.float32)
 EVENTS = ((200, "1"), (600, "2"))
 CODES = np.bincount([200, 600, 600], minlength=N)
+MATLAB_73 = b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM"  # stands before HDF5's own header
 
 
 def check(recording, events=EVENTS):
@@ -104,9 +107,31 @@ def test_bids_runs_share_tables_from_above_and_subjects_are_not_pooled(tmp_path)
         },
     ],
 )
-def test_matlab_files(tmp_path, variables):
+def test_matlab_files(tmp_path, monkeypatch, variables):
+    monkeypatch.setitem(sys.modules, "pymatreader", None)
     savemat(tmp_path / "a.mat", variables)
     check(read_recording(tmp_path / "a.mat"))
+
+
+@needs_pymatreader
+def test_a_matlab_file_in_hdf5(tmp_path):
+    import h5py
+
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+        for name, value in {"y": EEG, "trig": [CODES], "fs": [[100]]}.items():
+            file[name] = np.array(value, float).T
+            file[name].attrs["MATLAB_class"] = np.bytes_("double")
+    with (tmp_path / "a.mat").open("r+b") as file:
+        file.write(MATLAB_73)
+    check(read_recording(tmp_path / "a.mat", names=NAMES))
+
+
+@pytest.mark.parametrize("name", ["a.mat", "a.set"])
+def test_without_its_reader_a_matlab_file_in_hdf5_names_the_ways_out(tmp_path, monkeypatch, name):
+    monkeypatch.setitem(sys.modules, "pymatreader", None)
+    (tmp_path / name).write_bytes(MATLAB_73)
+    with pytest.raises(InputError, match=r"pip install pymatreader.*option -v7"):
+        read_recording(tmp_path / name)
 
 
 def test_numpy_files(tmp_path):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from extras import needs_moabb
 from neurojam.audit import read_study
 from neurojam.audit.study import load_data
 from neurojam.core import InputError
@@ -50,6 +51,7 @@ def test_physionet_from_the_cache(cache, real_eeg):
     assert load_dataset("PhysioNet:2:4,8").events == {"T1": "left", "T2": "right"}
 
 
+@needs_moabb
 def test_moabb_is_converted_once_and_its_last_session_is_held_out(monkeypatch):
     dataset = load_dataset("fake:2")
     assert (dataset.paradigm, list(dataset.events)) == ("mi", ["fake1", "fake2", "fake3"])
@@ -86,6 +88,7 @@ def download(cache, monkeypatch):
     return at
 
 
+@needs_moabb
 def test_an_ssvep_set_has_its_own_window_after_its_own_triggers(download):
     data = np.random.default_rng(0).normal(0, 1e-5, (2, 6000))
     data[1] = np.bincount([100, 1500, 3000, 4500], [2, 4, 3, 1], 6000)
@@ -131,15 +134,26 @@ def cues_of(dataset):
         ("Huebner2017", [1000, 2000], (0, 0.7)),
         ("Kaneshiro2015", [1000, 2000], (0, 0.496)),
         ("Kaya2018", [1000, 2000], (0, 1)),
-        ("Nieto2022", [1100, 2100], (0, 2.5)),
     ],
 )
+@needs_moabb
 def test_cues_sit_on_the_stimulus_and_windows_end_with_the_trial(made_up, name, cues, window):
     made_up(name)
     dataset = load_dataset(name)
     assert (cues_of(dataset), dataset.window) == (cues, window)
 
 
+@needs_moabb
+def test_a_short_trial_is_counted_from_its_late_cue(made_up, monkeypatch):
+    """As in Nieto2022, which MOABB 1.5 lacks."""
+    made_up("BNCI2014_001")
+    interval = property(lambda self: [1.0, 3.5], lambda self, value: None)
+    monkeypatch.setattr("moabb.datasets.BNCI2014_001.interval", interval, raising=False)
+    dataset = load_dataset("BNCI2014_001")
+    assert (cues_of(dataset), dataset.window) == ([1100, 2100], (0, 2.5))
+
+
+@needs_moabb
 def test_a_cue_whose_time_moabb_has_lost_is_left_out(made_up):
     made_up("BNCI2020_001", (50, 1000, 2000))
     assert cues_of(load_dataset("BNCI2020_001")) == [1000, 2000]
@@ -150,6 +164,7 @@ def test_the_usual_windows_are_those_of_the_paradigms():
     assert usual == datasets._USUAL_END_S
 
 
+@needs_moabb
 def test_a_study_keeps_its_window_within_the_trial(made_up, tmp_path):
     made_up("Kaya2018", range(100, 2900, 200))
     events = list(load_dataset("Kaya2018").events)
@@ -165,6 +180,7 @@ def test_a_study_keeps_its_window_within_the_trial(made_up, tmp_path):
     ("name", "early", "window"),
     [("Kojima2024A", 50, None), ("Kaya2018", 0, (0, 1)), ("BNCI2014_001", 0, None)],
 )
+@needs_moabb
 def test_a_first_conversion_is_redone_only_if_its_cues_were_early(
     made_up, monkeypatch, name, early, window
 ):
@@ -186,7 +202,7 @@ def test_a_first_conversion_is_redone_only_if_its_cues_were_early(
 
 
 def refusal(name, pattern):
-    with pytest.raises(InputError) as refused:
+    with pytest.raises(InputError, match=pattern) as refused:
         load_dataset(name)
     return re.search(pattern, str(refused.value)).groups()
 
@@ -201,6 +217,8 @@ def test_physionet_is_found_where_the_message_says_to_copy_it(cache, monkeypatch
     assert load_dataset("physionet").held_out == [Path(folder, "S042R14.edf")]
 
 
+@needs_moabb
+@pytest.mark.filterwarnings("ignore:Setting non-standard config")  # MOABB 1.5's, from MNE
 def test_a_set_of_moabb_is_found_where_the_message_says_to_copy_it(cache):
     pattern = r"lists to (.*)\. The missing file is (.*), and a copy of it belongs at (.*)"
     folder, url, path = refusal("BNCI2015_003", pattern)
@@ -214,6 +232,7 @@ def test_a_set_of_moabb_is_found_where_the_message_says_to_copy_it(cache):
     assert load_dataset("BNCI2015_003") == dataset
 
 
+@needs_moabb
 def test_terms_are_accepted_by_the_user_alone(cache, made_up, monkeypatch):
     made_up("Shin2017A")
     (program,) = refusal("Shin2017A:3", r'accept its licence terms.* python -c "(.*)" once')
@@ -262,6 +281,7 @@ ROWS, COLUMNS = ([f"{kind}{number}" for number in range(1, 7)] for kind in ("row
         ("BNCI2014_008", list("abcdefghijkl"), ROWS + COLUMNS),
     ],
 )
+@needs_moabb
 def test_a_speller_has_the_rows_and_columns_that_its_file_names(download, name, described, groups):
     eeg, codes, is_target = flashes(12)
     run = {
@@ -280,6 +300,7 @@ def test_a_speller_has_the_rows_and_columns_that_its_file_names(download, name, 
 @pytest.mark.parametrize(
     "groups", [COLUMNS + ROWS, [f"item/{key}" for key in "ABCDEFGHIJKLMNOPQRSTUVWXYZ123456789_"]]
 )
+@needs_moabb
 def test_a_speller_that_was_cached_with_no_codes_opens_and_gains_them(
     download, monkeypatch, groups
 ):

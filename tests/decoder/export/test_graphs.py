@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
@@ -16,6 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from torch import nn
 
+from extras import needs_onnxruntime
 from neurojam import decoder as decoders
 from neurojam.core import InputError
 from neurojam.decoder import Decoder, Network, Windower, train
@@ -24,6 +24,7 @@ from neurojam.decoder.defences.inputs import Transformed
 from neurojam.decoder.export import export_onnx, filters
 from neurojam.decoder.export.checking import judge
 
+pytestmark = needs_onnxruntime
 DESCRIPTION = {
     "channels": ["C1", "C2", "C3", "C4"],
     "sfreq": 128,
@@ -44,6 +45,8 @@ def amplified(toy_recording):
 
 
 def assert_decides_alike(path, decoder, recording):
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(path)
     facts = session.get_modelmeta().custom_metadata_map
     offset, n_times = json.loads(facts["offset"]), json.loads(facts["n_times"])

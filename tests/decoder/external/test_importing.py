@@ -15,6 +15,7 @@ from pyriemann.estimation import Covariances
 from scipy import signal
 from sklearn.pipeline import make_pipeline
 
+from extras import needs_onnxruntime
 from neurojam.audit import decoder_study, evaluate, run_study
 from neurojam.audit.evaluation import trial_windows
 from neurojam.core import InputError
@@ -157,6 +158,7 @@ def write_onnx(path, batch):
 
 
 @pytest.mark.parametrize("batch", ["any", 1, 5])
+@needs_onnxruntime
 def test_an_onnx_graph_needs_no_trust(tmp_path, toy_recording, batch):
     made = from_onnx(write_onnx(tmp_path / "m.onnx", batch), DESCRIPTION, [toy_recording(0)])
     decoder = Decoder.from_bytes(made.to_bytes())
@@ -166,6 +168,7 @@ def test_an_onnx_graph_needs_no_trust(tmp_path, toy_recording, batch):
     torch.testing.assert_close(logits[0], examples.clean_logits()[:7])
 
 
+@needs_onnxruntime
 def test_an_imported_decoder_keeps_a_paradigm_that_is_not_installed(tmp_path, toy_recording):
     own = PARADIGMS["p300"].replace(name="own")
     path = write_onnx(tmp_path / "m.onnx", "any")
@@ -173,6 +176,7 @@ def test_an_imported_decoder_keeps_a_paradigm_that_is_not_installed(tmp_path, to
     assert Decoder.from_bytes(made.to_bytes()).spec.paradigm == own
 
 
+@needs_onnxruntime
 def test_a_graph_in_a_decoders_file_cannot_read_other_files(tmp_path, toy_recording, monkeypatch):
     path = write_onnx(tmp_path / "m.onnx", "any")
     spec = from_onnx(path, DESCRIPTION, [toy_recording(0)]).spec

@@ -7,6 +7,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
+from extras import needs_onnxruntime
 from neurojam.decoder import from_onnx, from_torch
 from neurojam.decoder.external.classifier import NoGradient
 from neurojam.decoder.external.copies.onnx_graph import Graph
@@ -98,6 +99,7 @@ def logits_and_gradient(decoder, recording, size=0.3):
         *(("eegnet", 1, 11), ("shallow", 3, 13), ("recurrent", 1, 13), ("attentive", 1, 20)),
     ],
 )
+@needs_onnxruntime
 def test_a_graph_has_the_gradient_of_the_module_that_it_came_from(
     name, batch, opset, recording, tmp_path
 ):
@@ -123,6 +125,7 @@ def test_the_linear_front_of_eegnet_is_cached(tmp_path):
 @pytest.mark.parametrize(
     "squash", [lambda s: s.softmax(1), lambda s: (s[:, 1:] - s[:, :1]).sigmoid()]
 )
+@needs_onnxruntime
 def test_attacks_look_through_a_final_softmax_or_sigmoid(squash, recording, tmp_path):
     def powers(x):
         return 1e3 * x.cumsum(2)[:, :2].square().mean(2)
