@@ -5,40 +5,29 @@ import json
 import mne
 import numpy as np
 import pytest
+from device_signal import (
+    CENTRAL,
+    CODES,
+    CUES,
+    EMOTIV,
+    NOISE,
+    SAMPLES,
+    SFREQ,
+    TIMES,
+    UNIX,
+    ZEROS,
+    N,
+    check,
+    emotiv_edf,
+)
 from scipy.io import savemat
 from typer.testing import CliRunner
 
 from device_files import described, eeg_stream, write_edf, write_table, write_xdf
 from neurojam.cli.app import app
-from neurojam.core import InputError, Recording
+from neurojam.core import InputError
 from neurojam.core.eeg.recording import pack_recording, unpack_recording
-from neurojam.decoder import train
-from neurojam.streamer import read_recording, to_raw, write_recording
-
-SFREQ, N = 128, 1280
-SAMPLES, TIMES, ZEROS = np.arange(N), np.arange(N) / SFREQ, np.zeros(N, int)
-NOISE = np.rint(np.random.default_rng(0).normal(0, 15, (16, N)) * 4) / 4
-CUES = ((256, "1"), (512, "1"), (896, "2"))
-CODES = np.bincount([256, 512, 896, 896], minlength=N)
-UNIX = 1_600_000_000
-EMOTIV = dict(zip(("AF3", "T7", "Pz", "T8", "AF4"), 4000 + NOISE, strict=False))
-CENTRAL = dict(zip(("C3", "Cz", "C4"), NOISE, strict=False))
-
-
-def check(recording, eeg=CENTRAL, events=CUES, sfreq=SFREQ, bad=(), notes=0):
-    assert (recording.sfreq, recording.ch_names) == (sfreq, tuple(eeg))
-    assert (recording.events, recording.bad_spans) == (events, bad)
-    np.testing.assert_allclose(recording.data, list(eeg.values()), atol=1e-3)
-    assert len(recording.notes) == notes, recording.notes
-
-
-def emotiv_edf(path, **changes):
-    columns = {"TIME_STAMP_s": TIMES // 1, "TIME_STAMP_ms": TIMES % 1 * 1000 // 1}
-    columns |= {"COUNTER": SAMPLES % 128, "INTERPOLATED": ZEROS, **EMOTIV}
-    columns |= {"RAW_CQ": 500 + NOISE[5] // 1, "BATTERY": ZEROS + 4, "MarkerIndex": CODES > 0}
-    columns |= {"MarkerType": CODES > 0, "MarkerValueInt": CODES, "MARKER_HARDWARE": ZEROS}
-    columns |= {"CQ_AF3": ZEROS + 4, "FwBufferSize": ZEROS, "MOT_Q0": NOISE[6] // 1}
-    return write_edf(path, columns | changes, 10, steps=dict.fromkeys(EMOTIV, 0.25))
+from neurojam.streamer import read_recording
 
 
 def test_emotivs_housekeeping_is_not_eeg_although_it_claims_microvolts(tmp_path):
@@ -382,79 +371,6 @@ def test_a_format_that_is_not_read_is_not_called_damaged(tmp_path, name, content
     with pytest.raises(InputError, match=cause) as caught:
         read_recording(tmp_path / name)
     assert "cut off" not in str(caught.value)
-
-
-@pytest.mark.parametrize("sfreq", [None, 256])
-def test_a_row_a_second_is_not_eeg(tmp_path, sfreq):
-    times = [f"2020-01-01 10:{second // 60:02}:{second % 60:02}.002" for second in SAMPLES]
-    columns = {"TimeStamp": times, "Alpha_TP9": NOISE[5], "RAW_TP9": 800 + NOISE[0]}
-    with pytest.raises(InputError, match=r"a row every 1 s.*save every sample"):
-        read_recording(write_table(tmp_path / "a.csv", columns), sfreq=sfreq)
-
-
-@pytest.mark.parametrize("below", [[np.mean], [np.std, np.mean, np.max]])
-def test_a_summary_below_the_samples_is_refused(tmp_path, below):
-    columns = {name: [*x, *(round(f(x), 2) for f in below)] for name, x in CENTRAL.items()}
-    with pytest.raises(InputError, match=f"Line {N + 2 + below.index(np.mean)} .* means"):
-        read_recording(write_table(tmp_path / "a.csv", columns), sfreq=SFREQ)
-
-
-def test_a_sample_near_the_mean_of_a_signal_with_a_transient_is_no_summary(tmp_path):
-    columns = {name: np.r_[1e5, -1e5, values] for name, values in CENTRAL.items()}
-    check(read_recording(write_table(tmp_path / "a.csv", columns), sfreq=SFREQ), columns, ())
-
-
-def test_whole_numbers_with_no_unit_may_be_counts(tmp_path):
-    counts = {name: (8192 + values * 4).astype(int) for name, values in CENTRAL.items()}
-    path = write_table(tmp_path / "a.csv", counts)
-    with pytest.raises(InputError, match=r"amplifier's counts.*`unit`"):
-        read_recording(path, sfreq=SFREQ)
-    scaled = {name: values / 4 for name, values in counts.items()}
-    check(read_recording(path, sfreq=SFREQ, unit=0.25), scaled, ())
-    assert "amplifier's counts" in read_recording(NOISE // 1, sfreq=SFREQ).notes[-1]
-
-
-def test_onsets_that_fit_as_seconds_and_as_samples_need_their_unit(tmp_path):
-    long, table = np.tile(NOISE[:1], 40), tmp_path / "events.csv"
-    table.write_text("onset,label\n100,a\n200,b\n300,a")
-    with pytest.raises(InputError, match=r"seconds or samples.*`onset \(s\)`"):
-        read_recording(long, sfreq=100, event_table=table)
-    table.write_text("onset (s),label\n100,a\n200,b\n300,a")
-    assert read_recording(long, sfreq=100, event_table=table).events[1] == (20_000, "b")
-
-
-def test_the_tables_of_bids_go_before_the_file(tmp_path):
-    columns = CENTRAL | {"AUX1": NOISE[3], "Fz": NOISE[4], "X2": CODES, "Pz": NOISE[5]}
-    path = write_edf(tmp_path / "sub-1_eeg.edf", columns, 10, step=0.25, units={"Pz": ""})
-    rows = ["name\ttype\tunits\tstatus", "Cz\tEEG\tn/a\tbad", "AUX1\tEEG\tµV\tgood"]
-    rows += ["Fz\tEOG\tµV\tgood", "X2\tTRIG\tn/a\tgood", "Pz\tEEG\tmV\tgood"]
-    (tmp_path / "sub-1_channels.tsv").write_text("\n".join(rows), "utf-8")
-    eeg = {"C3": NOISE[0], "C4": NOISE[2], "AUX1": NOISE[3], "Pz": NOISE[5] * 1000}
-    check(read_recording(path), eeg, notes=1)
-    check(read_recording(path, channels="Cz"), {"Cz": NOISE[1]})
-
-    path = tmp_path / "sub-2_eeg.vhdr"
-    write_recording(Recording("", np.float32(NOISE[:3]), 128.0, tuple(CENTRAL), CUES), path)
-    (tmp_path / "sub-2_events.tsv").write_text("onset\ttrial_type\n3\tleft\n")
-    check(read_recording(path), events=((384, "left"),))
-
-
-def test_what_converters_fill_bids_tables_with_changes_nothing(tmp_path):
-    path = emotiv_edf(tmp_path / "sub-1_eeg.edf")
-    rows = [f"{each.name}\tEEG\tV" for each in read_recording(path).channels]
-    (tmp_path / "sub-1_channels.tsv").write_text("\n".join(["name\ttype\tunits", *rows]))
-    for table in ("onset\tduration\ttrial_type\n", "onset\tduration\n1\t0\n"):
-        (tmp_path / "sub-1_events.tsv").write_text(table)
-        check(read_recording(path), EMOTIV)
-
-
-def test_a_channel_that_is_bad_in_any_run_is_left_out_of_training(toy_decoder, toy_recording):
-    raw = to_raw(toy_recording(1))
-    raw.info["bads"] = ["C3"]
-    decoder = train([toy_recording(0), raw], model="classical")
-    assert decoder.spec.ch_names == ("C1", "C2", "C4")
-    with pytest.raises(InputError, match=r"needs C3, which was set aside .*marked as bad"):
-        read_recording(raw).pick(toy_decoder.spec.ch_names)
 
 
 def test_a_new_run_in_a_gdf_file_is_a_break():
