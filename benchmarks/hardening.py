@@ -41,8 +41,8 @@ def breaking_point(decoder: Decoder, seen: list[Recording], unseen: Recording, s
     raise RuntimeError("Nothing broke this decoder, so it has no ratio to give.")
 
 
-def measure(folder: Path, seeds: tuple[int, ...] = SEEDS) -> Iterator[Row]:
-    for seed, (name, model), subject in product(seeds, MODELS.items(), SUBJECTS):
+def measure(folder: Path) -> Iterator[Row]:
+    for seed, (name, model), subject in product(SEEDS, MODELS.items(), SUBJECTS):
         *seen, unseen = map(read_recording, imagery_runs(subject))
         row: Row = {"model": name, "subject": subject, "seed": seed}
         for state, defence in ("plain", None), ("hardened", "adversarial"):

@@ -24,6 +24,7 @@ SEEDS = (0, 1, 2)
 MAINS = (50, 60)
 MODELS = {"eegnet": "EEGNet", "shallow": "ShallowCNN", "classical": "classical"}
 _HARMONICS = {2: 0.1, 3: 0.3}  # each one's size beside the fundamental's
+_LOUDEST_UV = 200.0
 _WANDER_HZ, _WANDER_S = 0.2, 37.0
 PEOPLE: dict[str, tuple[list[Path], dict[str, Any]]] = {
     "Imagery 42": (imagery_runs(42), {"events": EVENTS}),
@@ -33,7 +34,7 @@ PEOPLE: dict[str, tuple[list[Path], dict[str, Any]]] = {
 }
 
 
-def with_hum(recording: Recording, hertz: float, uv: float = 200.0) -> Recording:
+def with_hum(recording: Recording, hertz: float) -> Recording:
     """With hum that wanders, and with those of its harmonics that lie below half the rate.
 
     Each channel has its own phases, and from half of ``uv`` to all of it as its amplitude.
@@ -42,7 +43,7 @@ def with_hum(recording: Recording, hertz: float, uv: float = 200.0) -> Recording
     times = np.arange(recording.n_times) / recording.sfreq
     frequency = hertz + _WANDER_HZ * np.sin(2 * np.pi * times / _WANDER_S)
     phase = 2 * np.pi * np.cumsum(frequency) / recording.sfreq
-    sizes = uv * rng.permutation(np.linspace(1, 0.5, len(recording.ch_names)))[:, None]
+    sizes = _LOUDEST_UV * rng.permutation(np.linspace(1, 0.5, len(recording.ch_names)))[:, None]
     shares = {1: 1.0} | {
         n: each for n, each in _HARMONICS.items() if 2 * n * hertz < recording.sfreq
     }

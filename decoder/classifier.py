@@ -123,11 +123,8 @@ class Fronts:
         self._windows, self._n_at_once = windows.detach(), n_at_once
         self._front, self._linear, self._tail = front, linear, tail
         self._blank = one = front(windows.new_zeros(1, *windows.shape[1:]))
-        self.cache = one.new_empty(min(len(windows), CACHE_BYTES // one.nbytes), *one.shape[1:])
-        if len(self.cache):
-            cached = self._windows[: len(self.cache)]
-            for fronts, x in zip(batches(self.cache), batches(cached), strict=True):
-                fronts.copy_(front(x))
+        cached = self._windows[: CACHE_BYTES // one.nbytes]
+        self.cache = in_batches(front, cached).contiguous() if len(cached) else one[:0]
 
     def __call__(self, index: Tensor, delta: Tensor, which: Tensor | None = None) -> Tensor:
         if which is None and delta.shape[1] != 1:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...core import InputError, Recording, Template, listing
 from ...core.eeg.recording import check_distinct
-from ...core.eeg.spelling import Characters, Keys, by_character, flash_scores
+from ...core.eeg.spelling import Characters, Keys, count_characters, flash_scores
 from ...core.eeg.template import check_aim, with_text
 from ...core.eeg.victim import target_class
 from ...core.measures import Trial, count_overlap
@@ -64,7 +64,7 @@ def evaluate(
     texts: list[Template] = []
     if template:
         check_aim(template.target, template.speller, spec.classes, spec.speller)
-        texts = attacker_texts(template, _count_characters(spec, recordings))
+        texts = attacker_texts(template, count_characters(spec.speller, recordings))
         for number, each in enumerate(texts):
             conditions[_state("attacked", number)] = each
             conditions[_state("noise", number)] = noise_like(each, seed)
@@ -99,11 +99,6 @@ def evaluate(
         flashes=[flash for part in parts for flash in part.flashes],
         speller=speller,
     )
-
-
-def _count_characters(spec: "DecoderSpec", recordings: Sequence[Recording]) -> int:
-    speller = spec.speller
-    return sum(len(by_character(speller.flashes(each))) for each in recordings) if speller else 0
 
 
 def _state(name: str, number: int) -> str:
@@ -155,7 +150,7 @@ def attacker_hits(
 
     Shape (2, n_texts * n_characters): with nothing added, and under the template.
     """
-    texts = attacker_texts(template, _count_characters(decoder.spec, recordings))
+    texts = attacker_texts(template, count_characters(decoder.spec.speller, recordings))
     states = {_state("attacked", number): each for number, each in enumerate(texts)}
     parts = decide_all(decoder, recordings, states)
     characters, scores, wanted = _spelled(decoder.spec, parts, len(texts))

@@ -3,12 +3,12 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
 from ...core import InputError, option
-from ...core.storage import write_atomically
+from ...core.storage import free_name, write_atomically
 from ..results import Results
 from ..results.wording import percent
 from ..study import PROTOCOLS
@@ -102,13 +102,9 @@ def write_outputs(results: Results, folder: OutputFolder) -> None:
     folder.replace(outputs)
 
 
-def _free_name(pattern: str, name: str, taken: Iterable[str]) -> str:
+def _free_name(pattern: str, name: str, taken: Container[str]) -> str:
     stem = re.sub(r"[^a-z0-9]+", "-", name.casefold())[:80].strip("-")
-    path, number = pattern.format(stem), 1
-    while path in taken:
-        number += 1
-        path = pattern.format(f"{stem}-{number}")
-    return path
+    return pattern.format(free_name(stem, lambda each: pattern.format(each) in taken))
 
 
 def _page(results: Results, sections: Sequence[Section], paths: dict[int, str]) -> str:

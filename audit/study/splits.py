@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 
 from ...core import InputError, listing
-from ...core.eeg.spelling import by_character
+from ...core.eeg.spelling import count_characters
 from .blocks import Blocks, Segment, count_trials, whole_characters
 from .data import StudyData
 from .protocols import PROTOCOLS, check_sessions, session_in
@@ -207,12 +207,9 @@ def _checked(
 
 
 def _count_characters(data: StudyData, subject: str, segments: Iterable[Segment]) -> int:
-    """Whole or not, as the attacker's text meets them."""
-    if not (speller := data.speller(subject)):
-        return 0
     recordings = {each.digest: each for each in data.subjects[subject]}
     crops = (recordings[each.digest].crop(each.start, each.stop) for each in segments)
-    return sum(len(by_character(speller.flashes(each))) for each in crops)
+    return count_characters(data.speller(subject), crops)
 
 
 def _check_characters(

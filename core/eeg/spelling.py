@@ -5,7 +5,7 @@ selected. Intervals are over characters, since the flashes of one are no separat
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median, median_high
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..measures import Estimate, share
+from .recording import Recording
 from .speller import Flash, Speller
 from .tags import NONTARGET, TARGET
 
@@ -55,6 +56,11 @@ def by_character(flashes: Sequence[Flash]) -> list[slice]:
         if not row or flash.start != flashes[row - 1].start or flash.number == 0
     ]
     return [slice(first, stop) for first, stop in pairwise([*firsts, len(flashes)])]
+
+
+def count_characters(speller: Speller | None, recordings: Iterable[Recording]) -> int:
+    """Whole or not, as an attacker's text meets them. With no speller there is none."""
+    return sum(len(by_character(speller.flashes(each))) for each in recordings) if speller else 0
 
 
 def is_whole(speller: Speller, flashes: Sequence[Flash], usual: int, *, has_ended: bool) -> bool:

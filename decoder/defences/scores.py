@@ -14,12 +14,13 @@ from scipy import fft, sparse, special
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.signal.windows import tukey
 
+from ..paradigms import MAINS
+
 MEMORY_S = 24.0  # the signal that one reading is taken on
 BAND = (4.0, 44.0)  # Hz
 _WIDE_TOP = 127.0  # Hz, in place of the band's top
 PERIODS = (0.1, 6.0)  # seconds
 EVOKED_BELOW = 14.0  # Hz; real responses to a cue are mostly slower than this
-_MAINS = (50.0, 60.0)  # Hz
 _SMOOTH = 3.0  # Hz, over which a spectrum is taken as level
 _CAP = 5.0  # standard deviations
 _MIN_REPEATS = 3
@@ -81,7 +82,7 @@ class Scorer:
     def _usable(self, n_fft: int) -> NDArray[np.bool_]:
         """The frequencies in the band, apart from where the mains' harmonics fold into it."""
         hertz = fft.rfftfreq(n_fft, 1 / self._sfreq)
-        hum = _folded(np.outer(_MAINS, [1, 2, 3]).ravel(), self._raw_sfreq)
+        hum = _folded(np.outer(MAINS, [1, 2, 3]).ravel(), self._raw_sfreq)
         return (hertz >= BAND[0]) & (hertz <= self._top) & ~_near(hertz, hum, 0.2)
 
     def _fast_spectra(

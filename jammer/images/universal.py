@@ -13,6 +13,7 @@ from ..attacks.problem import Model
 
 _RIVALS = 3  # the likeliest other classes, among which DeepFool looks for the nearest
 _OVERSHOOT = 0.02
+_DEEPFOOL_STEPS = 10  # for one image, at most
 _BATCH = 16
 _COARSE = 7  # the side of the grid that the gradient-free search draws its directions on
 _PAIRS, _PROBED = 4, 8  # its opposite directions in a round, and the images they are tried on
@@ -22,10 +23,10 @@ def _within(v: Tensor, radius: float) -> Tensor:
     return v * (radius / v.norm().clamp(min=radius))
 
 
-def _deepfool(model: Model, image: Tensor, label: int, max_steps: int) -> Tensor:
+def _deepfool(model: Model, image: Tensor, label: int) -> Tensor:
     """The move of one image over the nearest boundary. Zero if it is not given ``label``."""
     move = torch.zeros_like(image)
-    for _ in range(max_steps):
+    for _ in range(_DEEPFOOL_STEPS):
         moved = (image + move).requires_grad_()
         logits = model(moved[None])[0]
         if logits.argmax() != label:
@@ -39,16 +40,14 @@ def _deepfool(model: Model, image: Tensor, label: int, max_steps: int) -> Tensor
     return move.nan_to_num()
 
 
-def deepfool_uap(
-    model: Model, images: Tensor, decided: Tensor, radius: float, max_steps: int = 10
-) -> Tensor:
+def deepfool_uap(model: Model, images: Tensor, decided: Tensor, radius: float) -> Tensor:
     """Moosavi-Dezfooli et al. 2017, in one pass: each image not yet fooled adds its DeepFool move.
 
     ``decided`` holds the model's clean decisions.
     """
     v = torch.zeros_like(images[0])
     for image, label in zip(images, decided.tolist(), strict=True):
-        v = _within(v + _deepfool(model, image + v, label, max_steps), radius)
+        v = _within(v + _deepfool(model, image + v, label), radius)
     return v
 
 

@@ -25,7 +25,7 @@ from ..blocks import DASH, Block, Entry, Line, Section, Table, Terms, p_value, s
 from ..figures import budget_axis, picture, subject_entry
 
 _TONES = {"failed": "bad", "invalid": "unsure", "inconclusive": "unsure", "passed": "good"}
-_CLEAN_HEADER = (*("Decoder", "Protocol", "Subject", "Trials", "Accuracy", "Balanced accuracy"),)
+_CLEAN_HEADER = ("Decoder", "Protocol", "Subject", "Trials", "Accuracy", "Balanced accuracy")
 _SPELLER_HEADER = (
     *("Decoder", "Protocol", "Subject", "Characters", "Balanced accuracy of flashes"),
     "Accuracy of characters",
