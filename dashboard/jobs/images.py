@@ -10,6 +10,7 @@ from ...core.images.patch import Patch
 from ...core.images.pictures import decode_mask, decode_picture, encode_png
 from ...core.images.settings import N_TRIES, PatchPlacement, PatchTraining, PixelSearch
 from ...streamer.images import BUNDLED, read_bundled, read_images
+from ..errors import hiding_folders
 from ..state.catalogue import N_EASY, ImageModel
 from .loading import download, open_model
 from .queue import Json, Made
@@ -93,7 +94,8 @@ def stick_patch(
     curve = None
     if sticker is None or tries:
         data = models[0].data
-        pictures = (read_bundled if data in BUNDLED else read_images)(data, victim.fit)
+        with hiding_folders(data):
+            pictures = (read_bundled if data in BUNDLED else read_images)(data, victim.fit)
         found = images.audit_patch(
             [victim],
             pictures,

@@ -10,6 +10,7 @@ from ...audit import images
 from ...core import Progress, silent
 from ...core.images import is_hub_name
 from ...decoder.images import download_model
+from ..errors import hiding_folders
 from ..state.catalogue import ImageModel
 from ..state.decoders import Trusted
 
@@ -20,7 +21,8 @@ def open_model(model: bytes | ImageModel, device: str) -> Any:
     if isinstance(model, bytes):
         trusted = isinstance(model, Trusted)
         return decoder.Decoder.from_bytes(model, device, source="The decoder", trust_code=trusted)
-    return images.open_model(model.source, device, keep_in=model.keep_in)
+    with hiding_folders(model.keep_in, None if is_hub_name(model.id) else model.source):
+        return images.open_model(model.source, device, keep_in=model.keep_in)
 
 
 def download(model: ImageModel, progress: Progress = silent) -> None:

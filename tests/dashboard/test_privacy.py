@@ -1,16 +1,18 @@
 """Viewers are shown no folder of the machine that the bench runs on."""
 
+from functools import partial
 from io import BytesIO
 
 import pytest
-from job_client import PICTURE, PIXEL, serving, start, wait
+from job_client import PATCH, PICTURE, PIXEL, serving, start, wait
 
 from neurojam.core import InputError
 from neurojam.core.workers import Worker
 from neurojam.dashboard.jobs.data import JobData
 from neurojam.dashboard.state.recordings import RecordingFiles
-from neurojam.decoder import train
+from neurojam.decoder import images, train
 from neurojam.streamer.export import write_recording
+from neurojam.streamer.images import read_bundled
 
 
 def test_the_state_names_none(others, client, source, tmp_path):
@@ -96,3 +98,19 @@ def test_a_job_whose_files_cannot_be_written_names_none(tmp_path, monkeypatch):
         job = wait(client, start(client, PIXEL))
     assert job["error"].startswith("The job's files could not be stored (")
     assert tmp_path.name not in str(job)
+
+
+def test_image_models_and_their_pictures_name_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(Worker, "call", lambda _, task, **keywords: task(**keywords))
+    monkeypatch.setattr(images, "train", partial(images.train, epochs=1))
+    for name in ("mine", "gone"):
+        images.train(read_bundled("digits"), device="cpu").save(tmp_path / f"{name}.safetensors")
+    (tmp_path / "pictures").mkdir()
+    (tmp_path / "models").write_text("a file where the folder should be")
+    given = [str(tmp_path / f"{name}.safetensors") for name in ("mine", "gone")]
+    with serving(tmp_path, image_models=given, image_data=tmp_path / "pictures") as client:
+        (tmp_path / "gone.safetensors").unlink()
+        for model, named in (("digits", "models/digits"), ("gone", "gone"), ("mine", "pictures")):
+            error = wait(client, start(client, PATCH, model=model))["error"]
+            assert named in error
+            assert tmp_path.name not in error
