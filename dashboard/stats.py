@@ -17,6 +17,7 @@ from ..core.live.messages import (
     LateDecisions,
     Status,
 )
+from .bounded import remember
 from .records import DecisionMeasures, Health, LeftOut, Over, Rates, Setup, Side, SpellerMeasures
 from .spelling.counts import CharacterCounts
 
@@ -91,9 +92,8 @@ class DecisionCounts:
         self._bad_windows[cause] += count
 
     def leave_out_trial(self, recording: int, cue: int, cause: Cause) -> None:
-        self._bad_trials.setdefault((recording, cue), cause)
-        if len(self._bad_trials) > MAX_TRIALS:
-            del self._bad_trials[next(iter(self._bad_trials))]
+        if (recording, cue) not in self._bad_trials:
+            remember(self._bad_trials, (recording, cue), cause, MAX_TRIALS)
 
     def add_windows(self, clean: str, jammed: str, count: int) -> None:
         self._answers["windows"][clean, jammed] += count

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..core import Inject, InputError, Recording, Summarised, listing, option
 from ..core.device import gpu_memory
+from ..core.eeg.names import check_rate_holds
 from ..core.eeg.victim import Examples, Logits
 from ..core.storage import pack, read_file, unpack, write_atomically
 from .classifier import Classifier, Fronts, before_scaling, explained
@@ -112,11 +113,7 @@ class Decoder(Summarised):
         """
         spec = self.spec
         top = spec.preprocessing.band[1]
-        if recording.sfreq < 2 * top < spec.sfreq:
-            raise InputError(
-                f"{recording.name} has {recording.sfreq:g} Hz, too little for a decoder that "
-                f"uses frequencies up to {top:g} Hz. Record at {2 * top:g} Hz or more."
-            )
+        check_rate_holds(top, spec.sfreq, recording.sfreq, source=recording.name)
         if spec.speller:
             check_flashes(spec.speller, recording)
         recording = conform(recording, spec.ch_names, spec.sfreq)

@@ -37,10 +37,9 @@ def _try_out(cell: OwnTrainCell, data: StudyData) -> bool:
 
     So a model that cannot be trained is refused once, before any work, and not in every fold.
     """
-    recordings = data.by_digest
     short = replace(cell, decoder=cell.decoder.model_copy(update={"max_steps": 1}))
     with at(f"decoders: {cell.decoder.name}"):
-        decoder = short.train(Context((), recordings, "cpu"))
+        decoder = short.train(Context((), data.by_digest, "cpu"))
         decoder.to_bytes()
         if cell.defence and not decoder.has_gradient:
             raise InputError(

@@ -96,6 +96,15 @@ def match_rate(
         )
 
 
+def check_rate_holds(top: float, wanted: float, offered: float, *, source: str) -> None:
+    """Refuse a rate that, unlike a decoder's ``wanted`` one, cannot hold its band's ``top``."""
+    if offered < 2 * top < wanted:
+        raise InputError(
+            f"{source} has {offered:g} Hz, too little for a decoder that uses frequencies "
+            f"up to {top:g} Hz. Record at {2 * top:g} Hz or more."
+        )
+
+
 BREAKS = ("edge", "boundary", "new segment", "32766")  # a join in MNE, EEGLAB, BrainVision, GDF
 
 # BrainVision keeps a text as `Comment/T1` and the code 7 as `Stimulus/S  7`. FIF keeps

@@ -8,6 +8,7 @@ import numpy as np
 from ...core import Speller
 from ...core.eeg.spelling import Characters, measure_spelling
 from ...core.measures import Estimate
+from ..bounded import remember
 from ..records import Character, SpellerMeasures
 
 # Beyond these the oldest make way.
@@ -42,15 +43,11 @@ class CharacterCounts:
 
     def add(self, character: Character) -> None:
         """It replaces any with the same ``sample``."""
-        self._written[character.sample] = character
+        remember(self._written, character.sample, character, MAX_WRITTEN)
         key = _place(character), character.wanted
         earlier = self._attempts.get(key)
         if not earlier or not earlier.whole or earlier.sample == character.sample:
-            self._attempts[key] = character
-        if len(self._written) > MAX_WRITTEN:
-            del self._written[next(iter(self._written))]
-        if len(self._attempts) > MAX_ATTEMPTS:
-            del self._attempts[next(iter(self._attempts))]
+            remember(self._attempts, key, character, MAX_ATTEMPTS)
         self._measures.clear()
 
     def measures(self, speller: Speller, *, on: bool) -> SpellerMeasures:

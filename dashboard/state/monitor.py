@@ -22,6 +22,7 @@ from ...core.live.messages import (
     SwapConfirmed,
     Wanted,
 )
+from ..bounded import remember
 from ..history.recorder import Recorder
 from ..records import (
     Change,
@@ -43,12 +44,6 @@ _REMEMBERED_SWAPS = 64
 _REMEMBERED_DECISIONS = 8192  # to know a message that is delivered twice
 _REMEMBERED_KEYS = 1024  # of the attacker's, while the decoder is behind the jammer
 _SHOWN_TRIALS = 12
-
-
-def _remember(mapping: dict[Any, Any], key: object, value: object, limit: int) -> None:
-    mapping[key] = value
-    if len(mapping) > limit:
-        del mapping[next(iter(mapping))]
 
 
 def _replayed(source: ReplaySource) -> tuple[object, ...]:
@@ -123,7 +118,7 @@ class Monitor(InForce):
 
     def expect(self, swap_id: int, entry: StoredTemplate | None) -> None:
         """Note which template a swap was asked for: two ids can name the same bytes."""
-        _remember(self._asked, swap_id, entry, _REMEMBERED_SWAPS)
+        remember(self._asked, swap_id, entry, _REMEMBERED_SWAPS)
 
     def on_confirmed(self, confirmed: SwapConfirmed) -> None:
         swap = confirmed.swap
@@ -195,7 +190,7 @@ class Monitor(InForce):
 
     def _is_new(self, key: tuple[Any, ...]) -> bool:
         is_new = key not in self._seen
-        _remember(self._seen, key, None, _REMEMBERED_DECISIONS)
+        remember(self._seen, key, None, _REMEMBERED_DECISIONS)
         return is_new
 
     def _first_copy(self, recording: int) -> int:
@@ -207,7 +202,7 @@ class Monitor(InForce):
         if swap_id == self._swap_id:
             return self._counts
         if swap_id not in self._early:
-            _remember(self._early, swap_id, DecisionCounts(), _REMEMBERED_SWAPS)
+            remember(self._early, swap_id, DecisionCounts(), _REMEMBERED_SWAPS)
         return self._early[swap_id]
 
     def _count(self, decision: Decision) -> None:
@@ -233,7 +228,7 @@ class Monitor(InForce):
 
     def on_wanted(self, wanted: Wanted) -> None:
         """It may come before its character's decisions, or after them."""
-        _remember(self._wanted, (wanted.segment, wanted.start), wanted, _REMEMBERED_KEYS)
+        remember(self._wanted, (wanted.segment, wanted.start), wanted, _REMEMBERED_KEYS)
         if self._transcript:
             self._count_characters(self._transcript.fill_in_wanted())
 

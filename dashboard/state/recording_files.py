@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 
 from ...core import InputError, Recording, listing
-from ...core.eeg.names import match_channels
+from ...core.eeg.names import check_rate_holds, match_channels
 from ...core.eeg.provenance import from_stored
 from ...core.eeg.quality import check_amplitude
 from ...core.eeg.recording import pack_recording
@@ -35,13 +35,9 @@ def read_outline(path: Path) -> Recording:
 
 
 def check_fit(recording: Recording, decoder: DecoderInfo) -> None:
-    name, top = recording.name, decoder.band[1]
+    name = recording.name
     match_channels(decoder.ch_names, recording.ch_names, needed_by="the decoder", source=name)
-    if recording.sfreq < 2 * top < decoder.sfreq:
-        raise InputError(
-            f"{name} has {recording.sfreq:g} Hz, too little for a decoder that uses frequencies "
-            f"up to {top:g} Hz. Record at {2 * top:g} Hz or more."
-        )
+    check_rate_holds(decoder.band[1], decoder.sfreq, recording.sfreq, source=name)
     if recording.n_times < decoder.overlap_s * recording.sfreq:
         raise InputError(f"{name} is shorter than the decoder's window. Use a longer recording.")
     if recording.perturbed:
