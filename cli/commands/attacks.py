@@ -115,7 +115,10 @@ def _crafted(result: "audit.CraftingResult", *, ranked: bool) -> Iterator[str]:
     template, origin = result.template, result.template.origin
     yield f"Crafted{if_simulated(origin['simulated'])}: {describe_template(template)}."
     if origin.get("chosen") and origin.get("tried"):
-        yield f"The best of the {len(origin['tried'])} attack(s) tried was {origin['chosen']}."
+        if len(origin["tried"]) == 1:
+            yield f"The first attack, {origin['chosen']}, succeeded, so no other was tried."
+        else:
+            yield f"The best of the {len(origin['tried'])} attacks tried was {origin['chosen']}."
     if result.electrodes:
         order = ", the most harmful first" if ranked else ""
         yield f"Electrodes{order}: {', '.join(result.electrodes)}"

@@ -202,6 +202,12 @@ def stated_microvolts(unit: str) -> float | None:
     return 10.0 ** (int(unit) + 6) if unit in ("0", "-3", "-6", "-9") else microvolts(unit)
 
 
+def spell_unit(scale: float) -> str:
+    """The unit that holds ``scale`` microvolts, as :func:`stated_microvolts` reads it."""
+    named = {microvolts(unit): unit for unit in ("V", "mV", "uV", "nV")}
+    return named.get(scale, f"{scale!r} uV")
+
+
 def parse_unit(unit: str | float) -> float:
     """What the user says that one stored number is: a unit, or so many microvolts."""
     try:

@@ -46,7 +46,10 @@ def choose_task(
     labels = sorted({event.label for recording in recordings for event in recording.events})
     if not labels:
         names = listing(recording.name for recording in recordings)
-        raise InputError(f"There are no events in {names}. Use recordings with cues.")
+        raise InputError(
+            f"There are no events in {names}. If the cues are in another file, name it with "
+            f"{option('event_table')}. If they are in a channel, name it with {option('markers')}."
+        )
     if events is not None and not isinstance(events, Mapping):
         events = parse_events(events if isinstance(events, str) else map(str, events), labels)
     typed = None if events is None else {str(label): str(name) for label, name in events.items()}

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...core import InputError, find_name, listing, option
-from ...core.eeg.names import MARKED_BAD, Channel, Role, match_channels, stated_microvolts
+from ...core.eeg.names import (
+    MARKED_BAD,
+    Channel,
+    Role,
+    match_channels,
+    spell_unit,
+    stated_microvolts,
+)
 from ..options import ReadOptions
 from .roles import NAMELESS, Stated, Values, fits, is_signal, matches, role_by_values, role_of
 from .vendors import VENDORS, find_vendor
@@ -240,7 +247,7 @@ class Channels:
 
     def _settle_units(self, chosen: float | None, common: str) -> list[int]:
         """Give each EEG channel a unit of voltage. The result is the rows where it is assumed."""
-        given = f"{chosen!r} uV" if chosen else ""
+        given = spell_unit(chosen) if chosen else ""
         units = {row: given or self.all[row].unit or common for row in self.eeg}
         known = {unit for unit in units.values() if stated_microvolts(unit)}
         bare = [row for row, unit in units.items() if unit not in known]

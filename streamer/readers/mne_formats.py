@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ...core import Event, InputError
 from ...core.eeg.blocks import ALL, GROUP_VALUES, channel_groups, slices
-from ...core.eeg.names import MARKED_BAD
+from ...core.eeg.names import MARKED_BAD, spell_unit
 from ...core.eeg.tags import read_tags
 from ..channels.assigning import Channels
 from ..channels.housekeeping import Marks
@@ -43,7 +43,6 @@ _EPOCH_FILES = ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz")
 _LONGEST_PAUSE_S = 30.0
 _N_PACKED_PARTS = 8  # few, as each read unpacks the file from its start
 _BRAINVISION_WIDTHS = {"short": 2, "int": 4, "single": 4}
-_UNITS = {1: "V", 1e3: "mV", 1e6: "uV", 1e9: "nV"}  # by the stored numbers in a volt
 
 
 def _channels(given: Any, options: ReadOptions, source: object, stored: Any) -> Channels:
@@ -54,7 +53,7 @@ def _channels(given: Any, options: ReadOptions, source: object, stored: Any) -> 
     for row, per_volt in enumerate(np.broadcast_to(stored, len(kinds)).round().tolist()):
         each = Stated(info.ch_names[row], kinds[row])
         if info["chs"][row]["unit"] == FIFF.FIFF_UNIT_V and each.kind != "stim":
-            each = each._replace(unit=_UNITS.get(per_volt, f"{1e6 / per_volt} uV"), stored=per_volt)
+            each = each._replace(unit=spell_unit(1e6 / per_volt), stored=per_volt)
         if each.kind == "stim" and has_sum and each.name not in _SUM_CHANNELS:
             each = each._replace(role="other", reason="another channel holds the sum")
         if each.kind == "eeg" and each.name in info["bads"]:

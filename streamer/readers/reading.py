@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core import Event, InputError, Recording, listing, option
-from ...core.eeg.names import microvolts, parse_unit, plain_label
+from ...core.eeg.names import microvolts, parse_unit, plain_label, spell_unit
 from ...core.eeg.recording import unpack_recording
 from ...core.storage import stored_kind
 from ..channels.assigning import Channels
@@ -293,7 +293,7 @@ def _completed(signal: Any, options: ReadOptions, name: object) -> Signal:
         return signal
     data = np.asarray(signal.data)
     units = np.broadcast_to(np.array(signal.unit, object), len(data))
-    spelled = (unit if microvolts(str(unit)) else f"{parse_unit(unit)!r} uV" for unit in units)
+    spelled = (unit if microvolts(str(unit)) else spell_unit(parse_unit(unit)) for unit in units)
     stated = [Stated(each, "", unit) for each, unit in zip(signal.ch_names, spelled, strict=True)]
     channels = Channels(with_channel_table(stated, name), data.__getitem__, options, name)
     return assembled(signal, channels)

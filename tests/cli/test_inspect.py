@@ -1,9 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
+from neurojam.core.eeg.names import parse_unit
 from neurojam.streamer import read_recording
 
 
@@ -32,3 +35,12 @@ def test_a_missing_file_is_one_message(tmp_path):
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.count("\n") == 1
     assert "absent.edf" in result.stderr
+
+
+@pytest.mark.parametrize(("typed", "shown"), [("V", "V"), ("1000", "mV"), ("0.5", "0.5 uV")])
+def test_a_unit_that_was_given_is_shown_by_its_name(neurojam, tmp_path, typed, shown):
+    path = tmp_path / "run.csv"
+    values = np.random.default_rng(0).normal(0, 20, (400, 2)) / parse_unit(typed)
+    np.savetxt(path, values, delimiter=",", header="C3,C4", comments="")
+    output = neurojam("inspect", path, "--sfreq=160", "--unit", typed)[1]
+    assert re.search(rf"^eeg +{shown} +its name +C3, C4", output, re.M)

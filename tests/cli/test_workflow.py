@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from neurojam.streamer import write_recording
+
 EVENTS = "--events=T1=fists,T2=feet"
 
 
@@ -37,6 +39,15 @@ def test_subject_42_is_decoded_and_then_forced(neurojam, real_eeg, tmp_path):
     assert all(part in summary[1] for part in ("towards fists", "Target rate", "noise", "95%"))
     assert summary[0] == 3
     assert "was used to train" in summary[2]
+
+
+def test_craft_says_why_it_tried_only_one_attack(neurojam, toy_decoder, toy_recording, tmp_path):
+    decoder, recording = tmp_path / "decoder", tmp_path / "toy_raw.fif"
+    toy_decoder.save(decoder)
+    write_recording(toy_recording(), recording)
+    line = ["craft", decoder, recording, "--target=a", "--out", tmp_path / "template"]
+    assert "The first attack, TLM, succeeded" in neurojam(*line, "--xi=20")[1]
+    assert "attacks tried was" in neurojam(*line, "--xi=0.001")[1]
 
 
 @pytest.mark.parametrize(
