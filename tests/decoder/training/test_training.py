@@ -166,7 +166,7 @@ def test_bad_recordings(toy_recording):
     for recordings, message in [
         ([], "No recording"),
         ([recording, recording], "same data"),
-        ([replace(recording, events=())], "no events in toy0.*with event_table.*with markers"),
+        ([replace(recording, events=())], "no events in toy0.*`event_table`.*`markers`"),
         ([rare], "such as events={'a': 'a', 'b': 'b'}$"),
         ([replace(recording, perturbed=True)], "template was added to toy0"),
         ([holed], "most samples of C2 are missing"),
