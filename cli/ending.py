@@ -53,9 +53,11 @@ def _explain(error: BaseException) -> int | str:
         return status
     if isinstance(error, SystemExit):
         return error.code or 0
-    if cause := lack_of_memory(error):
+    if isinstance(error, WorkerLost):
+        _refuse(str(error))
+    elif cause := lack_of_memory(error):
         _refuse(describe_lack(cause))
-    elif isinstance(error, InputError | WorkerLost):
+    elif isinstance(error, InputError):
         _refuse(str(error))
     else:
         return report_fault("".join(traceback.format_exception(error)))

@@ -60,7 +60,10 @@ def test_the_key_covers_data_settings_inputs_and_software(
 
 def test_the_environment_covers_every_package_of_ours_and_every_plugin(monkeypatch):
     root = Path(neurojam.audit.__file__).parents[1]
-    packages = {path.parent.name for path in root.glob("*/__init__.py")} - {"benchmarks"}
+    packages = {path.parent.name for path in root.glob("*/__init__.py")} - {
+        "benchmarks",
+        "examples",
+    }
     monkeypatch.setattr(store, "code_digest", set)
     monkeypatch.setattr(store, "plugin_versions", lambda: {"attacks.square": "square 1.2"})
     found = environment.__wrapped__()

@@ -243,14 +243,14 @@ def raising(error, cause=None):
         raising(RuntimeError("can't start new thread")),
         raising(OSError("[WinError 1455] Error loading torch_cpu.dll")),
         raising(InputError("It is damaged. Make it again."), MemoryError()),
-        raising(WorkerLost("It ended, perhaps for lack of memory.")),
+        raising(WorkerLost("Stopped for lack of memory (std::bad_alloc).")),
     ],
 )
 def test_a_lack_of_memory_is_one_line(neurojam, monkeypatch, fail):
     monkeypatch.setattr("neurojam.cli.app.run", fail)
     status, printed, said = neurojam("list")
     assert (status, printed, said.count("\n")) == (2, "", 1)
-    assert said.startswith("Error: ") and "lack of memory" in said
+    assert said.startswith("Error: ") and said.count("lack of memory") == 1
 
 
 def test_other_errors_are_not_taken_for_it(neurojam, monkeypatch):

@@ -246,7 +246,7 @@ def test_a_wrong_description_is_caught_when_the_model_is_imported(torch_files, t
 )
 def test_a_bad_description_names_its_cause(tmp_path, line, cause):
     text = "\ufeffChannels = 'C3, C4'\r\nsfreq = 128\nband = []\nwindow = [0, 1]\nclasses = 'a b'\n"
-    (tmp_path / "d.toml").write_text(text + line)
+    (tmp_path / "d.toml").write_bytes((text + line).encode())
     with pytest.raises(InputError, match=cause):
         Description.of(tmp_path / "d.toml")
 
