@@ -42,7 +42,15 @@ def spare_collections() -> None:
     """
     young, older, _ = gc.get_threshold()
     gc.set_threshold(young, older, _FULL_COLLECTION_AFTER)
-    atexit.register(gc.freeze)
+    atexit.register(_spare_the_last_collection)
+
+
+def _spare_the_last_collection() -> None:
+    """Unless torch has loaded Triton, which lists all that is left at the exit as a leak."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 def start_process(

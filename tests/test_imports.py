@@ -116,3 +116,22 @@ def test_the_usual_commands_import_only_what_they_use():
         imported = imported_by("-m", "neurojam.cli", *command.split())
         assert "torch" in imported
         assert not imported & NEVER_NEEDED, command
+
+
+@pytest.mark.parametrize(("module", "printed"), [("triton", "collected\n"), ("another", "")])
+def test_the_exit_is_collected_only_if_triton_would_report_leaks(module, printed):
+    program = f"""
+import gc, os, sys, types
+from neurojam.core.workers import spare_collections
+
+class Cycle:
+    def __del__(self, write=os.write):
+        write(1, b"collected\\n")
+
+spare_collections()
+module = sys.modules["{module}"] = types.ModuleType("{module}")
+module.cycle = Cycle()
+module.cycle.itself = module.cycle
+gc.freeze()
+"""
+    assert python("-c", program).stdout == printed

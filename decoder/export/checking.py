@@ -69,6 +69,8 @@ class Checker:
         try:
             self._graph = OnnxModel(graph)
         except InputError as error:
+            if isinstance(error.__cause__, ImportError):
+                raise
             raise InputError(
                 "This decoder cannot be exported: ONNX Runtime cannot run one of its steps "
                 f"({error.__cause__}). Make the model without that step, or in single precision."

@@ -1,6 +1,7 @@
 """Exported decoders, run as their users run them: by ONNX Runtime alone, on raw samples."""
 
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from neurojam.decoder import Decoder, Network, Windower, train
 from neurojam.decoder.defences import peers
 from neurojam.decoder.defences.inputs import Transformed
 from neurojam.decoder.export import export_onnx, filters
-from neurojam.decoder.export.checking import judge
+from neurojam.decoder.export.checking import Checker, judge
 
 pytestmark = needs_onnxruntime
 DESCRIPTION = {
@@ -221,3 +222,9 @@ def test_what_counts_as_the_same(trials, change, n_equal):
     else:
         with pytest.raises(InputError, match="nothing was written"):
             judge("noise", found, expected, expected.argmax(1))
+
+
+def test_a_missing_runtime_is_not_blamed_on_the_decoder(toy_decoder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(InputError, match=r"^An ONNX model needs .* pip install .*onnxruntime"):
+        Checker(toy_decoder, toy_decoder.classifier.predict, b"", 0, 128)
