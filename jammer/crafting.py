@@ -217,7 +217,7 @@ def craft_many(
     origin["settings"] = attack.model_dump(mode="json")
     if substitute := spec.origin.get("substitute"):
         origin |= {"substitute": substitute, "synthetic": not recordings}
-    if left_out := problem.examples.left_out:
+    if recordings and (left_out := problem.examples.left_out):  # Made-up trials are no loss.
         origin["left_out"] = dict(left_out)
     if spec.defence:
         origin["defence"] = spec.defence
