@@ -114,7 +114,7 @@ def test_spellers(run_page):
 
 def test_my_model(run_page):
     variables, printed = run_page("my-model.md")
-    assert printed[1].startswith("15 trials") and printed[3].startswith("15 trials")
+    assert accuracy(printed[1]) > 0.8 and accuracy(printed[3]) > 0.8
     assert variables["weights"]["spatial.weight"].shape == (16, 64, 1)
     decided = variables["net"].eval()(variables["X"]).argmax(1)
     assert (decided == variables["y"]).float().mean() > 0.8
@@ -130,7 +130,9 @@ def test_importing(run_page):
         epochs.get_data(), epochs.events[:, 2] == epochs.event_id["T2"]
     )
     assert accuracy(printed[1]) == round(own, 2)
-    assert "attacked" in printed[-1]
+    for table in (printed[4], printed[7]):  # Each example of an attack shows an effect.
+        rates = dict(re.findall(r"^(noise|attacked) .* ([\d.]+) \(\S+\) *$", table, re.M))
+        assert float(rates["attacked"]) > float(rates["noise"])
 
 
 def test_exporting(run_page):
