@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-import tomllib
+from importlib.metadata import requires
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,6 @@ from neurojam.cli.app import app
 from neurojam.core import InputError
 
 ROOT = Path(__file__).parents[2]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 DESCRIPTION = """
 channels = ["C3"]
 sfreq = 128
@@ -51,7 +50,12 @@ def test_a_missing_extra_ends_in_a_command_for_its_packages(
     arguments = str(caught.value).rpartition(": pip install ")[2]
     assert re.fullmatch(r'("[^"\']+" ?)+', arguments)
     advised = {Requirement(each).name for each in shlex.split(arguments)}
-    assert advised == {Requirement(each).name for each in PROJECT["optional-dependencies"][extra]}
+    declared = {
+        each.name
+        for each in map(Requirement, requires("neurojam"))
+        if each.marker and each.marker.evaluate({"extra": extra}) and not each.marker.evaluate()
+    }
+    assert advised == declared
 
 
 def test_nothing_advises_asking_pypi_for_neurojam_or_quotes_as_windows_cannot():
