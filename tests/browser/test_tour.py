@@ -118,6 +118,15 @@ class Visitor:
         for name in ("waveform", "spectrum", "scalp"):
             expect(self.page.locator(f"#{name}-caption")).not_to_be_empty()
             assert self.page.locator(f"#{name}").evaluate(INKED) > 10_000
+        caption = self.page.locator("#spectrum-caption")
+        expect(caption).not_to_contain_text("mains")
+        self.page.keyboard.press("Escape")
+
+        wide = self.read("templates/fists/portrait")  # As a decoder of a wider band would give it.
+        wide["against"] |= {"band": [4, 70], "stop_bands": [[46, 54], [56, 64]]}
+        self.page.route("**/portrait", lambda route: route.fulfill(json=wide))
+        self.page.get_by_role("button", name="View fists").click()
+        expect(caption).to_contain_text("mains hum takes out 46 to 54 Hz and 56 to 64 Hz.")
         self.page.keyboard.press("Escape")
 
     def watch_the_detector(self):

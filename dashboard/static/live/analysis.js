@@ -71,7 +71,8 @@ function drawSpectrum(plot, { against }) {
     plot.line(powers.map((power, k) => [x(hertz[k]), y(power)]), `${side}-ink`, 2, dash);
     plot.text(name, plot.right, plot.top + (0.8 + 1.1 * i) * plot.rem, "right", side);
   });
-  const hum = stopBands.length ? " Its filter for mains hum takes out the rest." : "";
+  const stops = stopBands.map((stop) => `${stop.map(figure).join(" to ")} Hz`).join(" and ");
+  const hum = stops && ` Its filter for mains hum takes out ${stops}.`;
   return `Power in µV²/Hz, against ${count(seconds, "second")} of the clean stream. The decoder uses the shaded band.${hum}`;
 }
 
