@@ -38,7 +38,7 @@ def save(name: str, png: bytes) -> None:
     """With a palette, which makes a file a third of the size."""
     picture = Image.open(io.BytesIO(png)).convert("RGB")
     if name != "patch":  # A photo would show bands.
-        picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE)
+        picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
     picture.save(IMAGES / f"{name}.png", optimize=True)
 
 
@@ -79,7 +79,7 @@ def eeg() -> None:
         path = Path(folder, "decoder.safetensors")
         decoder.save(path)
         run_study(decoder_study(path, [SEEN, UNSEEN]), Path(folder, "audit"), jobs=1)
-        with opened(Path(folder, "audit", "report.html").as_uri(), 1000, 790) as page:
+        with opened(Path(folder, "audit", "report.html").as_uri(), 1000, 728) as page:
             save("report", page.screenshot())
 
 
@@ -99,7 +99,7 @@ def live() -> None:
         expect(page.locator("#counted")).to_contain_text("9 characters")
         page.fill("#spell", "SEND MONEY ")
         page.click("#spell-start")
-        expect(page.locator("#headline")).to_contain_text("of 9 characters")
+        expect(page.locator("#headline")).to_contain_text("of 10 characters")
         save("speller", page.screenshot())
 
 
