@@ -1,5 +1,6 @@
 """Viewers are shown no folder of the machine that the bench runs on."""
 
+import os
 from functools import partial
 from io import BytesIO
 
@@ -112,5 +113,5 @@ def test_image_models_and_their_pictures_name_none(tmp_path, monkeypatch):
         (tmp_path / "gone.safetensors").unlink()
         for model, named in (("digits", "models/digits"), ("gone", "gone"), ("mine", "pictures")):
             error = wait(client, start(client, PATCH, model=model))["error"]
-            assert named in error
+            assert named in error.replace(os.sep, "/")
             assert tmp_path.name not in error
