@@ -256,7 +256,8 @@ def _remedies(
         )
         return
     # The study does not name the defence of a decoder that is given as a file.
-    if not any(each.defence for each in (*study.decoders, *defences)):
+    has_defended_file = any(each.defence for each in defences)
+    if not has_defended_file and not any(each.defence for each in study.decoders):
         yield (
             "Compare a hardened decoder",
             'In a study, add `{ model = "eegnet", defence = "adversarial" }` to `decoders`. To '
