@@ -1,11 +1,11 @@
 """Requests that cannot be met, each with its HTTP status, and what viewers are told of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from ..core import InputError
+from ..core import InputError, unknown
 from ..streamer import Source
 
 _SLASH = r"(?:/|\\{1,2})"  # Windows takes either, and an OSError doubles its own.
@@ -22,6 +22,11 @@ class Refusal(Exception):
 class NotFound(Refusal):
     def __init__(self, message: str) -> None:
         super().__init__(message, 404)
+
+    @classmethod
+    def among(cls, kind: str, name: str, known: Iterable[str]) -> "NotFound":
+        """For a name from a request, which can be of any length."""
+        return cls(str(unknown(kind, name[:100], known)))
 
 
 @contextmanager

@@ -19,6 +19,8 @@ from .service import working
 
 MAX_UNSENT_BYTES = 16 * 2**20  # for one client; one that is further behind is cut off
 
+log = logging.getLogger(__name__)
+
 
 class _Reader(StreamReaderAdapter):
     def __init__(self, reader: asyncio.StreamReader, transport: asyncio.WriteTransport) -> None:
@@ -90,6 +92,7 @@ def run_broker(port: int, stop: threading.Event, network: NetworkAccess | None =
             await broker.start()
         except BrokerError as error:
             raise port_error(port, error.__cause__ or error) from error
+        log.info("broker: listening at %s", listener["bind"])
         while not stop.is_set():
             working()
             await asyncio.sleep(0.1)

@@ -10,7 +10,6 @@ from typing import Annotated
 from fastapi import APIRouter, File, Path, Query, Response
 from starlette.datastructures import UploadFile as ParsedFile
 
-from ...core import unknown
 from ...core.images.patch import Patch
 from ...core.images.pictures import MAX_PIXELS, decode_picture, open_picture
 from ...core.images.settings import PatchPlacement, PatchTraining, PixelSearch
@@ -63,7 +62,7 @@ class InputFinder:
 
     def sample(self, name: str) -> bytes:
         if name not in _ALL_SAMPLES:
-            raise NotFound(str(unknown("sample", name[:100], _ALL_SAMPLES)))
+            raise NotFound.among("sample", name, _ALL_SAMPLES)
         return sample(name) if name in SAMPLES else self.easy_samples()[name]
 
     def find(self, form: ImageForm, target: str | None = None) -> Inputs:

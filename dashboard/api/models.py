@@ -7,7 +7,6 @@ from fastapi import APIRouter, File, Form, Path, UploadFile
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from ...core import unknown
 from ...decoder import Paradigm, Preprocessing, Scaling
 from ..errors import NotFound
 from ..jobs.background import BackgroundTasks
@@ -61,7 +60,7 @@ def model_routes(decoders: DecoderFiles, tasks: BackgroundTasks) -> APIRouter:
 
     def ask(task: Callable[..., Any], name: str, *arguments: Any) -> JSONResponse:
         if name not in ids:
-            raise NotFound(str(unknown("model", name[:100], ids)))
+            raise NotFound.among("model", name, ids)
         model = decoders.current.content if name == DECODER else tasks.catalogue.find(name)
         return JSONResponse(tasks.predictions.call(task, model, tasks.device, *arguments))
 

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field
 
 from ...audit import REGISTRIES, Registered
-from ...core import unknown
 from ..errors import NotFound
 from ..jobs.background import BackgroundTasks
 from .schemas import BUSY, problems
@@ -60,7 +59,7 @@ def registry_routes(tasks: BackgroundTasks) -> APIRouter:
     def of_kind(kind: Kind) -> list[Entry]:
         """One of those five lists."""
         if kind not in REGISTRIES:
-            raise NotFound(str(unknown("kind", kind[:100], REGISTRIES)))
+            raise NotFound.among("kind", kind, REGISTRIES)
         return entries(kind)
 
     @router.get("/attacks", response_model_exclude_unset=True)

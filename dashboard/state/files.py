@@ -9,7 +9,6 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
-from ...core import unknown
 from ...core.storage import file_hash, slug, write_atomically
 from ..claims import Claims
 from ..disk import on_disk
@@ -47,7 +46,7 @@ class Files(Generic[Entry]):
 
     def get(self, key: str) -> Entry:
         if (entry := self.entries.get(key)) is None:
-            raise NotFound(str(unknown(self.kind, key[:100], self.entries)))
+            raise NotFound.among(self.kind, key, self.entries)
         return entry
 
     def find(self, sha256: str | None) -> Entry | None:
