@@ -48,7 +48,8 @@ def reach_verdict(
     screenings: Sequence[Screening] = (),
 ) -> Verdict:
     outcome, state, reason = _outcome(study, findings, defences, checks, n_failures)
-    if screenings and not n_failures and not any(each.included for each in screenings):
+    has_nobody = bool(screenings) and not any(each.included for each in screenings)
+    if has_nobody and not n_failures:
         outcome, state = "invalid", "Invalid: no subject meets the inclusion rule"
         reason = "Nobody's screening trials are decoded well enough. Check the events and paradigm."
     found, meaning = _lead(findings)
@@ -56,7 +57,7 @@ def reach_verdict(
         headline, reason = found or "No attack was measured", f"{meaning} {reason}".strip()
     else:
         headline = f"{state}; {found}" if found else state
-    remedies = _remedies(study, findings, defences, checks)
+    remedies = () if has_nobody else _remedies(study, findings, defences, checks)
     more_trials = _more_trials(study, findings, checks)
     states = {check.state for check in checks}
     # Whatever keeps the result from counting comes first, unless it is bad enough already.

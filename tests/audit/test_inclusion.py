@@ -132,6 +132,7 @@ def test_with_nobody_included_nothing_passes(run):
     assert results.verdict.outcome == "passed"
     results = run(only("late"), more=gate(1), change=('"run"', '"within"\nfolds = 3'))
     assert results.verdict.headline.startswith("Invalid: no subject meets")
+    assert "Compare a hardened decoder" not in dict(results.verdict.next_steps)
 
 
 def test_a_gate_still_sees_an_excluded_subject_for_whom_the_decoder_works(run):
