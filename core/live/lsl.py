@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -157,16 +158,20 @@ class _Silence:
     def __init__(self, info: pylsl.StreamInfo) -> None:
         self._name, self._uid = info.name(), info.uid()
         self.since = time.monotonic()
+        self._has_successor = False
 
     def is_superseded(self) -> bool:
-        if time.monotonic() - self.since < QUIET_S:
-            return False
+        """It looks on another thread, or a marker that came meanwhile would be late."""
+        if time.monotonic() - self.since >= QUIET_S:
+            self.since = time.monotonic()
+            threading.Thread(target=self._look, name="successor").start()
+        return self._has_successor
+
+    def _look(self) -> None:
         uids = [info.uid() for info in find(self._name)]
-        self.since = time.monotonic()
-        if not uids or self._uid in uids:
-            return False
         # A search by name ends at the first answer, which may be that of a namesake.
-        return not pylsl.resolve_byprop("uid", self._uid, timeout=SEARCH_S)
+        if uids and self._uid not in uids:
+            self._has_successor = not pylsl.resolve_byprop("uid", self._uid, timeout=SEARCH_S)
 
 
 class Inlet:

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import uuid
 from importlib.util import find_spec
 from pathlib import Path
@@ -90,13 +91,13 @@ assert not [each for each in psutil.Process().net_connections("tcp") if each.lad
 
 @on_linux
 def test_a_feed_that_left_its_connection_open_gives_way_to_its_successor(monkeypatch):
-    monkeypatch.setattr(lsl, "QUIET_S", 0.0)
+    monkeypatch.setattr(lsl, "QUIET_S", 0.1)
     name = uuid.uuid4().hex
     script = f"from {lsl.__name__} import MarkerOutlet; kept = MarkerOutlet({name!r}); input()"
 
     def is_lost():
         try:
-            inlet.pull(0.01)
+            inlet.pull(0.1)
         except lsl.StreamLost:
             return True
         return False
@@ -105,13 +106,32 @@ def test_a_feed_that_left_its_connection_open_gives_way_to_its_successor(monkeyp
         try:
             inlet = until(lambda: lsl.ForeignInlet.open(name))
             with lsl.MarkerOutlet(name):  # A namesake does not displace one that still answers.
-                assert not any(is_lost() for _ in range(4))
+                assert not any(is_lost() for _ in range(10))
             earlier.send_signal(signal.SIGSTOP)
-            assert not is_lost()  # Silence alone may be a pause.
+            assert not any(is_lost() for _ in range(6))  # Silence alone may be a pause.
             with lsl.MarkerOutlet(name):
                 until(is_lost)
         finally:
             earlier.kill()
+
+
+def test_markers_are_read_while_a_successor_is_looked_for(monkeypatch):
+    looking, pulled = threading.Event(), threading.Event()
+
+    def slow_search(name):
+        looking.set()
+        assert pulled.wait(60)
+        return []
+
+    with lsl.MarkerOutlet(name := uuid.uuid4().hex) as outlet:
+        inlet = until(lambda: lsl.ForeignInlet.open(name))
+        monkeypatch.setattr(lsl, "find", slow_search)
+        inlet._silence.since -= lsl.QUIET_S
+        inlet.pull(0)
+        assert looking.wait(60)
+        outlet.push("cue", lsl.clock())
+        assert inlet.pull(60)[0] == [["cue"]]
+        pulled.set()
 
 
 @on_linux
