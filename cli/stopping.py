@@ -162,6 +162,8 @@ class _Stream:
 
     def _give_up(self, error: OSError) -> None:
         """The work goes on without its messages, and without a terminal if no SIGHUP came."""
+        if not self._holds_results and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return  # A log goes on once its disk has room again.
         descriptor = self._stream.fileno()
         was_terminal = error.errno == errno.EIO and stat.S_ISCHR(os.fstat(descriptor).st_mode)
         nowhere = os.open(os.devnull, os.O_WRONLY)

@@ -59,7 +59,7 @@ def confine_discovery() -> None:
 def _log_path() -> Iterator[Path]:
     """A new name. liblsl holds the file open, so on Windows only a later process can remove it."""
     if sys.platform != "win32":
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # as on NFS
             yield Path(folder, "lsl.log")
         return
     temporary = Path(tempfile.gettempdir())  # Each user has their own.

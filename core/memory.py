@@ -20,14 +20,20 @@ _NEAR_BYTES = 16 * 2**20
 _OPENBLAS_BYTES = 128 * 2**20  # the library, and the buffers of one thread
 
 
-def memory_limit() -> int | None:
-    """The bytes that ``ulimit -v`` or ``-d`` allows this process. Only Linux enforces them."""
-    if sys.platform != "linux":
-        return None
+def _limits() -> dict[bytes, int]:
+    """The bytes that ``ulimit -v`` and ``-d`` allow, by what counts against each in /proc."""
+    if sys.platform != "linux":  # Only Linux enforces them.
+        return {}
     import resource
 
-    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return min((each for each in limits if each != resource.RLIM_INFINITY), default=None)
+    kinds = {b"VmPeak": resource.RLIMIT_AS, b"VmData": resource.RLIMIT_DATA}
+    limits = {use: resource.getrlimit(kind)[0] for use, kind in kinds.items()}
+    return {use: limit for use, limit in limits.items() if limit != resource.RLIM_INFINITY}
+
+
+def memory_limit() -> int | None:
+    """The lowest limit on this process's memory, in bytes."""
+    return min(_limits().values(), default=None)
 
 
 class _RoomForScipy:
@@ -52,7 +58,9 @@ def lack_of_memory(error: BaseException) -> str | None:
     """A line that shows that this error, or one that led to it, came from a lack of memory."""
     limit = memory_limit()
     link: BaseException | None = error
-    while link is not None:
+    seen = set()  # An error can be its own cause.
+    while link is not None and id(link) not in seen:
+        seen.add(id(link))
         if isinstance(link, MemoryError):
             return str(link) or "an allocation failed"
         if isinstance(link, OSError) and link.errno == errno.ENOMEM:
@@ -63,14 +71,17 @@ def lack_of_memory(error: BaseException) -> str | None:
                     return line
         link = link.__cause__ if link.__suppress_context__ else link.__context__
     # At the very limit, compiled code fails in any way at all.
-    if limit and not isinstance(error, InputError) and _peak_bytes() > limit - _NEAR_BYTES:
+    if not isinstance(error, InputError) and _is_near_a_limit():
         return f"{type(error).__name__}: {error}"
     return None
 
 
-def _peak_bytes() -> int:
-    found = re.search(rb"VmPeak:\s*(\d+) kB", Path("/proc/self/status").read_bytes())
-    return int(found[1]) * 1024 if found else 0
+def _is_near_a_limit() -> bool:
+    for use, limit in _limits().items():
+        found = re.search(use + rb":\s*(\d+) kB", Path("/proc/self/status").read_bytes())
+        if found and int(found[1]) * 1024 > limit - _NEAR_BYTES:
+            return True
+    return False
 
 
 def raise_if_out_of_memory(error: BaseException) -> None:

@@ -16,7 +16,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pkgutil import resolve_name
 from queue import SimpleQueue
 from subprocess import PIPE, Popen
@@ -65,19 +65,28 @@ def start_process(
 
 
 def start_child(
-    command: Sequence[str], environment: Mapping[str, str], *, alone: bool = False, **options: Any
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    *,
+    alone: bool = False,
+    is_service: bool = False,
+    **options: Any,
 ) -> Popen:
     """Start a process that makes a ``Parent``. It finds the modules that this one finds.
 
-    It has one thread for numerical work, unless it works ``alone``. It is in a group of its own,
-    so that Ctrl-C goes to the parent alone.
+    It has one thread for numerical work, unless it works ``alone``. Ctrl-C goes to the parent
+    alone: a service has a process group of its own, and a worker, which Ctrl-Z must reach, is deaf.
     """
     ours = {**({} if alone else ONE_THREAD), "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     if sys.platform == "win32":
         options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
-    else:
+    elif is_service:
         options["process_group"] = 0
-    return start_process(command, {**environment, **ours}, stdin=PIPE, stdout=PIPE, **options)
+    with ExitStack() as stack:
+        if sys.platform != "win32" and not is_service:  # It inherits this thread's mask.
+            earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, earlier)
+        return start_process(command, {**environment, **ours}, stdin=PIPE, stdout=PIPE, **options)
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
@@ -251,7 +260,6 @@ def _serve(low_priority: bool) -> None:
         psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
     elif low_priority:
         os.nice(NICENESS)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A scheduler may send it to every process.
     spare_collections()
     prepare_for_limit()
     parent = Parent()

@@ -94,6 +94,7 @@ class Child:
         self.process = start_child(
             command(arguments),
             inherited | {SUPERVISED: "1", LOG_FORMAT: "json", "PYTHONIOENCODING": "utf-8"},
+            is_service=True,
             stderr=subprocess.PIPE,
         )
         self._log_file, self.on_log = log_file, on_log

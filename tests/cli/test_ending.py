@@ -185,8 +185,20 @@ def test_output_that_cannot_be_written_is_no_success(start):
         assert outcome(process) == (2, ["Error: Cannot write the output: No space left on device."])
 
 
-def limited(mebibytes):
-    return ["sh", "-c", f'ulimit -v {mebibytes << 10} && exec "$@"', "sh"]
+@has_limits
+def test_a_log_goes_on_once_its_disk_has_room_again(start, tmp_path):
+    text = (
+        "from resource import *; most = getrlimit(RLIMIT_FSIZE)[1]\n"
+        "setrlimit(RLIMIT_FSIZE, (0, most)); print('full', file=sys.stderr)\n"
+        "setrlimit(RLIMIT_FSIZE, (most, most)); print('room', file=sys.stderr)"
+    )
+    with (tmp_path / "log").open("w") as log, start("-c", PROGRAM, "work", text, stderr=log) as run:
+        assert run.wait(120) == 0
+    assert (tmp_path / "log").read_text().endswith("room\n")
+
+
+def limited(mebibytes, kind="v"):
+    return ["sh", "-c", f'ulimit -{kind} {mebibytes << 10} && exec "$@"', "sh"]
 
 
 @has_limits
@@ -218,6 +230,13 @@ def test_scipy_is_not_loaded_where_its_blas_would_hang(start):
     with start("-c", PROGRAM, "work", text, before=limited(16384)) as process:
         status, [line] = outcome(process)
     assert status == 2 and "lack of memory" in line
+
+
+@has_limits
+def test_address_space_does_not_count_against_a_limit_of_data(start):
+    text = "import mmap; held = mmap.mmap(-1, 2**33, mmap.MAP_PRIVATE, prot=0); 1 / 0"
+    with start("-c", PROGRAM, "work", text, before=limited(2048, "d")) as process:
+        assert outcome(process)[0] == 4
 
 
 def test_a_thread_that_runs_out_of_memory_ends_the_command(start):
@@ -256,7 +275,7 @@ def test_a_lack_of_memory_is_one_line(neurojam, monkeypatch, fail):
 def test_other_errors_are_not_taken_for_it(neurojam, monkeypatch):
     monkeypatch.setattr("neurojam.cli.app.run", raising(InputError("No bad_alloc.edf here.")))
     assert neurojam("list") == (2, "", "Error: No bad_alloc.edf here.\n")
-    monkeypatch.setattr("neurojam.cli.app.run", raising(RuntimeError("shapes differ")))
+    monkeypatch.setattr("neurojam.cli.app.run", raising(own := RuntimeError("shapes differ"), own))
     status, _, said = neurojam("list")
     assert status == 4 and "Traceback" in said and "fault in neurojam" in said
 

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -95,6 +96,15 @@ def test_what_is_printed_while_the_process_starts_is_no_answer(worker, tmp_path)
 
 def test_no_thread_waits_on_standard_input_which_would_hang_scipy_on_windows(worker):
     assert worker.call("worker_tasks:standard_input") == (False, b"")
+
+
+@pytest.mark.only_on("linux", "darwin", why="Windows has no Ctrl-Z")
+def test_a_worker_is_in_the_group_that_ctrl_z_stops_and_never_hears_ctrl_c(worker):
+    assert worker.call("os:getpgrp") == os.getpgrp()
+    pid = worker.call("os:getpid")
+    os.kill(pid, signal.SIGINT)
+    assert worker.call("os:getpid") == pid
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
 
 def test_a_process_that_dies_is_replaced(worker, capfd):
