@@ -9,7 +9,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 TORCH := torch>=2.9,<=2.13.0
 # Without an NVIDIA card, torch's CPU build saves 2.5 GB. If its index is out of reach, or this is
 # set to nothing, pip takes PyPI's build.
-TORCH_INDEX ?= $(if $(shell command -v nvidia-smi),,https://download.pytorch.org/whl/cpu)
+TORCH_INDEX ?= $(if $(shell command -v nvidia-smi 2>/dev/null),,https://download.pytorch.org/whl/cpu)
 GET_TORCH := -m pip install --no-deps --retries 1 --timeout 15 $(TORCH_INDEX:%=--extra-index-url %)
 CHECK_PYTHON := import sys; sys.version_info >= (3, 11) or sys.exit( \
 	"neurojam needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12")
@@ -19,10 +19,10 @@ CHECK_PYTHON := import sys; sys.version_info >= (3, 11) or sys.exit( \
 
 install: .venv/.installed
 
-# A torch that the environment has already stays.
+# An environment that is there already stays, and so does its torch.
 %/.torch:
-	@$(PYTHON) -c '$(CHECK_PYTHON)'
-	$(PYTHON) -m venv $*
+	@$*/$(SCRIPTS)/python -m pip --version >/dev/null 2>&1 || \
+		{ $(PYTHON) -c '$(CHECK_PYTHON)' && $(PYTHON) -m venv $*; }
 	@$*/$(SCRIPTS)/python -c 'import torch' 2>/dev/null || \
 		$*/$(SCRIPTS)/python $(GET_TORCH) '$(TORCH)' || $*/$(SCRIPTS)/python $(GET_TORCH) torch
 	touch $@

@@ -50,8 +50,9 @@ jobs:
       - name: Run the demo
         run: python .github/try_demo.py ${{ runner.os == 'Windows' && '--network' || '' }}
 
+      # Without --upgrade, what is installed would stay, even above a lower bound of the tests'.
       - name: Install what the tests need
-        run: uv pip install --editable ".[test]"
+        run: uv pip install --upgrade --editable ".[test]"
       # With CI set, a test that lacks real data would fail, and not skip.
       - name: Run the quick tests
         run: CI='' pytest --numprocesses 2 --dist loadfile -m "not slow"

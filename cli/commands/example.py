@@ -39,7 +39,8 @@ def example(
         path /= study.name
     text = study.read_text("utf-8")
     scripts = [script for script in study.parent.glob("*.py") if script.name in text]
-    contents = {path: text.replace(f"audit {study.name}", f"audit {path.name}").encode()}
+    shown = f'"{path.name}"' if " " in path.name else path.name
+    contents = {path: text.replace(f"audit {study.name}", f"audit {shown}").encode()}
     contents |= {path.with_name(script.name): script.read_bytes() for script in scripts}
     # A study is the user's own work once it is edited, so only an untouched copy is written over.
     claimed = [

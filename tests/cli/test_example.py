@@ -31,9 +31,9 @@ def test_every_study_is_listed_and_written_whole_with_its_own_command(neurojam):
 
 @pytest.mark.parametrize("typed", ["quick", "Quick.toml", "examples/quick.toml"])
 def test_what_is_written_is_a_study_in_order(neurojam, typed):
-    assert neurojam("example", typed, "--out", "mine.toml")[0] == 0
-    assert "neurojam audit mine.toml" in Path("mine.toml").read_text("utf-8")
-    assert "The study is in order" in neurojam("audit", "mine.toml", "--check")[1]
+    assert neurojam("example", typed, "--out", "my study.toml")[0] == 0
+    assert 'neurojam audit "my study.toml" ' in Path("my study.toml").read_text("utf-8")
+    assert "The study is in order" in neurojam("audit", "my study.toml", "--check")[1]
 
 
 def test_an_edited_study_is_kept_and_nothing_is_written_beside_it(neurojam):
